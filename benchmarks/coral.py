@@ -20,14 +20,14 @@ from pathlib import Path
 
 import PIL.Image
 
-from tests.edgetpu.models import replay_model
-from tests.edgetpu.stand_in import StandIn
+from tests.devices.edgetpu.models import replay_model
+from tests.devices.edgetpu.stand_in import StandIn
 from tiledet import Detector
-from tiledet.edgetpu.driver import LIBRARY
-from tiledet.images import read_image
-from tiledet.runtime import Network, interpreter_module
-from tiledet.sheets import Sightings
-from tiledet.sources import pictures_in
+from tiledet.devices.edgetpu.driver import LIBRARY
+from tiledet.devices.interpreter import Network, interpreter_module
+from tiledet.sources.images import read_image
+from tiledet.sources.opening import pictures_in
+from tiledet.tiling.sheets import Sightings
 
 FRAME_WH = (1920, 1080)
 SHARED = Path(__file__).resolve().parents[2] / "shared"

@@ -18,8 +18,8 @@ import numpy as np
 import psutil
 
 from tests.conftest import SHARED, wait_until
-from tests.daemon.harness import Broker, Daemon, Subscriber
-from tests.servers import RtspCamera
+from tests.support.daemon import Broker, Daemon, Subscriber
+from tests.support.servers import RtspCamera
 
 VIDEO = SHARED / "data/wide.mp4"
 MODEL = SHARED / "models/detectors/yolov8n_320.tflite"

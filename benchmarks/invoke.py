@@ -7,7 +7,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from benchmarks.common import REFERENCE, seconds
-from tiledet.catalogue import BUILTIN
+from tiledet.model.catalogue import BUILTIN
 
 ROUNDS = 200
 

@@ -21,10 +21,10 @@ import numpy as np
 import psutil
 
 from tests.conftest import SHARED, wait_until
-from tests.daemon.harness import Broker, Daemon, Subscriber
-from tests.edgetpu.models import compile_model
-from tests.edgetpu.stand_in import StandIn
-from tests.servers import RtspCamera, make_clip
+from tests.devices.edgetpu.models import compile_model
+from tests.devices.edgetpu.stand_in import StandIn
+from tests.support.daemon import Broker, Daemon, Subscriber
+from tests.support.servers import RtspCamera, make_clip
 
 RECOVERY_S = 10
 ALLOWED_GROWTH = {"memory, MB": 10, "threads": 1, "descriptors": 1, "processes": 0}

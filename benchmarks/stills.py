@@ -12,12 +12,12 @@ import numpy as np
 from benchmarks.common import DATA, REFERENCE, seconds, tool
 from tiledet import Detector
 from tiledet.boxes import Boxes
-from tiledet.devices import usable_cores
-from tiledet.merge import kin_of, merge
-from tiledet.model import load_model
-from tiledet.plan import Tiling, plan_tiles
-from tiledet.runtime import Network
-from tiledet.sheets import Sightings
+from tiledet.devices.base import usable_cores
+from tiledet.devices.interpreter import Network
+from tiledet.model.loading import load_model
+from tiledet.tiling.merge import kin_of, merge
+from tiledet.tiling.plan import Tiling, plan_tiles
+from tiledet.tiling.sheets import Sightings
 
 ROUNDS, PICTURES = 5, 6
 

@@ -18,12 +18,12 @@ import numpy as np
 from benchmarks.common import DATA, REFERENCE, seconds, tool
 from tiledet import Detector
 from tiledet.boxes import iou, share_inside
-from tiledet.devices import usable_cores
-from tiledet.masks import Masks
-from tiledet.runtime import Network
+from tiledet.devices.base import usable_cores
+from tiledet.devices.interpreter import Network
+from tiledet.pipeline.video_planner import Watch
 from tiledet.settings import StreamOptions
-from tiledet.sources import open_source
-from tiledet.watch import Watch
+from tiledet.sources.opening import open_source
+from tiledet.tiling.masks import Masks
 
 WIDE, PLAZA = DATA / "wide.mp4", DATA / "plaza.mp4"
 

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
+from tests.cli.test_cli import clip
 from tests.conftest import ROOT, SAMPLE, tiledet
-from tests.test_cli import clip
 from tiledet.cli.detect import detect
 
 PAGES = [ROOT / "README.md", ROOT / "models/README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 import pytest
 
-from tests import simulated_ros as ros
 from tests.conftest import ROOT, wait_until
-from tiledet.images import read_image
-from tiledet.videos import VideoWriter
+from tests.support import simulated_ros as ros
+from tiledet.sources.images import read_image
+from tiledet.sources.video_file import VideoWriter
 
 EXAMPLES = ROOT / "examples"
 SAMPLE = ROOT / "docs/sample.jpg"

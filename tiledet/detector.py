@@ -8,24 +8,24 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from tiledet.channel import POLL_S
-from tiledet.engine import open_engine
+from tiledet.devices.choose import open_engine
+from tiledet.devices.pool import Pool
 from tiledet.errors import DeviceError
 from tiledet.frames import Frame, Source
-from tiledet.images import read_image
-from tiledet.masks import Masks
-from tiledet.model import Anchors, Labels
-from tiledet.pipeline import Pipeline, Planner, batch_of
-from tiledet.pixels import check_color
-from tiledet.plan import TileSizes, Tiling
-from tiledet.pool import Pool
+from tiledet.model.loading import Anchors, Labels
+from tiledet.pipeline.channel import POLL_S
+from tiledet.pipeline.runner import Pipeline, Planner, batch_of
+from tiledet.pipeline.steps import Search
+from tiledet.pipeline.still_planner import FullScan
+from tiledet.pipeline.video_planner import Watch
 from tiledet.result import Result
-from tiledet.search import Search
 from tiledet.settings import THRESHOLD, StreamOptions, check_count
-from tiledet.sources import open_source
-from tiledet.stills import FullScan
+from tiledet.sources.arrays import check_color
+from tiledet.sources.images import read_image
+from tiledet.sources.opening import open_source
 from tiledet.stream import Feed, OnResult, Pushed, Stream
-from tiledet.watch import Watch
+from tiledet.tiling.masks import Masks
+from tiledet.tiling.plan import TileSizes, Tiling
 
 
 class Detector:

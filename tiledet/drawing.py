@@ -9,7 +9,7 @@ import numpy as np
 
 from tiledet.boxes import Flags, Floats
 from tiledet.frames import Image
-from tiledet.plan import Plan
+from tiledet.tiling.plan import Plan
 
 if TYPE_CHECKING:
     from tiledet.result import Detection

@@ -12,8 +12,8 @@ from tiledet.boxes import Floats, Ints
 from tiledet.drawing import annotated
 from tiledet.errors import SettingError
 from tiledet.frames import Image
-from tiledet.images import read_image
 from tiledet.labels import COCO_80, COCO_90, select_classes
+from tiledet.sources.images import read_image
 
 
 class Detection(NamedTuple):

@@ -12,14 +12,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tiledet.channel import POLL_S
 from tiledet.errors import SettingError, SourceError
 from tiledet.frames import Frame, Source
-from tiledet.images import read_image
-from tiledet.pacing import RateLimit
-from tiledet.pipeline import Pipeline
+from tiledet.pipeline.channel import POLL_S
+from tiledet.pipeline.runner import Pipeline
 from tiledet.result import Result
-from tiledet.sources import Arrays
+from tiledet.sources.images import read_image
+from tiledet.sources.opening import Arrays
+from tiledet.sources.rate_limit import RateLimit
 
 OnResult = Callable[[Result], object]
 _Self = TypeVar("_Self", bound="Stream")

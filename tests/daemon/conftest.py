@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.daemon.harness import Broker
-from tests.edgetpu.fixtures import compiled_model, small_model, stand_in  # noqa: F401
-from tests.servers import free_port, make_clip
+from tests.devices.edgetpu.fixtures import compiled_model, small_model, stand_in  # noqa: F401
+from tests.support.daemon import Broker
+from tests.support.servers import free_port, make_clip
 from tiledet.daemon.events import Event, new_id
 from tiledet.labels import COCO_80
 

@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from tests.conftest import json_lines, wait_until
-from tests.daemon.harness import Daemon, Subscriber
-from tests.servers import RtspCamera, make_clip
+from tests.support.daemon import Daemon, Subscriber
+from tests.support.servers import RtspCamera, make_clip
 
 PASSWORD = "p@ss#w%41rd/"
 YARD = "tiledet/shed/yard"

@@ -11,12 +11,13 @@ import psutil
 import pytest
 
 from tests.conftest import ROOT, wait_until
-from tests.daemon.harness import Daemon
-from tests.servers import free_port, make_clip, need
-from tiledet.daemon import camera, server, service
-from tiledet.daemon.loading import load_config
-from tiledet.daemon.variables import Variables
+from tests.support.daemon import Daemon
+from tests.support.servers import free_port, make_clip, need
+from tiledet.daemon import camera, service
+from tiledet.daemon.config.loading import load_config
+from tiledet.daemon.config.variables import Variables
 from tiledet.daemon.visits import Visits
+from tiledet.daemon.web import server
 
 UNIT = (ROOT / "systemd/tiledet.service").read_text()
 

@@ -11,7 +11,7 @@ from tiledet.daemon.events import Tally
 from tiledet.daemon.snapshots import close_up
 from tiledet.daemon.visits import Visits
 from tiledet.daemon.zones import Zone, label_groups
-from tiledet.masks import Masks
+from tiledet.tiling.masks import Masks
 
 NAMES = ("person", "car", "truck", "dog")
 STEP_S = 0.2

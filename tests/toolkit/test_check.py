@@ -7,9 +7,9 @@ import pytest
 from benchmarks.mapping import pairs, score
 from tests.toolkit.builder import Builder, ints, options, yolov8
 from tests.toolkit.conftest import invoke
-from tiledet import catalogue, download
 from tiledet.cli import toolkit as commands
-from tiledet.download import Remote
+from tiledet.model import catalogue, download
+from tiledet.model.download import Remote
 from tiledet.toolkit import check as checking
 from tiledet.toolkit.check import Verdict, check
 from tiledet.toolkit.flatfile import read_network

@@ -13,9 +13,9 @@ import pytest
 from tests.conftest import json_lines, wait_until
 from tests.toolkit.builder import Builder
 from tests.toolkit.conftest import invoke
-from tiledet import catalogue
 from tiledet.cli import toolkit as commands
 from tiledet.errors import DeviceError
+from tiledet.model import catalogue
 from tiledet.toolkit.attachments import attach
 from tiledet.toolkit.flatfile import read_network
 from tiledet.toolkit.logs import parse_log

@@ -8,10 +8,11 @@ import pytest
 from tests.conftest import tiledet
 from tests.toolkit.builder import Builder, options, yolov5
 from tests.toolkit.conftest import invoke
-from tiledet import Detector, catalogue
+from tiledet import Detector
 from tiledet.boxes import iou
 from tiledet.cli import toolkit as commands
 from tiledet.errors import ModelError, SettingError, SourceError
+from tiledet.model import catalogue
 from tiledet.toolkit import repairs
 from tiledet.toolkit.agreement import compare
 from tiledet.toolkit.check import check

@@ -7,7 +7,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from tests.toolkit.builder import ANCHORS, Builder, ints, noise, options, run, yolov5, yolov8
-from tiledet.model import load_model
+from tiledet.model.loading import load_model
 from tiledet.toolkit.activations import affine
 from tiledet.toolkit.agreement import compare
 from tiledet.toolkit.check import check

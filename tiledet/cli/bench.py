@@ -12,21 +12,21 @@ import click
 import cv2
 import numpy as np
 
-from tiledet.channel import POLL_S
 from tiledet.cli.options import detector_options, take_video_options, video_options
 from tiledet.cli.plan import CORAL_S_A_PIXEL, PROJECTION
 from tiledet.cli.report import counted, engine_line, open_detector
 from tiledet.detector import Detector
+from tiledet.devices.pool import Batch
 from tiledet.errors import SourceError
 from tiledet.frames import Frame, Source
-from tiledet.masks import Masks
-from tiledet.pipeline import Planner
-from tiledet.pool import Batch
+from tiledet.pipeline.channel import POLL_S
+from tiledet.pipeline.runner import Planner
+from tiledet.pipeline.still_planner import FullScan
+from tiledet.pipeline.video_planner import Watch
 from tiledet.settings import StreamOptions
-from tiledet.sheets import Sheet, Sightings
-from tiledet.sources import Stills, open_source
-from tiledet.stills import FullScan
-from tiledet.watch import Watch
+from tiledet.sources.opening import Stills, open_source
+from tiledet.tiling.masks import Masks
+from tiledet.tiling.sheets import Sheet, Sightings
 
 T = TypeVar("T")
 

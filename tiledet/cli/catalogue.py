@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from tiledet import download
+from tiledet.model import download
 
 _bars: dict[str, Any] = {}
 
@@ -31,8 +31,8 @@ def _draw(name: str, received: int | None, size: int | None) -> None:
 @click.command("list")
 def list_() -> None:
     """List the models that -m takes by name."""
-    from tiledet import catalogue
-    from tiledet.model import load_model
+    from tiledet.model import catalogue
+    from tiledet.model.loading import load_model
 
     builtin = load_model(catalogue.BUILTIN)
     rows = [
@@ -68,7 +68,7 @@ def list_() -> None:
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
 def get(names: tuple[str, ...]) -> None:
     """Download models, each with its twin for the CPU, and print their paths."""
-    from tiledet import catalogue
+    from tiledet.model import catalogue
 
     show_downloads()
     entries = [None if name.lower() == catalogue.BUILTIN_NAME else catalogue.find(name) for name in names]

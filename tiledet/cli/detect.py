@@ -62,7 +62,7 @@ def detect(
     from tiledet.cli.coco import CocoFile
     from tiledet.cli.outputs import Annotations, refuse_inputs
     from tiledet.cli.report import Report, open_detector
-    from tiledet.sources import without_file_scheme
+    from tiledet.sources.opening import without_file_scheme
 
     coco, coco_ids, video = options.pop("coco"), options.pop("coco_ids"), take_video_options(options)
     StreamOptions(**video)
@@ -108,7 +108,7 @@ def detect(
 
 def _expanded(sources: Sequence[str], fail: Callable[[SourceError], None]) -> list[str]:
     """The sources, with each folder's pictures in its place."""
-    from tiledet.sources import pictures_in
+    from tiledet.sources.opening import pictures_in
 
     named = []
     for source in sources:
@@ -122,7 +122,7 @@ def _expanded(sources: Sequence[str], fail: Callable[[SourceError], None]) -> li
 
 def _batched(named: Sequence[str]) -> list[str | list[str]]:
     """Pictures in a row share a stream, so that one is read while the last is on the devices."""
-    from tiledet.sources import is_picture
+    from tiledet.sources.opening import is_picture
 
     batches: list[str | list[str]] = []
     for are_pictures, group in groupby(named, is_picture):
@@ -134,7 +134,7 @@ def _batched(named: Sequence[str]) -> list[str | list[str]]:
 def _search(
     detector: "Detector", named: str | list[str], outputs: Sequence["Output"], options: dict[str, Any]
 ) -> None:
-    from tiledet.sources import open_source
+    from tiledet.sources.opening import open_source
 
     source = open_source(named, transport=options["transport"], max_fps=options["max_fps"])
     with ExitStack() as stack:

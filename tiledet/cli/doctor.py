@@ -17,7 +17,7 @@ def doctor(model: str | None, anchors: str | None) -> None:
 
     The exit status is 1 if any line says FAIL.
     """
-    from tiledet.edgetpu.checkup import examine
+    from tiledet.cli.checkup import examine
 
     show_downloads()
     failed = False

@@ -7,12 +7,12 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from tiledet import images
-from tiledet.cameras import is_camera
 from tiledet.errors import SettingError
 from tiledet.frames import Source
 from tiledet.result import Result
-from tiledet.sources import is_picture, is_web_picture
+from tiledet.sources import images
+from tiledet.sources.cameras import is_camera
+from tiledet.sources.opening import is_picture, is_web_picture
 from tiledet.stream import Stream
 
 Take = Callable[[Result], None]
@@ -42,7 +42,7 @@ class Annotations:
         if isinstance(named, list) or source.kind == "stills":
             yield self._write_picture
             return
-        from tiledet.videos import VideoWriter
+        from tiledet.sources.video_file import VideoWriter
 
         fps, writer, written, last_s = source.fps or CAMERA_FPS, None, 0.0, None
 

@@ -13,7 +13,7 @@ from typing import NoReturn
 import click
 
 from tiledet.cli.catalogue import show_downloads
-from tiledet.daemon.variables import Variables
+from tiledet.daemon.config.variables import Variables
 from tiledet.errors import SettingError
 
 EXTRA_MODULES = {"aiohttp", "paho", "prometheus_client", "pydantic", "pydantic_core", "tomli"}
@@ -61,7 +61,8 @@ def serve(config: Path, check: bool) -> None:
     """Watch the cameras of a TOML file: events to MQTT and the disk, and a live page."""
     stop = None if check else _Stop()
     try:
-        from tiledet.daemon import checks, loading, service
+        from tiledet.daemon import service
+        from tiledet.daemon.config import checks, loading
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in EXTRA_MODULES:
             raise

@@ -10,12 +10,13 @@ from pathlib import Path
 
 import click
 
-from tiledet import catalogue
 from tiledet.cli.catalogue import show_downloads
 from tiledet.errors import SettingError, TiledetError
 from tiledet.labels import read_labels
-from tiledet.model import Model, load_model
-from tiledet.sources import pictures_in
+from tiledet.model import catalogue
+from tiledet.model.loading import Model, load_model
+from tiledet.model.variants import find_twins
+from tiledet.sources.opening import pictures_in
 from tiledet.toolkit import describe
 from tiledet.toolkit.activations import LeakyForm
 from tiledet.toolkit.attachments import attach
@@ -30,7 +31,6 @@ from tiledet.toolkit.prepare import prepare as repair_and_compare
 from tiledet.toolkit.repairs import record_box_formula
 from tiledet.toolkit.versions import COMPILER_READS, Release, Target
 from tiledet.toolkit.writer import save
-from tiledet.twins import find_twins
 
 JSON_VERSION = 1
 MOST_PICTURES = 100

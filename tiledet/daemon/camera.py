@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from tiledet.daemon.config import CameraConfig
+from tiledet.daemon.config.tables import CameraConfig
 from tiledet.daemon.events import Counts, Event
 from tiledet.daemon.visit import Scene
 from tiledet.daemon.visits import Visits

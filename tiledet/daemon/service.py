@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from tiledet.daemon.config import Config
-from tiledet.daemon.loading import blaming
+from tiledet.daemon.config.loading import blaming
+from tiledet.daemon.config.tables import Config
 from tiledet.daemon.notify import notify, watchdog_s
-from tiledet.daemon.server import Server, listen
 from tiledet.daemon.station import Station
 from tiledet.daemon.trouble import Trouble
+from tiledet.daemon.web.server import Server, listen
 from tiledet.detector import Detector
 
 log = logging.getLogger(__name__)

@@ -7,16 +7,16 @@ from typing import Any
 
 from tiledet import __version__
 from tiledet.daemon.camera import Camera
-from tiledet.daemon.checks import visits_of
-from tiledet.daemon.config import Config
+from tiledet.daemon.config.checks import visits_of
+from tiledet.daemon.config.loading import blaming
+from tiledet.daemon.config.tables import Config
 from tiledet.daemon.events import Counts, Event
-from tiledet.daemon.journal import MAX_EVENTS, Journal
-from tiledet.daemon.loading import blaming
-from tiledet.daemon.metrics import Metrics
-from tiledet.daemon.mqtt import Mqtt
 from tiledet.daemon.names import default_node
-from tiledet.daemon.recorder import Recorder
+from tiledet.daemon.outputs.journal import MAX_EVENTS, Journal
+from tiledet.daemon.outputs.mqtt import Mqtt
+from tiledet.daemon.outputs.recorder import Recorder
 from tiledet.daemon.visit import Scene
+from tiledet.daemon.web.metrics import Metrics
 from tiledet.detector import Detector
 
 CAMERAS_CLOSE_S = 1.0

@@ -24,8 +24,8 @@ from tiledet.daemon.visit import (
     see,
 )
 from tiledet.daemon.zones import Groups, Zone
-from tiledet.masks import Masks
 from tiledet.result import Detection, Result
+from tiledet.tiling.masks import Masks
 
 MAX_VISITS = 1000
 MAX_PATIENCE_S = 60.0  # for a parked object that is out of sight: a lorry may stand in front of it

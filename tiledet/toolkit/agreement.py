@@ -18,13 +18,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiledet.boxes import Boxes, iou
+from tiledet.devices.interpreter import interpreter_module
 from tiledet.errors import ModelError, SourceError
 from tiledet.frames import Image
-from tiledet.graph import Tensor, read_graph
-from tiledet.images import read_image
-from tiledet.model import Model, load_model
-from tiledet.runtime import interpreter_module
-from tiledet.sheets import compose, letterboxed, locate
+from tiledet.model.loading import Model, load_model
+from tiledet.model.tflite_file import Tensor, read_graph
+from tiledet.sources.images import read_image
+from tiledet.tiling.sheets import compose, letterboxed, locate
 from tiledet.toolkit.soundness import require
 
 MADE_UP_PICTURES = 4

@@ -7,7 +7,7 @@ from enum import Enum
 from functools import cache
 from typing import Any
 
-from tiledet.edgetpu.listing import list_tpus
+from tiledet.devices.edgetpu.listing import list_tpus
 from tiledet.errors import DeviceError
 from tiledet.toolkit.causes import SMALLER_INPUT, Cause, find_causes, streaming_cost
 from tiledet.toolkit.heads import find_head

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from tiledet.errors import ModelError
-from tiledet.model import Model
+from tiledet.model.loading import Model
 from tiledet.toolkit.agreement import Agreement
 from tiledet.toolkit.causes import SMALLER_INPUT, Cause, streaming_cost, weight_bytes
 from tiledet.toolkit.check import Report, Verdict

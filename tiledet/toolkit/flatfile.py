@@ -9,7 +9,7 @@ from typing import Any
 from ai_edge_litert import schema_py_generated as schema
 
 from tiledet.errors import ModelError, TiledetError
-from tiledet.graph import read_model_bytes
+from tiledet.model.tflite_file import read_model_bytes
 from tiledet.toolkit.attachments import attachments_of
 from tiledet.toolkit.network import ABSENT, Network, Op, Tensor
 from tiledet.toolkit.soundness import require, validate

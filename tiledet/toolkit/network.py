@@ -9,7 +9,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import ArrayLike, NDArray
 
-from tiledet.graph import EDGETPU_OP
+from tiledet.model.tflite_file import EDGETPU_OP
 
 EIGHT_BIT = ("int8", "uint8")
 FLOAT = ("float16", "float32", "float64")

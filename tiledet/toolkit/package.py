@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from flatbuffers import flexbuffers
 from flatbuffers.table import Table
 
-from tiledet.graph import EDGETPU_OP
+from tiledet.model.tflite_file import EDGETPU_OP
 from tiledet.toolkit.network import Network, Op
 from tiledet.toolkit.soundness import require
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tiledet.errors import ModelError
-from tiledet.graph import read_model_bytes
-from tiledet.metadata import parse_anchors, read_metadata
-from tiledet.model import load_model
+from tiledet.model.loading import load_model
+from tiledet.model.metadata import parse_anchors, read_metadata
+from tiledet.model.tflite_file import read_model_bytes
 from tiledet.toolkit.activations import LeakyForm
 from tiledet.toolkit.agreement import Agreement, Trial, compare_safely
 from tiledet.toolkit.flatfile import reporting_damage, unpack

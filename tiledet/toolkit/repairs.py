@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tiledet.metadata import OWN_FILE, VERSION
+from tiledet.model.metadata import OWN_FILE, VERSION
 from tiledet.toolkit import lowering, reversal
 from tiledet.toolkit.activations import LeakyForm, Replacement, affine, find_activations, replacement
 from tiledet.toolkit.heads import find_head

@@ -1,0 +1,89 @@
+"""The shipped model: the form that the Edge TPU needs, and a guard on its accuracy."""
+
+import json
+import runpy
+import zipfile
+
+import pytest
+import tflite
+
+from tiledet import Detector
+from tiledet.model.catalogue import BUILTIN
+from tiledet.model.loading import load_model
+
+NAMES = ("person", "vehicle", "animal")
+# The highest version of each operation that Edge TPU compilers 14 to 16 all read.
+MAPPED = {"QUANTIZE": 2, "CONV_2D": 3, "ADD": 2, "PAD": 2, "MAX_POOL_2D": 2, "RESIZE_NEAREST_NEIGHBOR": 2}
+
+
+@pytest.fixture(scope="module")
+def operators():
+    """The name, version, input tensors and output tensor of each operation."""
+    model = tflite.Model.GetRootAs(BUILTIN.read_bytes())
+    graph, rows = model.Subgraphs(0), []
+    for operator in map(graph.Operators, range(graph.OperatorsLength())):
+        code = model.OperatorCodes(operator.OpcodeIndex())
+        name = tflite.opcode2name(code.BuiltinCode())
+        rows.append((name, code.Version(), set(operator.InputsAsNumpy()), operator.Outputs(0)))
+    return rows
+
+
+@pytest.fixture(scope="module")
+def detector():
+    with Detector(BUILTIN, device="cpu", threshold=0.1) as detector:
+        yield detector
+
+
+def test_fits_the_cache_on_the_chip():
+    assert BUILTIN.stat().st_size <= 4_000_000
+
+
+def test_carries_its_class_names():
+    with zipfile.ZipFile(BUILTIN) as archive:
+        assert json.loads(archive.read("tiledet.json")) == {"version": 1, "names": list(NAMES)}
+    assert load_model(BUILTIN).names == NAMES
+
+
+def test_takes_plain_rgb_and_gives_raw_heads():
+    graph = load_model(BUILTIN).graph
+    (image,) = graph.inputs
+    assert (image.shape, image.dtype, image.zero_point) == ((1, 320, 320, 3), "uint8", 0)
+    assert image.scale == pytest.approx(1 / 255)
+    assert {output.name: output.shape for output in graph.outputs} == {
+        "boxes_8": (1, 40, 40, 4),
+        "scores_8": (1, 40, 40, 3),
+        "boxes_16": (1, 20, 20, 4),
+        "scores_16": (1, 20, 20, 3),
+    }
+
+
+def test_is_integer_throughout():
+    graph = tflite.Model.GetRootAs(BUILTIN.read_bytes()).Subgraphs(0)
+    types = {graph.Tensors(index).Type() for index in range(graph.TensorsLength())}
+    assert types == {tflite.TensorType.UINT8, tflite.TensorType.INT8, tflite.TensorType.INT32}
+
+
+def test_uses_only_operations_that_the_compiler_maps(operators):
+    assert [(name, version) for name, version, _, _ in operators if version > MAPPED.get(name, 0)] == []
+
+
+def test_padding_feeds_only_convolutions(operators):
+    """Padding on the top or left that goes straight into an ADD stops the compiler."""
+    padded = {output for name, _, _, output in operators if name == "PAD"}
+    assert {name for name, _, inputs, _ in operators if inputs & padded} == {"CONV_2D"}
+
+
+@pytest.mark.parametrize(
+    ("name", "every", "least_ap50", "least_f1"),
+    [("aerial", 14, 70.5, 68), ("near", 12, 83.5, 77.5), ("everyday", 6, 48.5, 54)],
+)
+def test_accuracy(shared, detector, tmp_path, name, every, least_ap50, least_f1):
+    """On every so many pictures of a set. The floors are about three points under the figures there."""
+    labels = json.loads((shared / f"data/{name}.json").read_text())
+    labels["images"] = labels["images"][::every]
+    (tmp_path / "labels.json").write_text(json.dumps(labels))
+    results = [detector.detect(shared / "data" / name / image["file_name"]) for image in labels["images"]]
+    score = runpy.run_path(str(shared / "tools/score.py"))["score"]
+    figures = score(tmp_path / "labels.json", [result.to_dict() for result in results])
+    assert figures["ap50"] >= least_ap50, figures
+    assert figures["f1"] >= least_f1, figures

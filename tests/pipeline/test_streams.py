@@ -1,0 +1,288 @@
+"""The library as a robot's program uses it. These run the built-in model, and need no other files."""
+
+import asyncio
+import gc
+import itertools
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+import pytest
+
+from tests.conftest import SAMPLE, wait_until
+from tiledet import Detector, DeviceError, SettingError, SourceError
+from tiledet.model.loading import Model
+
+
+def our_threads():
+    return sorted(thread.name for thread in threading.enumerate() if thread.name.startswith("tiledet"))
+
+
+def stream_threads():
+    return [name for name in our_threads() if not name.startswith("tiledet-cpu")]
+
+
+@pytest.fixture(scope="module")
+def picture():
+    return cv2.resize(cv2.imread(str(SAMPLE)), (480, 270), interpolation=cv2.INTER_AREA)
+
+
+@pytest.fixture
+def detector():
+    before = our_threads()
+    with Detector(device="cpu", tile="none", threshold=0.15) as detector:
+        yield detector
+    assert our_threads() == before
+
+
+def panning(picture, count):
+    return (np.roll(picture, 3 * step, axis=1) for step in range(count))
+
+
+def test_a_path_bytes_and_arrays_in_either_order_agree(detector):
+    bgr = cv2.imread(str(SAMPLE))
+    expected = list(detector.detect(SAMPLE))
+    assert expected
+    assert list(detector.detect(SAMPLE.read_bytes())) == expected
+    assert list(detector.detect(bgr[..., ::-1], color="rgb")) == list(detector.detect(bgr))
+
+
+def test_one_detector_serves_several_threads(detector, picture):
+    images = list(panning(picture, 8))
+    with ThreadPoolExecutor(4) as threads:
+        together = list(threads.map(detector.detect, images))
+    assert [list(result) for result in together] == [list(detector.detect(image)) for image in images]
+
+
+def test_a_file_gives_every_frame_in_order_whatever_the_timing(picture):
+    def run(threads, pause_s):
+        def frames():
+            for step in range(12):
+                time.sleep(pause_s)
+                image = cv2.resize(picture, (640, 360))
+                image[200:300, 10 * step : 10 * step + 200] = picture[150:250, 100:300]
+                yield image
+
+        with Detector(device="cpu", threads=threads, threshold=0.15) as detector:
+            return [(result.to_dict(), result.regions.tolist()) for result in detector.stream(frames())]
+
+    hurried = run(2, 0)
+    assert [line["frame"] for line, _ in hurried] == list(range(12))
+    assert any(line["detections"] for line, _ in hurried)
+    assert run(1, 0.15) == hurried
+
+
+def test_a_generator_may_wait_for_its_last_frames_result(detector, picture):
+    answered = threading.Semaphore(1)
+
+    def simulator():
+        for image in panning(picture, 4):
+            assert answered.acquire(timeout=30)
+            yield image
+
+    assert [answered.release() or result.frame for result in detector.stream(simulator())] == [0, 1, 2, 3]
+
+
+def test_a_file_is_read_only_a_little_ahead_of_a_slow_consumer(detector, picture):
+    read = []
+    with detector.stream(read.append(1) or picture for _ in itertools.count()) as stream:
+        wait_until(lambda: stream.status.frames >= 5)
+        time.sleep(0.3)
+        assert len(read) < 12
+        assert next(stream).frame == 0
+
+
+def test_breaking_out_of_the_loop_frees_everything(detector, picture):
+    for _ in detector.stream(itertools.repeat(picture)):
+        break
+    assert stream_threads() == []
+
+
+def test_a_callback_gets_every_frame_of_a_file(detector, picture):
+    frames = []
+    with detector.stream(panning(picture, 8), on_result=lambda result: frames.append(result.frame)) as stream:
+        assert stream.wait(60)
+    assert frames == list(range(8))
+
+
+def test_an_error_in_a_callback_reaches_the_caller(detector, picture):
+    with (
+        pytest.raises(ZeroDivisionError),
+        detector.stream(itertools.repeat(picture), on_result=lambda _: 1 / 0),
+    ):
+        wait_until(lambda: not stream_threads())
+    with pytest.raises(ZeroDivisionError), detector.feed(on_result=lambda _: 1 / 0) as feed:
+        wait_until(lambda: feed.put(picture))
+
+
+def test_a_stream_that_has_died_says_so_before_its_block_ends(detector, picture, caplog):
+    stream = detector.stream(itertools.repeat(picture), on_result=lambda _: 1 / 0)
+    wait_until(lambda: stream.status.blind and "has stopped" in caplog.text)
+    assert stream.status.problem.startswith("ZeroDivisionError")
+    with pytest.raises(ZeroDivisionError):
+        stream.close()
+
+
+def test_waiting_with_nobody_to_take_the_results_is_refused(detector, picture):
+    with detector.stream(itertools.repeat(picture)) as stream, pytest.raises(SettingError, match="on_result"):
+        stream.wait()
+
+
+def test_an_unused_feed_takes_no_share_of_the_devices(detector, picture):
+    with detector.feed(), detector.feed() as used:
+        used.put(picture)
+        next(used)
+        assert detector._share() == 1
+
+
+def test_a_callback_may_close_its_own_stream(detector, picture):
+    frames = []
+    feed = detector.feed(on_result=lambda result: (frames.append(result.frame), feed.close()))
+    feed.put(picture)
+    assert feed.wait(30) and frames == [0]
+    with pytest.raises(SourceError, match="closed"):
+        feed.put(picture)
+
+
+def test_an_error_in_a_worker_reaches_the_caller(detector, picture, monkeypatch):
+    monkeypatch.setattr(Model, "decode", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        detector.detect(picture)
+    with pytest.raises(ZeroDivisionError):
+        list(detector.stream(panning(picture, 3)))
+
+
+def test_an_error_in_the_source_comes_after_its_good_frames(detector, picture):
+    frames = []
+    with pytest.raises(SourceError):
+        frames.extend(result.frame for result in detector.stream([picture, picture, picture, None]))
+    assert frames == [0, 1, 2]
+
+
+def test_unreadable_stills_can_be_passed_over(detector, tmp_path):
+    errors = []
+    results = list(detector.stream([SAMPLE, tmp_path / "absent.jpg", SAMPLE], on_error=errors.append))
+    assert len(results) == 2 and "absent.jpg" in str(errors[0])
+
+
+@pytest.mark.parametrize("stamp", [None, 0, "noon", (12, 500), object()])
+def test_a_feed_returns_the_stamp_untouched_and_copies_the_buffer(detector, picture, stamp):
+    results, buffer = [], picture.copy()
+    with detector.feed(on_result=results.append, with_images=True) as feed:
+        feed.put(buffer, timestamp=stamp)
+        buffer[:] = 0
+    (result,) = results
+    assert result.timestamp is stamp
+    assert (result.image == picture).all()
+    assert '"timestamp"' in result.to_json()
+
+
+def test_a_slow_consumer_loses_old_results_with_a_count_and_never_stalls_capture(detector, picture):
+    release, frames = threading.Event(), []
+    with detector.feed(on_result=lambda result: release.wait(60) and frames.append(result.frame)) as feed:
+        puts = itertools.count(1)
+        wait_until(lambda: (feed.put(picture), next(puts), feed.status.dropped_results >= 3)[-1])
+        release.set()
+    status, put = feed.status, next(puts) - 1
+    assert frames == sorted(set(frames)) and frames[-1] == put - 1
+    assert len(frames) + status.dropped_results + status.dropped_frames == put
+
+
+def test_async_for_gives_every_frame_and_cancelling_frees_everything(detector, picture):
+    async def consume(source, frames):
+        async for result in detector.stream(source):
+            frames.append(result.frame)
+
+    async def main():
+        finite, endless = [], []
+        await consume(panning(picture, 5), finite)
+        task = asyncio.create_task(consume(itertools.repeat(picture), endless))
+        while not endless:
+            await asyncio.sleep(0.01)
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+        assert stream_threads() == []
+        async for _ in detector.stream(itertools.repeat(picture)):
+            break
+        await asyncio.to_thread(wait_until, lambda: not stream_threads())
+        return finite
+
+    assert asyncio.run(main()) == list(range(5))
+
+
+def test_closing_the_detector_ends_its_streams_and_refuses_more(picture):
+    before = our_threads()
+    with Detector(device="cpu", threads=1) as detector:
+        assert len(our_threads()) == len(before) + 1
+        detector.stream(itertools.repeat(picture))
+        detector.feed()
+    assert our_threads() == before
+    with pytest.raises(DeviceError, match="closed"):
+        detector.detect(picture)
+    with pytest.raises(DeviceError, match="closed"):
+        detector.feed()
+
+
+def test_a_forgotten_detector_lets_go_of_its_threads(picture):
+    before = our_threads()
+    assert len(list(Detector(device="cpu", tile="none").stream([picture] * 3))) == 3
+    wait_until(lambda: gc.collect() is not None and our_threads() == before)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"threshold": 30}, "from 0 to 1"),
+        ({"classes": ["persn"]}, "person"),
+        ({"merge": "union"}, "choose from seam"),
+        ({"threads": 0}, "1 or more"),
+    ],
+)
+def test_a_wrong_setting_is_explained_and_leaves_no_thread(options, words):
+    before = our_threads()
+    with pytest.raises(SettingError, match=words):
+        Detector(device="cpu", **options)
+    assert our_threads() == before
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"budget": 0},
+        {"budget": 2, "every_tile": True},
+        {"sweep_s": 0},
+        {"max_fps": 0},
+        {"masks": [[(0, 0), (9, 0), (9, 9)]]},
+    ],
+)
+def test_a_wrong_stream_option_is_refused(detector, options):
+    with pytest.raises(SettingError):
+        detector.feed(**options)
+
+
+def test_the_library_is_a_quiet_guest(tmp_path):
+    script = tmp_path / "robot.py"
+    script.write_text(
+        f"""
+import itertools, logging, signal, sys
+import tiledet
+assert not {{"numpy", "cv2"}} & set(sys.modules)
+import cv2
+def settings():
+    root = logging.getLogger()
+    return cv2.getNumThreads(), root.level, list(root.handlers), [signal.getsignal(n) for n in (2, 15)]
+before = settings()
+detector = tiledet.Detector(tile="none")
+image = cv2.imread({str(SAMPLE)!r})
+detector.detect(image)
+next(detector.stream(itertools.repeat(image)))  # and left running, unclosed, at exit
+assert settings() == before
+assert not {{"tiledet.toolkit", "tiledet.daemon", "tiledet.cli"}} & set(sys.modules)
+"""
+    )
+    run = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=100)
+    assert (run.returncode, run.stdout, run.stderr) == (0, "", "")

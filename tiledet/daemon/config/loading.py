@@ -1,0 +1,170 @@
+"""Reading a configuration file. Every mistake is told with its file, its key and the remedy."""
+
+import difflib
+import json
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from tiledet.daemon.config.tables import Config
+from tiledet.daemon.config.variables import Variables
+from tiledet.errors import DownloadError, ModelError, SettingError, SourceError, TiledetError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+MAX_BYTES = 1_000_000
+MAX_MISTAKES = 10
+SECRET_KEYS = {"source", "password", "token"}
+# Words that other programs use, and that no likeness of spelling leads from.
+SYNONYMS = {
+    "url": "source",
+    "fps": "max_fps",
+    "rate": "max_fps",
+    "objects": "classes",
+    "confidence": "threshold",
+    "min_score": "threshold",
+    "polygon": "points",
+    "coordinates": "points",
+    "broker": "host",
+    "user": "username",
+    "ssl": "tls",
+    "path": "directory",
+    "dir": "directory",
+    "port": "listen",
+    "host": "listen",
+}
+TOML_WORDS = {
+    "missing": "This is required.",
+    "model_type": "This should be a table, with keys under it.",
+    "dict_type": "This should be a table, with a name for each entry.",
+    "list_type": "This should be a list, in [square brackets].",
+    "tuple_type": "This should be a point, [x, y].",
+    "path_type": "This should be a path, in quotes.",
+}
+
+Key = tuple[str | int, ...]
+
+
+def load_config(path: Path, variables: Variables) -> Config:
+    if not (document := _parse(path)):
+        raise SettingError(f"{path} is empty: add a [cameras.NAME] table with a source.")
+    try:
+        return Config.model_validate(
+            _expand(document, (), path, variables), context={"folder": path.absolute().parent}
+        )
+    except ValidationError as error:
+        mistakes = [f"{path}: {_dotted(e['loc'])}: {_explain(e)}" for e in _worth_telling(error.errors())]
+        raise SettingError(variables.hide("\n".join(mistakes[:MAX_MISTAKES]))) from None
+
+
+@contextmanager
+def blaming(path: Path, *key: str) -> Iterator[None]:
+    """Say where in the file a setting is that the library refuses."""
+    try:
+        yield
+    except DownloadError as error:  # no mistake in the file: the network may come up later
+        raise TiledetError(str(error)) from None
+    except (SettingError, ModelError, SourceError) as error:
+        raise SettingError(f"{path}: {_dotted(key)}: {error}") from None
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise SettingError(f"{path} is over {MAX_BYTES // 10**6} MB, too large for a configuration.")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise SettingError(f"Cannot read the configuration {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SettingError(f"{path} is not UTF-8 text: save it again with the encoding UTF-8.") from None
+    except RecursionError:
+        raise SettingError(f"{path} nests its lists too deeply to be a configuration.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SettingError(f"{path} is not valid TOML: {error}.{_syntax_hint(text, str(error))}") from None
+
+
+def _syntax_hint(text: str, complaint: str) -> str:
+    """The line itself is never shown: it may hold a password."""
+    number = re.search(r"at line (\d+)", complaint)
+    line = text.split("\n")[int(number[1]) - 1 if number else -1]
+    if "\xa0" in line:
+        return " The line has a no-break space, as pasted from a web page: type its spaces again."
+    if "\\" in line:
+        return " Put text that has backslashes in 'single quotes'."
+    if re.search("[\u2018\u2019\u201c\u201d]", line):
+        return ' Use "straight quotes", not curly ones.'
+    return ' Text needs "quotes" round it.' if re.search(r"=\s*[A-Za-z$/]", line) else ""
+
+
+def _expand(value: Any, key: Key, path: Path, variables: Variables) -> Any:
+    if isinstance(value, dict):
+        return {name: _expand(item, (*key, name), path, variables) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item, (*key, index), path, variables) for index, item in enumerate(value)]
+    if not isinstance(value, str):
+        return value
+    try:
+        return variables.expand(value, url=key[-1] == "source", secret=key[-1] in SECRET_KEYS)
+    except KeyError as error:
+        message = f"The environment variable {error.args[0]} is not set: set it, or write the value here."
+        raise SettingError(f"{path}: {_dotted(key)}: {message}") from None
+
+
+def _dotted(key: Key) -> str:
+    parts = (
+        f"[{part}]"
+        if isinstance(part, int)
+        else "." + (part if re.fullmatch(r"[\w-]+", part) else json.dumps(part, ensure_ascii=False))
+        for part in key
+    )
+    return "".join(parts).lstrip(".")
+
+
+def _worth_telling(errors: list[ErrorDetails]) -> list[ErrorDetails]:
+    """A misspelt key is one mistake, not an unknown key and a missing one."""
+    meant = {(*e["loc"][:-1], _likely_key(e["loc"])) for e in errors if e["type"] == "extra_forbidden"}
+    return [error for error in errors if not (error["type"] == "missing" and error["loc"] in meant)]
+
+
+def _explain(error: ErrorDetails) -> str:
+    if error["type"] == "extra_forbidden":
+        likely = _likely_key(error["loc"])
+        known = ", ".join(_keys_beside(error["loc"]))
+        return (
+            f"Unknown key. Did you mean {likely}?" if likely else f"Unknown key. The keys here are {known}."
+        )
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    return (
+        TOML_WORDS.get(error["type"]) or re.sub("^(Input|List|Tuple|Dictionary)", "This", error["msg"]) + "."
+    )
+
+
+def _likely_key(key: Key) -> str | None:
+    word, known = str(key[-1]).lower(), _keys_beside(key)
+    if SYNONYMS.get(word) in known:
+        return SYNONYMS[word]
+    return next(iter(difflib.get_close_matches(word, known, n=1, cutoff=0.7)), None)
+
+
+def _keys_beside(key: Key) -> list[str]:
+    table: Any = Config
+    parts = iter(key[:-1])
+    for part in parts:
+        field = table.model_fields[str(part)]
+        if field.default == {}:
+            next(parts)  # the user's name for a camera, zone or mask
+        kinds = (field.annotation, *get_args(field.annotation))
+        table = next(kind for kind in kinds if hasattr(kind, "model_fields"))
+    return list(table.model_fields)

@@ -1,0 +1,282 @@
+"""The shape of the configuration file. `loading` reads one and explains its mistakes."""
+
+import ipaddress
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+
+import cv2
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from tiledet.daemon.names import slug
+from tiledet.sources.cameras import is_camera
+
+VERSION = 1
+MAX_CAMERAS = 64
+MAX_NAME = 64
+
+T = TypeVar("T")
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.host == "localhost" or ipaddress.ip_address(self.host).is_loopback
+
+
+def _address(value: object) -> Address:
+    host, _, port = str(value).rpartition(":")
+    host = host.strip("[]")
+    try:
+        if host != "localhost":
+            ipaddress.ip_address(host)
+        if int(port) in range(2**16):
+            return Address(host, int(port))
+    except ValueError:
+        pass
+    raise ValueError('Write an IP address and a port, such as "127.0.0.1:8080".')
+
+
+def _beside_config(path: str | Path, info: ValidationInfo) -> Path:
+    folder: Path = info.context["folder"] if info.context else Path()
+    return folder / os.path.expanduser(path)  # noqa: PTH111, as Path's raises for an unknown user
+
+
+def _is_readable(path: Path) -> bool:
+    return os.access(path, os.R_OK) and path.is_file()
+
+
+def _existing(path: Path) -> Path:
+    if not _is_readable(path):
+        raise ValueError(f"There is no file {path} that this user may read.")
+    return path
+
+
+def _no_file(path: Path) -> Path:
+    if os.access(path, os.F_OK) and not path.is_dir():
+        raise ValueError(f"{path} is a file: name a folder.")
+    return path
+
+
+def _source(value: object, info: ValidationInfo) -> SecretStr:
+    """Cameras may turn up later, but a file must be there now."""
+    text = str(value).strip()
+    if type(value) not in (str, int) or not text:
+        raise ValueError("Give a camera's URL or number, or a video file.")
+    if is_camera(text):
+        return SecretStr(text)
+    if not _is_readable(path := _beside_config(text, info)):
+        # A mistyped URL ends up here too, so the text is not repeated unless it is free of passwords.
+        what = "This is not a URL" if re.search("[@?=]", text) else f"There is no readable file {path}"
+        raise ValueError(f"{what}. Give a video file, a camera's number, or a URL such as rtsp://HOST/PATH.")
+    return SecretStr(str(path))
+
+
+def _polygon(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    if not all(0 <= value <= 1 for point in points for value in point):
+        raise ValueError("Points are [x, y] in fractions of the picture, from 0 to 1, and not in pixels.")
+    if len(points) < 3 or cv2.contourArea(cv2.convexHull(np.array(points, np.float32))) < 1e-7:
+        raise ValueError("Give three or more points that are not in a line.")
+    return points
+
+
+def _distinct_names(tables: dict[str, T]) -> dict[str, T]:
+    taken: dict[str, str] = {}
+    for name in tables:
+        if not name.strip(". ") or not name.isprintable() or len(name) > MAX_NAME:
+            raise ValueError(f"Rename {name[:MAX_NAME]!r}: a name is 1 to {MAX_NAME} printable characters.")
+        if (other := taken.setdefault(slug(name).lower(), name)) != name:
+            raise ValueError(f"{other!r} and {name!r} are too alike for topics and file names: rename one.")
+    return tables
+
+
+def _topic(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]+(/[\w.-]+)*", text):
+        raise ValueError("Use letters, digits, _ and -, with / between levels.")
+    return text
+
+
+def _filled(secret: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]+", secret.get_secret_value()):
+        raise ValueError("A token is ASCII without spaces, and not empty. `openssl rand -hex 16` makes one.")
+    return secret
+
+
+def _no_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("Give a number.")
+    return value
+
+
+File = Annotated[Path, AfterValidator(_beside_config), AfterValidator(_existing)]
+Number = Annotated[float, BeforeValidator(_no_flag)]
+Whole = Annotated[int, BeforeValidator(_no_flag)]
+Positive = Annotated[Number, Field(gt=0)]
+Score = Annotated[Number, Field(gt=0, le=1)]
+Classes = Annotated[list[str], Field(min_length=1)]
+Polygon = Annotated[list[tuple[Number, Number]], Field(max_length=200), AfterValidator(_polygon)]
+Named = Annotated[dict[str, T], AfterValidator(_distinct_names)]
+Topic = Annotated[str, AfterValidator(_topic)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+    )
+
+
+class DetectorConfig(Table):
+    """`Detector`'s arguments. Those left out keep its defaults."""
+
+    model: str | None = None
+    labels: File | None = None
+    anchors: str | None = None
+    device: str | None = None
+    threshold: Score | None = None
+    classes: Classes | None = None
+    tile: str | None = None
+    overlap: str | None = None
+    min_object: Annotated[Whole, Field(gt=0)] | None = None
+    merge: Literal["seam", "nms", "soft-nms", "wbf"] | None = None
+    threads: Annotated[Whole, Field(gt=0, le=256)] | None = None
+
+    @field_validator("model", "anchors")
+    @classmethod
+    def _file_if_there(cls, text: str, info: ValidationInfo) -> str:
+        path = _beside_config(text, info)
+        return str(path) if path.suffix == ".tflite" or _is_readable(path) else text
+
+    def arguments(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+
+class MaskConfig(Table):
+    points: Polygon
+
+
+class ZoneConfig(Table):
+    points: Polygon
+    classes: Classes | None = None
+
+
+class CameraConfig(Table):
+    source: Annotated[SecretStr, PlainValidator(_source)]
+    transport: Literal["tcp", "udp"] = "tcp"
+    classes: Classes | None = None
+    threshold: Score | None = None
+    max_fps: Positive = 5
+    budget: Annotated[Whole, Field(gt=0)] | None = None
+    sweep_s: Positive | None = None
+    arrive_after_s: Annotated[Number, Field(ge=0)] = 0
+    leave_after_s: Positive = 5
+    zones: Named[ZoneConfig] = {}
+    masks: Named[MaskConfig] = {}
+
+
+class HttpConfig(Table):
+    enabled: bool = True
+    listen: Annotated[Address, PlainValidator(_address)] = Address("127.0.0.1", 8080)
+    token: Annotated[SecretStr, AfterValidator(_filled)] | None = None
+    allow_without_token: bool = False
+    allowed_hosts: list[str] = []
+    max_upload_mb: Positive = 20
+    max_upload_megapixels: Positive = 25
+
+    @model_validator(mode="after")
+    def _guarded(self) -> "HttpConfig":
+        if self.enabled and not (self.listen.is_loopback or self.token or self.allow_without_token):
+            raise ValueError(
+                f"Other machines can reach {self.listen}. Set token, "
+                "or allow_without_token = true to show the cameras to everyone on the network."
+            )
+        return self
+
+
+class MqttConfig(Table):
+    host: str
+    port: Annotated[Whole, Field(gt=0, lt=2**16)] | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    tls: bool = False
+    ca_file: File | None = None
+    cert_file: File | None = None
+    key_file: File | None = None
+    node: str | None = None
+    topic_prefix: Topic = "tiledet"
+    discovery: bool = True
+    discovery_prefix: Topic = "homeassistant"
+
+    @field_validator("host")
+    @classmethod
+    def _bare_host(cls, host: str) -> str:
+        if not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-fA-F]*(:[\da-fA-F.]*){2,}", host):
+            raise ValueError(
+                "Give only a host name or address; port, username and password have their own keys."
+            )
+        return host
+
+    @field_validator("node")
+    @classmethod
+    def _plain_node(cls, node: str) -> str:
+        if slug(node) != node or len(node) > MAX_NAME:
+            raise ValueError(f"Use up to {MAX_NAME} letters, digits, _ and -.")
+        return node
+
+    @model_validator(mode="after")
+    def _complete(self) -> "MqttConfig":
+        if self.password and not self.username:
+            raise ValueError("A password needs a username too.")
+        if (self.ca_file or self.cert_file) and not self.tls:
+            raise ValueError("Certificates are used only with tls = true: add it.")
+        if self.key_file and not self.cert_file:
+            raise ValueError("A key_file needs its cert_file too.")
+        return self
+
+    @property
+    def address(self) -> Address:
+        return Address(self.host, self.port or (8883 if self.tls else 1883))
+
+
+class RecordConfig(Table):
+    directory: Annotated[Path, AfterValidator(_beside_config), AfterValidator(_no_file)]
+    max_age_days: Positive = 30
+    max_size_mb: Annotated[Number, Field(ge=1)] = 1000
+
+
+class Config(Table):
+    version: Whole = VERSION
+    detector: DetectorConfig = DetectorConfig()
+    cameras: Annotated[Named[CameraConfig], Field(max_length=MAX_CAMERAS)] = {}
+    http: HttpConfig = HttpConfig()
+    mqtt: MqttConfig | None = None
+    record: RecordConfig | None = None
+
+    @field_validator("version")
+    @classmethod
+    def _known(cls, version: int) -> int:
+        if version != VERSION:
+            raise ValueError(f"This tiledet reads version {VERSION}, not {version}: upgrade tiledet.")
+        return version

@@ -1,0 +1,149 @@
+"""The HTTP server's thread: its socket, its limits on connections, and errors as JSON."""
+
+import asyncio
+import logging
+import os
+import socket
+import threading
+import time
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
+
+from tiledet.daemon.config.tables import Address, HttpConfig
+from tiledet.daemon.station import Station
+from tiledet.daemon.web.guard import Guard
+from tiledet.daemon.web.live import Live
+from tiledet.daemon.web.routes import RefusalError, Routes, page_file
+from tiledet.errors import TiledetError
+
+log = logging.getLogger(__name__)
+# A malformed request is its sender's problem, and its first line may hold the token.
+log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+
+MAX_CONNECTIONS = 128
+BACKLOG = 64
+UNSENT_BYTES = 65536
+STALL_S = 15.0  # for a client to send its request, or to take the next part of the answer
+TICK_S = 0.1
+CLOSE_S = 0.5
+
+
+def listen(address: Address) -> socket.socket:
+    both = address.host == "::" and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        listener = socket.create_server(tuple(address), family=family, dualstack_ipv6=both)
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise TiledetError(f"Cannot listen on {address}: {reason}. Choose another http.listen.") from None
+    if hasattr(socket, "TCP_NOTSENT_LOWAT"):
+        # Or the kernel would queue megabytes for a slow viewer, who would then watch the past.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
+    return listener
+
+
+class Server:
+    def __init__(self, config: HttpConfig, listener: socket.socket, station: Station) -> None:
+        self.address = Address(*listener.getsockname()[:2])
+        self._config, self._listener, self._station = config, listener, station
+        self._guard = Guard(config)
+        self._deadlines: dict[web.RequestHandler, float] = {}
+        self._busy: set[web.RequestHandler] = set()
+        self._turned_at = time.monotonic()
+        self._closing = False
+        self._thread = threading.Thread(
+            target=lambda: asyncio.run(self._serve()), name="tiledet-http", daemon=True
+        )
+
+    @property
+    def stalled_s(self) -> float:
+        return time.monotonic() - self._turned_at
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._closing = True
+
+    def join(self) -> None:
+        self._thread.join(CLOSE_S)
+
+    async def _serve(self) -> None:
+        loop = asyncio.get_running_loop()
+        live = Live(self._station, loop)
+        routes = Routes(self._config, self._station, live, self._allow)
+        self._station.on_news = live.announce
+        application = web.Application(middlewares=[self._answer])
+        application.add_routes(routes.table())
+        application.on_response_prepare.append(self._add_headers)
+        runner = web.AppRunner(
+            application, access_log=None, logger=log, auto_decompress=False, shutdown_timeout=0.1
+        )
+        await runner.setup()
+        assert runner.server is not None
+        server = await loop.create_server(runner.server, sock=self._listener, backlog=BACKLOG)
+        while not self._closing:
+            self._turned_at = time.monotonic()
+            self._sweep(runner.server.connections)
+            await asyncio.sleep(TICK_S)
+        server.close()
+        for connection in runner.server.connections:
+            _cut(connection)
+        routes.close()
+        live.close()
+        await runner.cleanup()
+
+    def _sweep(self, connections: list[web.RequestHandler]) -> None:
+        """Cut the stalled and, beyond the limit, those that have been idle longest."""
+        now = time.monotonic()
+        self._deadlines = {each: self._deadlines.get(each, now + STALL_S) for each in connections}
+        by_worth = sorted(
+            connections, key=lambda each: (each in self._busy, self._deadlines[each]), reverse=True
+        )
+        for rank, connection in enumerate(by_worth):
+            if rank >= MAX_CONNECTIONS or self._deadlines[connection] < now:
+                _cut(connection)
+
+    def _allow(self, request: web.Request, extra_s: float) -> None:
+        self._deadlines[request.protocol] = time.monotonic() + STALL_S + extra_s
+
+    @web.middleware
+    async def _answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        # The page's scripts and styles hold no data, and a <script> cannot send the token.
+        if request.match_info.route.name != "asset" and (refusal := self._guard.refusal(request)):
+            return _refuse(request, *refusal)
+        self._allow(request, 0)
+        self._busy.add(request.protocol)
+        try:
+            return await handler(request)
+        except RefusalError as error:
+            return _refuse(request, error.status, str(error))
+        except web.HTTPClientError as error:
+            return _refuse(request, error.status, f"{error.reason}.")
+        except (ConnectionError, web.RequestPayloadError):
+            return _refuse(request, 400, "The request was cut short.")
+        finally:
+            self._busy.discard(request.protocol)
+            self._allow(request, 0)
+
+    async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(self._guard.headers())
+
+
+def _cut(connection: web.RequestHandler) -> None:
+    if connection.transport:
+        connection.transport.abort()
+
+
+def _refuse(request: web.Request, status: int, reason: str) -> web.Response:
+    if status == 401 and request.path == "/":
+        response = page_file("index.html")  # which asks for the token
+    else:
+        response = web.json_response({"error": reason})
+    response.set_status(status)
+    response.headers.update({401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}.get(status, {}))
+    if request.can_read_body:
+        response.force_close()
+    return response

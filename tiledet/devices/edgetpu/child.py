@@ -1,0 +1,109 @@
+"""The process that holds one Edge TPU: `python -m tiledet.edgetpu.child ORDERS`, run by `link`."""
+
+import faulthandler
+import gc
+import json
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiledet.devices.edgetpu import driver, wire
+from tiledet.devices.interpreter import Network, interpreter_module
+
+HEARTBEAT_S = 0.5
+
+
+class _InPlace(Network):
+    def run_in(self, tensors: list[NDArray[Any]]) -> None:
+        """From the first tensor into the others, with one copy each. No view may outlive this call."""
+        self._interpreter.set_tensor(self._input, tensors[0])
+        self._interpreter.invoke()
+        for target, index in zip(tensors[1:], self._outputs, strict=True):
+            target[...] = self._interpreter.tensor(index)()
+
+
+def main(orders: dict[str, Any]) -> NoReturn:
+    """Without a `tpu` it runs the model on the CPU, which tests the interpreter alone."""
+    driver.become_child()
+    threading.Thread(target=_heartbeat, daemon=True).start()
+    try:
+        load_delegate = interpreter_module().load_delegate
+        _say("started")
+        if os.read(0, 1) == wire.OPEN:
+            delegates = [_open(load_delegate, orders["open_s"], *orders["tpu"])] if orders["tpu"] else []
+            _say("opened")
+            _serve(_network(delegates, *orders["model"]), orders)
+            # A delegate that is freed before its interpreter crashes, and the interpreter may be in a cycle.
+            gc.collect()
+            delegates.clear()
+    except Exception as error:
+        _leave("failed", type(error).__name__, str(error)[:2000])
+    os._exit(0)
+
+
+def _open(load_delegate: Any, open_s: float, kind: str, path: str) -> Any:
+    # Opening keeps the GIL, which stops the heartbeat; this timer needs none.
+    faulthandler.dump_traceback_later(2 * open_s, exit=True)
+    library = driver.Driver()
+    option = library.option_for(kind, path)
+    if option is None:
+        _leave("absent")
+    library.set_verbosity(1)  # only then does it log why it refuses
+    try:
+        delegate = load_delegate(driver.LIBRARY, {"device": option})
+    except ValueError:
+        _leave("refused")
+    library.set_verbosity(0)
+    faulthandler.cancel_dump_traceback_later()
+    return delegate
+
+
+def _network(delegates: list[Any], name: str, block: int | str, size: int) -> _InPlace:
+    """From the parent's copy of the model, since the file may have changed since the start."""
+    with wire.map_block(block, size) as memory:
+        return _InPlace(Path(name), delegates, memory.read())
+
+
+def _serve(network: _InPlace, orders: dict[str, Any]) -> None:
+    blank = np.zeros(*orders["input"])
+    network.run(blank)  # the first invoke uploads the weights
+    started = time.perf_counter()
+    outputs = network.run(blank)
+    warm_s = time.perf_counter() - started
+    layout = [(array.shape, array.dtype.name) for array in (blank, *outputs)]
+    lanes = wire.attach(orders["block"], layout)
+    _say("ready", layout, warm_s)
+    while (order := os.read(0, 1)) not in (wire.QUIT, b""):
+        started_ns = time.perf_counter_ns()
+        network.run_in(lanes[order[0]])
+        os.write(1, wire.encode_done(order[0], time.perf_counter_ns() - started_ns))
+
+
+def _heartbeat() -> None:
+    """End with the parent, even in a hung invoke, on systems where the kernel does not see to it."""
+    while True:
+        _say("alive")
+        time.sleep(HEARTBEAT_S)
+
+
+def _say(kind: str, *values: Any) -> None:
+    try:
+        os.write(1, wire.encode(kind, *values))
+    except OSError:
+        os._exit(1)
+
+
+def _leave(kind: str, *values: Any) -> NoReturn:
+    """No clean-up: after a failure, the driver's may crash or hang."""
+    _say(kind, *values)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

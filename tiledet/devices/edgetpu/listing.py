@@ -1,0 +1,125 @@
+"""Which Corals there are, and which of them a device string means."""
+
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tiledet.devices.edgetpu import driver, host, remedies
+from tiledet.errors import DeviceError, SettingError
+
+# Out of the terminal's process group, a child never sees Ctrl-C: its parent ends it in good order.
+DETACHED: dict[str, Any] = {"start_new_session": True}
+if sys.platform == "win32":
+    DETACHED = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+
+_TERM = re.compile(r"(usb|pci)|(usb|pci|):([0-9]{1,4})")
+
+
+class NoCoralError(DeviceError):
+    """Nothing suggests that this machine has a Coral."""
+
+
+@dataclass(frozen=True)
+class Tpu:
+    """A device is known by its path, since its index moves."""
+
+    kind: str  # "usb" or "pci"
+    path: str
+    name: str = field(compare=False)  # as --device takes it
+
+
+@dataclass(frozen=True)
+class Listing:
+    version: str
+    tpus: tuple[Tpu, ...]
+
+
+@dataclass(frozen=True)
+class Term:
+    """One of pycoral's device strings. An empty kind is either; no index is any one device."""
+
+    kind: str
+    index: int | None
+
+    def __str__(self) -> str:
+        return self.kind if self.index is None else f"{self.kind}:{self.index}"
+
+
+def list_tpus() -> Listing:
+    """Ask libedgetpu, in a process of its own. Raises `DeviceError` if it is missing or broken."""
+    command = [sys.executable, "-S", driver.__file__]
+    try:
+        output = subprocess.check_output(
+            command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=driver.LISTING_S, **DETACHED
+        )
+        report = json.loads(output.rpartition(b"\n")[2])
+    except (OSError, ValueError, subprocess.SubprocessError) as error:
+        raise DeviceError(remedies.LISTING_FAILED) from error
+    if "error" in report:
+        raise _unloadable(report["error"])
+    return Listing(report["version"], _numbered(report["devices"]))
+
+
+def _unloadable(reason: str) -> DeviceError:
+    absent = (f"{driver.LIBRARY}: cannot open", "(no such file", "image not found", "Could not find module")
+    if not any(sign in reason for sign in absent):
+        return DeviceError(remedies.BROKEN_LIBRARY.format(reason=reason))
+    if host.usb_corals() or host.pci_corals():
+        return DeviceError(remedies.CORAL_WITHOUT_LIBRARY)
+    return NoCoralError(remedies.NO_LIBRARY)
+
+
+def _numbered(devices: Sequence[Sequence[str]]) -> tuple[Tpu, ...]:
+    """Number each kind by path. The driver's own order changes as devices get their firmware."""
+    tpus: list[Tpu] = []
+    for kind in dict.fromkeys(kind for kind, _ in devices):
+        paths = sorted((path for other, path in devices if other == kind), key=_natural_order)
+        tpus += [Tpu(kind, path, f"{kind}:{index}") for index, path in enumerate(paths)]
+    return tuple(tpus)
+
+
+def _natural_order(path: str) -> str:
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(8), path)
+
+
+def parse_terms(device: str) -> tuple[Term, ...]:
+    """The terms of a list such as `usb:0,pci`."""
+    matches = [_TERM.fullmatch(term) for term in re.split(r"\s*,\s*|\s+", device)]
+    if not all(matches):
+        raise SettingError(
+            f"Unknown device {device!r}: use auto, cpu, edgetpu, or a list such as usb, usb:0,pci:1 or :0."
+        )
+    return tuple(Term(m[1], None) if m[1] else Term(m[2], int(m[3])) for m in filter(None, matches))
+
+
+def select(terms: Sequence[Term], tpus: Sequence[Tpu]) -> list[Tpu]:
+    """The devices that the terms mean, each once. No terms mean all devices."""
+    if not tpus:
+        raise no_device()
+    chosen: dict[Tpu, None] = {}
+    for term in sorted(terms, key=lambda term: term.index is None):
+        fitting = [tpu for tpu in tpus if term.kind in ("", tpu.kind)]
+        if term.index is None:
+            fitting = sorted((tpu for tpu in fitting if tpu not in chosen), key=_is_obstructed)
+        if len(fitting) <= (term.index or 0):
+            found = ", ".join(tpu.name for tpu in tpus)
+            raise DeviceError(f"There is no Coral for '{term}', only {found}: name one of those, or edgetpu.")
+        chosen[fitting[term.index or 0]] = None
+    return list(chosen or tpus)
+
+
+def _is_obstructed(tpu: Tpu) -> bool:
+    return host.obstacle(tpu) is not None
+
+
+def no_device() -> DeviceError:
+    """Why the library lists nothing."""
+    if addresses := host.pci_corals(driverless=True):
+        return DeviceError(remedies.NO_PCI_DRIVER.format(address=addresses[0]))
+    if host.usb_corals() or host.pci_corals():
+        return DeviceError(remedies.NOT_PASSED_THROUGH)
+    return NoCoralError(remedies.NO_DEVICE)

@@ -1,0 +1,1 @@
+"""Model files, their heads and the catalogue. Nothing here knows of a device."""

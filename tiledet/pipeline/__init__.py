@@ -1,0 +1,1 @@
+"""The threads that join sources, planners and devices."""

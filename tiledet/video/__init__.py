@@ -1,0 +1,1 @@
+"""Where to look next, what is really there, and tracking. Pure functions."""
