@@ -16,7 +16,7 @@ from tests.support.servers import free_port, make_clip, need
 from tiledet.daemon import camera, service
 from tiledet.daemon.config.loading import load_config
 from tiledet.daemon.config.variables import Variables
-from tiledet.daemon.visits import Visits
+from tiledet.daemon.presence import Presence
 from tiledet.daemon.web import server
 
 UNIT = (ROOT / "systemd/tiledet.service").read_text()
@@ -52,11 +52,11 @@ def in_process(folder, clip, port=0):
         http.listen = "127.0.0.1:{port}"
         cameras.yard.source = "{clip}"
         """)
-    running, stop = service.Service(path, load_config(path, Variables({})), str), threading.Event()
+    running, stop = lifecycle.Daemon(path, load_config(path, Variables({})), str), threading.Event()
     loop = threading.Thread(target=running.run, args=[stop.is_set])
     loop.start()
     try:
-        yield running._station
+        yield running._hub
     finally:
         stop.set()
         loop.join()
@@ -108,7 +108,7 @@ def test_sigterm_is_a_success_even_while_start_up_hangs(tmp_path):
 def test_the_watchdog_starves_while_a_working_loop_is_stuck(tmp_path, empty_clip, systemd, monkeypatch):
     monkeypatch.setattr(service, "STUCK_S", 1)
     release = threading.Event()
-    monkeypatch.setattr(Visits, "update", lambda *_: release.wait(60) and [])
+    monkeypatch.setattr(Presence, "update", lambda *_: release.wait(60) and [])
     with in_process(tmp_path, empty_clip):
         stuck = "STATUS=The loop of camera yard is stuck: restart tiledet."
         wait_until(lambda: systemd and systemd[-1] == stuck)
@@ -122,7 +122,7 @@ def test_the_watchdog_starves_while_a_working_loop_is_stuck(tmp_path, empty_clip
 def test_an_unexpected_error_restarts_only_its_camera(tmp_path, empty_clip, systemd, monkeypatch, caplog):
     monkeypatch.setattr(camera, "REOPEN_S", 0.3)
     with monkeypatch.context() as faulty:
-        faulty.setattr(Visits, "update", lambda *_: 1 / 0)
+        faulty.setattr(Presence, "update", lambda *_: 1 / 0)
         with in_process(tmp_path, empty_clip):
             wait_until(lambda: "It failed unexpectedly (division by zero)" in caplog.text)
             faulty.undo()
@@ -132,15 +132,15 @@ def test_an_unexpected_error_restarts_only_its_camera(tmp_path, empty_clip, syst
 def test_clients_that_never_ask_or_never_read_are_cut_off(tmp_path, monkeypatch):
     monkeypatch.setattr(server, "STALL_S", 1)
     noise = make_clip(tmp_path / "noise.mp4", "color=gray:size=320x320:rate=10,noise=alls=100", seconds=1)
-    with in_process(tmp_path, noise, port := free_port()) as station:
-        wait_until(lambda: station.cameras["yard"].view)
+    with in_process(tmp_path, noise, port := free_port()) as hub:
+        wait_until(lambda: hub.cameras["yard"].view)
         silent, viewer = (socket.create_connection(("127.0.0.1", port), 60) for _ in range(2))
         with silent, viewer:
             viewer.sendall(b"GET /api/cameras/yard/live.mjpg HTTP/1.1\r\nHost: localhost\r\n\r\n")
             assert viewer.recv(12) == b"HTTP/1.1 200"
             assert silent.recv(1) == b""
             wait_until(lambda: not served(port), 60)
-            assert station.cameras["yard"].view
+            assert hub.cameras["yard"].view
 
 
 def served(port):

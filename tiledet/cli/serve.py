@@ -61,7 +61,7 @@ def serve(config: Path, check: bool) -> None:
     """Watch the cameras of a TOML file: events to MQTT and the disk, and a live page."""
     stop = None if check else _Stop()
     try:
-        from tiledet.daemon import service
+        from tiledet.daemon import lifecycle
         from tiledet.daemon.config import checks, loading
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in EXTRA_MODULES:
@@ -77,7 +77,7 @@ def serve(config: Path, check: bool) -> None:
         checks.check(config, settings)
         click.echo(f"{config} is valid. Cameras: {', '.join(settings.cameras) or 'none'}.")
         return
-    daemon = service.Service(config, settings, variables.hide)
+    daemon = lifecycle.Daemon(config, settings, variables.hide)
     try:
         daemon.run(lambda: stop.asked)
     finally:

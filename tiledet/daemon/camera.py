@@ -10,8 +10,8 @@ from typing import Any, Protocol
 
 from tiledet.daemon.config.tables import CameraConfig
 from tiledet.daemon.events import Counts, Event
+from tiledet.daemon.presence import Presence
 from tiledet.daemon.visit import Scene
-from tiledet.daemon.visits import Visits
 from tiledet.detector import Detector
 from tiledet.errors import SourceError, TiledetError
 from tiledet.result import Result
@@ -52,7 +52,7 @@ class Camera:
     def __init__(
         self,
         config: CameraConfig,
-        visits: Visits,
+        visits: Presence,
         detector: Detector,
         outputs: Outputs,
         hide: Callable[[str], str],

@@ -8,7 +8,7 @@ import numpy as np
 from tiledet.daemon.config.loading import blaming
 from tiledet.daemon.config.tables import Config
 from tiledet.daemon.outputs.mqtt import tls_context
-from tiledet.daemon.visits import Visits
+from tiledet.daemon.presence import Presence
 from tiledet.daemon.zones import Zone, label_groups
 from tiledet.devices.choose import find_model
 from tiledet.errors import SettingError
@@ -36,7 +36,7 @@ def check(path: Path, config: Config) -> None:
             tls_context(config.mqtt)
 
 
-def visits_of(path: Path, config: Config, name: str, names: Sequence[str]) -> Visits:
+def visits_of(path: Path, config: Config, name: str, names: Sequence[str]) -> Presence:
     """What makes this camera's events, for a model with these class names."""
     camera = config.cameras[name]
     with blaming(path, "cameras", name, "source"):
@@ -56,7 +56,7 @@ def visits_of(path: Path, config: Config, name: str, names: Sequence[str]) -> Vi
                     )
         watched = {label: members for label, members in own.items() if members & groups.keys()}
         zones.append(Zone(zone_name, np.array(zone.points, np.float32), watched))
-    return Visits(
+    return Presence(
         name,
         groups,
         zones,

@@ -10,8 +10,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from tiledet.daemon.camera import Camera, View
+from tiledet.daemon.hub import Hub
 from tiledet.daemon.snapshots import encode_jpeg
-from tiledet.daemon.station import Station
 
 KINDS = ("result", "event", "cameras", "health")
 STATUS_EVERY_S = 1.0
@@ -26,9 +26,9 @@ def describe_view(view: View) -> dict[str, Any]:
 class Live:
     """All but `announce` runs in the server's loop. Nothing is encoded until a client asks for it."""
 
-    def __init__(self, station: Station, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, hub: Hub, loop: asyncio.AbstractEventLoop) -> None:
         self.clients = 0
-        self._station, self._loop = station, loop
+        self._hub, self._loop = hub, loop
         self._news = asyncio.Event()
         self._encoder = ThreadPoolExecutor(1, "tiledet-encoder")
         self._jpegs: WeakKeyDictionary[View, dict[tuple[bool, int | None], asyncio.Future[bytes]]]
@@ -48,7 +48,7 @@ class Live:
         variants = self._jpegs.setdefault(view, {})
         job = variants.get((annotated, width))
         if job is None:
-            self._station.metrics.encoded_frames.labels(view.result.source).inc()
+            self._hub.metrics.encoded_frames.labels(view.result.source).inc()
             job = self._loop.run_in_executor(self._encoder, _encode, view, annotated, width)
             if len(variants) < MAX_VARIANTS:
                 variants[annotated, width] = job
@@ -68,17 +68,17 @@ class Live:
             news = await self._after(news)
 
     async def events(self, kinds: Collection[str], cameras: Collection[str]) -> AsyncIterator[bytes]:
-        station, place, status_at = self._station, self._station.journal.end, 0.0
+        hub, place, status_at = self._hub, self._hub.journal.end, 0.0
         sent: dict[str, View] = {}
         news = self._news
         while True:
-            events, place = station.journal.since(place)
+            events, place = hub.journal.since(place)
             messages = [_message("event", e) for e in events if "event" in kinds and e["camera"] in cameras]
             if time.monotonic() >= status_at:
                 status_at = time.monotonic() + STATUS_EVERY_S
                 messages.append(self._status(kinds, cameras))
             for name in cameras if "result" in kinds else ():
-                if (view := station.cameras[name].view) and view is not sent.get(name):
+                if (view := hub.cameras[name].view) and view is not sent.get(name):
                     sent[name] = view
                     messages.append(self._result(view))
             yield b"".join(messages)
@@ -88,10 +88,10 @@ class Live:
         messages = []
         if "cameras" in kinds:
             messages.append(
-                _message("cameras", [c for c in self._station.describe_cameras() if c["name"] in cameras])
+                _message("cameras", [c for c in self._hub.describe_cameras() if c["name"] in cameras])
             )
         if "health" in kinds:
-            messages.append(_message("health", self._station.health()))
+            messages.append(_message("health", self._hub.health()))
         return (
             b"".join(messages) or b":\n\n"
         )  # a comment, by which either end notices that the other has gone

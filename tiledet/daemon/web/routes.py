@@ -12,7 +12,7 @@ from aiohttp import web
 from tiledet.daemon.camera import Camera, View
 from tiledet.daemon.config.tables import HttpConfig
 from tiledet.daemon.events import OBJECT_ID
-from tiledet.daemon.station import Station
+from tiledet.daemon.hub import Hub
 from tiledet.daemon.web import metrics
 from tiledet.daemon.web.live import BOUNDARY, KINDS, Live, describe_view
 from tiledet.errors import DeviceError, SettingError, SourceError
@@ -38,10 +38,10 @@ def page_file(name: str) -> web.Response:
 
 class Routes:
     def __init__(
-        self, config: HttpConfig, station: Station, live: Live, allow: Callable[[web.Request, float], None]
+        self, config: HttpConfig, hub: Hub, live: Live, allow: Callable[[web.Request, float], None]
     ) -> None:
         """`allow` gives a request's connection more time before it is cut as stalled."""
-        self._config, self._station, self._live, self._allow = config, station, live, allow
+        self._config, self._hub, self._live, self._allow = config, hub, live, allow
         self._uploads = 0
         self._searcher = ThreadPoolExecutor(1, "tiledet-upload")  # one decoded upload in memory at a time
 
@@ -72,14 +72,14 @@ class Routes:
         return page_file(name)
 
     async def _health(self, request: web.Request) -> web.Response:
-        health = self._station.health()
+        health = self._hub.health()
         return web.json_response(health, status=200 if health["status"] == "ok" else 503)
 
     async def _metrics(self, request: web.Request) -> web.Response:
-        return web.Response(body=self._station.metrics.text(), headers={"Content-Type": metrics.CONTENT_TYPE})
+        return web.Response(body=self._hub.metrics.text(), headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def _cameras(self, request: web.Request) -> web.Response:
-        return web.json_response(self._station.describe_cameras())
+        return web.json_response(self._hub.describe_cameras())
 
     async def _latest(self, request: web.Request) -> web.Response:
         return web.json_response(describe_view(_view_of(self._camera(request.match_info["name"]))))
@@ -98,11 +98,11 @@ class Routes:
         return await self._pour(request, f"multipart/x-mixed-replace; boundary={BOUNDARY}", parts)
 
     async def _events(self, request: web.Request) -> web.Response:
-        return web.json_response(self._station.journal.since(0)[0])
+        return web.json_response(self._hub.journal.since(0)[0])
 
     async def _object_snapshot(self, request: web.Request) -> web.Response:
-        object_id, recorder = request.match_info["id"], self._station.recorder
-        jpeg = self._station.journal.snapshot(object_id)
+        object_id, recorder = request.match_info["id"], self._hub.recorder
+        jpeg = self._hub.journal.snapshot(object_id)
         if jpeg is None and recorder and OBJECT_ID.fullmatch(object_id):
             with suppress(OSError):
                 jpeg = await asyncio.to_thread(recorder.archive.snapshot_path(object_id).read_bytes)
@@ -114,7 +114,7 @@ class Routes:
         kinds = set(request.query.getall("kind", KINDS))
         if not kinds <= set(KINDS):
             raise RefusalError(400, f"kind is one of {', '.join(KINDS)}; repeat it for several.")
-        cameras = {self._camera(name).name for name in request.query.getall("camera", self._station.cameras)}
+        cameras = {self._camera(name).name for name in request.query.getall("camera", self._hub.cameras)}
         return await self._pour(request, "text/event-stream", self._live.events(kinds, cameras))
 
     async def _pour(
@@ -166,7 +166,7 @@ class Routes:
     def _search(self, body: bytearray) -> dict[str, Any]:
         try:
             image = read_image(body, max_pixels=round(self._config.max_upload_megapixels * 1e6))
-            return self._station.detector.detect(image).to_dict()
+            return self._hub.detector.detect(image).to_dict()
         except (TooLargeError, SettingError) as error:  # too many pixels, or too many tiles
             raise RefusalError(413, str(error)) from None
         except DeviceError as error:
@@ -175,9 +175,9 @@ class Routes:
             raise RefusalError(400, str(error)) from None
 
     def _camera(self, name: str) -> Camera:
-        if name not in self._station.cameras:
+        if name not in self._hub.cameras:
             raise RefusalError(404, "There is no camera of that name: /api/cameras lists them.")
-        return self._station.cameras[name]
+        return self._hub.cameras[name]
 
 
 def _view_of(camera: Camera) -> View:

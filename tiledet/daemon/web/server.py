@@ -12,7 +12,7 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from tiledet.daemon.config.tables import Address, HttpConfig
-from tiledet.daemon.station import Station
+from tiledet.daemon.hub import Hub
 from tiledet.daemon.web.guard import Guard
 from tiledet.daemon.web.live import Live
 from tiledet.daemon.web.routes import RefusalError, Routes, page_file
@@ -44,10 +44,10 @@ def listen(address: Address) -> socket.socket:
     return listener
 
 
-class Server:
-    def __init__(self, config: HttpConfig, listener: socket.socket, station: Station) -> None:
+class WebServer:
+    def __init__(self, config: HttpConfig, listener: socket.socket, hub: Hub) -> None:
         self.address = Address(*listener.getsockname()[:2])
-        self._config, self._listener, self._station = config, listener, station
+        self._config, self._listener, self._hub = config, listener, hub
         self._guard = Guard(config)
         self._deadlines: dict[web.RequestHandler, float] = {}
         self._busy: set[web.RequestHandler] = set()
@@ -72,9 +72,9 @@ class Server:
 
     async def _serve(self) -> None:
         loop = asyncio.get_running_loop()
-        live = Live(self._station, loop)
-        routes = Routes(self._config, self._station, live, self._allow)
-        self._station.on_news = live.announce
+        live = Live(self._hub, loop)
+        routes = Routes(self._config, self._hub, live, self._allow)
+        self._hub.on_news = live.announce
         application = web.Application(middlewares=[self._answer])
         application.add_routes(routes.table())
         application.on_response_prepare.append(self._add_headers)

@@ -34,7 +34,7 @@ ZONE_MARGIN = 0.15  # of an object's height: a box that trembles on a zone's edg
 ZONE_LEAVE_S = 1.0
 
 
-class Visits:
+class Presence:
     def __init__(
         self,
         camera: str,

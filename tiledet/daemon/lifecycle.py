@@ -8,10 +8,10 @@ from pathlib import Path
 
 from tiledet.daemon.config.loading import blaming
 from tiledet.daemon.config.tables import Config
-from tiledet.daemon.notify import notify, watchdog_s
-from tiledet.daemon.station import Station
+from tiledet.daemon.hub import Hub
+from tiledet.daemon.systemd import notify, watchdog_s
 from tiledet.daemon.trouble import Trouble
-from tiledet.daemon.web.server import Server, listen
+from tiledet.daemon.web.server import WebServer, listen
 from tiledet.detector import Detector
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ TURN_S = 0.1
 STUCK_S = 10.0  # a loop that has not turned for this long will not come back
 
 
-class Service:
+class Daemon:
     """Holds the devices, cameras and port from its making until `close`."""
 
     def __init__(self, path: Path, config: Config, hide: Callable[[str], str]) -> None:
@@ -29,8 +29,8 @@ class Service:
             listener = parts.enter_context(listen(config.http.listen)) if config.http.enabled else None
             with blaming(path, "detector"):
                 detector = parts.enter_context(Detector(**config.detector.arguments()))
-            self._station = Station(path, config, detector, hide)
-            self._server = Server(config.http, listener, self._station) if listener else None
+            self._hub = Hub(path, config, detector, hide)
+            self._server = WebServer(config.http, listener, self._hub) if listener else None
             log.info("Running %s on %s.", detector.model_path.name, ", ".join(detector.devices))
             if detector._model.graph.compiled and not (config.detector.model or config.detector.device):
                 log.warning(
@@ -43,8 +43,8 @@ class Service:
                 self._server.start()
                 parts.callback(self._server.join)
                 log.info("The live page is at http://%s/", self._server.address)
-            self._station.start()
-            parts.callback(self._station.close)
+            self._hub.start()
+            parts.callback(self._hub.close)
             self._parts = parts.pop_all()
 
     def run(self, should_stop: Callable[[], bool]) -> None:
@@ -68,11 +68,11 @@ class Service:
         self._parts.close()
 
     def _stuck(self) -> str | None:
-        loops = {f"camera {name}": camera.stalled_s for name, camera in self._station.cameras.items()}
+        loops = {f"camera {name}": camera.stalled_s for name, camera in self._hub.cameras.items()}
         loops["the HTTP server"] = self._server.stalled_s if self._server else 0
         names = [name for name, stalled_s in loops.items() if stalled_s > STUCK_S]
         return f"The loop of {' and '.join(names)} is stuck: restart tiledet." if names else None
 
     def _summary(self) -> str:
-        count = len(self._station.cameras)
-        return " ".join(self._station.health()["problems"]) or f"Watching {count} camera{'s' * (count != 1)}."
+        count = len(self._hub.cameras)
+        return " ".join(self._hub.health()["problems"]) or f"Watching {count} camera{'s' * (count != 1)}."

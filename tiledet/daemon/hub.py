@@ -23,7 +23,7 @@ CAMERAS_CLOSE_S = 1.0
 OUTPUT_CLOSE_S = 1.0
 
 
-class Station:
+class Hub:
     def __init__(self, path: Path, config: Config, detector: Detector, hide: Callable[[str], str]) -> None:
         self.detector = detector
         self.on_news: Callable[[], None] = lambda: None

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tiledet import Result
 from tiledet.daemon.events import Tally
+from tiledet.daemon.presence import Presence
 from tiledet.daemon.snapshots import close_up
-from tiledet.daemon.visits import Visits
 from tiledet.daemon.zones import Zone, label_groups
 from tiledet.tiling.masks import Masks
 
@@ -33,7 +33,7 @@ def person_at(x, height=50):
 class Yard:
     def __init__(self, zone_classes=None, **options):
         zones = [Zone("gate", RIGHT_HALF, label_groups(NAMES, zone_classes))]
-        self.visits = Visits("yard", label_groups(NAMES, ["person", "vehicle", "dog"]), zones, **options)
+        self.visits = Presence("yard", label_groups(NAMES, ["person", "vehicle", "dog"]), zones, **options)
         self.events, self.time_s = [], 1_900_000_000.0
 
     def show(self, seconds, *objects, image=WITH_CAR, age_s=0.0):
@@ -184,7 +184,7 @@ def test_someone_who_stood_before_a_fence_leaves_though_the_fence_looks_the_same
 def test_what_is_no_longer_watched_after_a_restart_leaves(change):
     before, after = Yard(), Yard(masks=Masks([[(0, 0), (1, 0), (1, 1), (0, 1)]]))
     if change == "classes":
-        after.visits = Visits("yard", label_groups(NAMES, ["person"]))
+        after.visits = Presence("yard", label_groups(NAMES, ["person"]))
     before.show(120, (1, "car", CAR))
     after.visits.resume(before.visits.scene())
     after.show(6)
