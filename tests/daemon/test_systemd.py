@@ -13,7 +13,7 @@ import pytest
 from tests.conftest import ROOT, wait_until
 from tests.support.daemon import Daemon
 from tests.support.servers import free_port, make_clip, need
-from tiledet.daemon import camera, service
+from tiledet.daemon import camera, lifecycle
 from tiledet.daemon.config.loading import load_config
 from tiledet.daemon.config.variables import Variables
 from tiledet.daemon.presence import Presence
@@ -106,7 +106,7 @@ def test_sigterm_is_a_success_even_while_start_up_hangs(tmp_path):
 
 
 def test_the_watchdog_starves_while_a_working_loop_is_stuck(tmp_path, empty_clip, systemd, monkeypatch):
-    monkeypatch.setattr(service, "STUCK_S", 1)
+    monkeypatch.setattr(lifecycle, "STUCK_S", 1)
     release = threading.Event()
     monkeypatch.setattr(Presence, "update", lambda *_: release.wait(60) and [])
     with in_process(tmp_path, empty_clip):
