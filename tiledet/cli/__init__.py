@@ -10,7 +10,10 @@ import click
 
 from tiledet.errors import ModelError, SettingError, TiledetError
 
-COMMANDS = ("serve", "doctor", "plan", "bench", "model")
+# Each command's module, which holds a function of the module's name.
+COMMANDS = {name: name for name in ("serve", "doctor", "plan", "bench", "model", "train")} | {
+    "eval": "evaluate"
+}
 INTERRUPTED = 130
 
 # Native libraries read these as they load. The interpreters need the cores more than helper threads do.
@@ -29,8 +32,7 @@ def main() -> NoReturn:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     arguments, program, name = sys.argv[1:], "tiledet", "detect"
     if arguments and arguments[0] in COMMANDS:
-        name = arguments.pop(0)
-        program += f" {name}"
+        program, name = f"tiledet {arguments[0]}", COMMANDS[arguments.pop(0)]
     try:
         command = getattr(import_module(f"{__name__}.{name}"), name)
         status = command.main(arguments, program, standalone_mode=False, help_option_names=["-h", "--help"])

@@ -13,7 +13,7 @@ import click
 
 from tiledet import __version__
 from tiledet.cli import complain
-from tiledet.cli.options import detector_options, take_video_options, video_options
+from tiledet.cli.options import GroupedCommand, detector_options, take_video_options, video_options
 from tiledet.errors import SettingError, SourceError, TiledetError
 from tiledet.settings import StreamOptions
 
@@ -39,7 +39,9 @@ Other commands, each with its own --help:
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-@click.command(epilog=_EPILOG, no_args_is_help=True, context_settings={"max_content_width": 110})
+@click.command(
+    cls=GroupedCommand, epilog=_EPILOG, no_args_is_help=True, context_settings={"max_content_width": 110}
+)
 @click.argument("sources", nargs=-1, required=True)
 @detector_options
 @video_options

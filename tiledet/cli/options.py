@@ -9,68 +9,136 @@ from tiledet.settings import MERGES, SWEEP_S, THRESHOLD
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
+_VIDEO_OPTIONS = ("budget", "every_tile", "sweep_s", "max_fps", "transport", "confirm")
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
-    def decorate(command: _Command) -> _Command:
+
+class GroupedCommand(click.Command):
+    """A command whose --help lists its options under the headings that `group_options` gave them."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if row := parameter.get_help_record(ctx):
+                groups.setdefault(getattr(parameter, "heading", "Other options"), []).append(row)
+        for heading, rows in groups.items():
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+
+def group_options(heading: str, *options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    """One decorator for several options. Those that have no heading yet get this one."""
+
+    def decorate(command: Any) -> Any:
         for option in reversed(options):
             command = option(command)
+            vars(command.__click_params__[-1]).setdefault("heading", heading)
         return command
 
     return decorate
 
 
-def _names(context: click.Context, parameter: click.Parameter, lists: tuple[str, ...]) -> list[str] | None:
+def _split_names(context: click.Context, option: click.Parameter, lists: tuple[str, ...]) -> list[str] | None:
     return [name.strip() for names in lists for name in names.split(",") if name.strip()] or None
 
 
-model_options = _together(
+def _limit_option(name: str, metavar: str, text: str) -> Callable[[Any], Any]:
+    """A number, or text such as 0.3,person=0.5, which the library parses."""
+
+    def convert(value: str) -> float | str:
+        try:
+            return float(value)
+        except ValueError:
+            return value
+
+    return click.option(name, type=convert, metavar=metavar, help=text)
+
+
+model_options = group_options(
+    "The model",
     click.option(
-        "-m", "--model", metavar="FILE|NAME", help="A .tflite file, or a name from `tiledet model list`."
+        "-m", "--model", metavar="FILE|NAME", help="A model file, or a name from `tiledet model list`."
     ),
     click.option("--labels", metavar="FILE", help="Class names, for a model that holds none."),
     click.option("--anchors", metavar="'W,H ...'", help="Anchors, for Darknet-style grids."),
     click.option(
-        "--device", default="auto", metavar="LIST", help="auto (default), cpu, edgetpu, or as in usb:0,pci."
+        "--device",
+        default="auto",
+        metavar="LIST",
+        help="auto (default), cpu, openvino, edgetpu, or Corals as in usb:0,pci.",
     ),
 )
-tile_options = _together(
+tile_options = group_options(
+    "How closely to look",
+    click.option("--min-object", type=float, metavar="PX", help="Plan the tiles for objects this small."),
     click.option(
         "--tile", metavar="SIZES", help="In frame pixels: 320, 1352x900,500x500 or none. Default: planned."
     ),
     click.option("--overlap", metavar="PX|%", help="Of neighbouring tiles. Default: 10%."),
-    click.option("--min-object", type=float, metavar="PX", help="Plan the tiles for objects this small."),
 )
-detector_options = _together(
-    model_options,
-    click.option("--threads", type=int, metavar="N", help="Most CPU interpreters. Default: one a core."),
+_limit_options = group_options(
+    "What to report",
     click.option(
-        "--threshold", default=THRESHOLD, metavar="SCORE", help=f"Least final score. Default: {THRESHOLD}."
+        "--classes",
+        multiple=True,
+        callback=_split_names,
+        metavar="LIST",
+        help="Labels to keep: person,vehicle.",
     ),
-    click.option(
-        "--classes", multiple=True, callback=_names, metavar="LIST", help="Labels to keep: person,vehicle."
+    _limit_option(
+        "--threshold", "SCORE", f"Least score: 0.4, or 0.3,person=0.5. Default: the model's, or {THRESHOLD}."
+    ),
+    _limit_option("--min-size", "PX", "Least length of an object's longer side: 12, or 12,vehicle=30."),
+    _limit_option("--max-size", "PX", "Greatest length of an object's longer side, likewise."),
+)
+detector_options = group_options(
+    "How closely to look",
+    _limit_options,
+    model_options,
+    group_options(
+        "The model",
+        click.option("--threads", type=int, metavar="N", help="Most CPU interpreters. Default: one a core."),
     ),
     tile_options,
+    click.option(
+        "--quick", is_flag=True, default=None, help="Stills: skip fine tiles where coarse ones saw no sign."
+    ),
     click.option(
         "--merge", type=click.Choice(MERGES), default=MERGES[0], help="How tiles' boxes become one set."
     ),
 )
-video_options = _together(
-    click.option("--budget", type=int, metavar="N", help="Video: most inferences a frame."),
-    click.option("--every-tile", is_flag=True, help="Video: run the full grid on every frame."),
+rotate_option = click.option(
+    "--rotate", type=click.Choice([0, 90, 180, 270]), help="Turn the source clockwise first."
+)
+video_options = group_options(
+    "Videos and cameras",
+    click.option(
+        "--no-confirm",
+        "confirm",
+        is_flag=True,
+        callback=lambda context, option, given: False if given else None,
+        help="Report whatever the model sees, without waiting for evidence.",
+    ),
+    click.option("--budget", type=int, metavar="N", help="Most inferences a frame."),
+    click.option("--every-tile", is_flag=True, help="Run the full grid on every frame."),
     click.option(
         "--sweep",
         "sweep_s",
         default=SWEEP_S,
         metavar="SECONDS",
-        help=f"Video: the longest that any part goes unseen. Default: {SWEEP_S:g}.",
+        help=f"The longest that any part goes unseen. Default: {SWEEP_S:g}.",
     ),
-    click.option("--max-fps", type=float, metavar="RATE", help="Video: skip frames above this rate."),
+    click.option("--max-fps", type=float, metavar="RATE", help="Skip frames above this rate."),
     click.option(
         "--transport", type=click.Choice(["tcp", "udp"]), default="tcp", help="Of RTSP. Default: tcp."
     ),
 )
 
 
+def drop_unset(options: dict[str, Any]) -> dict[str, Any]:
+    """An option that was not given is None, and leaves the default to the library."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def take_video_options(options: dict[str, Any]) -> dict[str, Any]:
     """Move the stream's options out of `options`, which leaves the detector's."""
-    return {name: options.pop(name) for name in ("budget", "every_tile", "sweep_s", "max_fps", "transport")}
+    return {"max_fps": None} | drop_unset({name: options.pop(name) for name in _VIDEO_OPTIONS})

@@ -11,6 +11,7 @@ import click
 from tqdm import tqdm
 
 from tiledet.cli.catalogue import show_downloads
+from tiledet.cli.options import drop_unset
 from tiledet.cli.outputs import Take
 from tiledet.detector import Detector
 from tiledet.errors import DeviceError, SettingError
@@ -24,7 +25,7 @@ _LISTED = 12
 def open_detector(options: dict[str, Any]) -> Detector:
     show_downloads()
     try:
-        return Detector(**options)
+        return Detector(**drop_unset(options))
     except DeviceError as error:  # at the start it is the choice of device or model that is wrong
         raise SettingError(str(error)) from error
 
