@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tiledet.errors import DeviceError, ModelError, SettingError, SourceError, TiledetError
 
 if TYPE_CHECKING:
-    from tiledet.detector import Detector
+    from tiledet.detector import Detector, DeviceHealth
     from tiledet.result import Detection, Result
     from tiledet.stream import Feed, Status, Stream
 
@@ -16,6 +16,7 @@ __all__ = [
     "Detection",
     "Detector",
     "DeviceError",
+    "DeviceHealth",
     "Feed",
     "ModelError",
     "Result",
@@ -29,6 +30,7 @@ __all__ = [
 _MODULE_OF = {
     "Detection": "result",
     "Detector": "detector",
+    "DeviceHealth": "detector",
     "Feed": "stream",
     "Result": "result",
     "Status": "stream",

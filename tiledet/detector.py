@@ -1,48 +1,81 @@
 """The library's front door."""
 
 import os
+import sys
 import weakref
-from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import Any, NoReturn
 
 from tiledet.devices.choose import open_engine
 from tiledet.devices.pool import Pool
 from tiledet.errors import DeviceError
 from tiledet.frames import Frame, Source
 from tiledet.model.loading import Anchors, Labels
-from tiledet.pipeline.channel import POLL_S
-from tiledet.pipeline.runner import Pipeline, Planner, batch_of
+from tiledet.pipeline.forks import REMEDY, Home
+from tiledet.pipeline.runner import FeedSource, OnResult, Runner
 from tiledet.pipeline.steps import Search
-from tiledet.pipeline.still_planner import FullScan
-from tiledet.pipeline.video_planner import Watch
+from tiledet.pipeline.still_planner import StillPlanner
+from tiledet.pipeline.worker import Worker, run_sheets
 from tiledet.result import Result
-from tiledet.settings import THRESHOLD, StreamOptions, check_count
+from tiledet.settings import (
+    THRESHOLD,
+    FeedKeywords,
+    Limit,
+    StreamKeywords,
+    StreamOptions,
+    TileSizes,
+    Tiling,
+    check_callback,
+    check_count,
+    check_rotation,
+)
 from tiledet.sources.arrays import check_color
 from tiledet.sources.images import read_image
 from tiledet.sources.opening import open_source
-from tiledet.stream import Feed, OnResult, Pushed, Stream
+from tiledet.stream import Feed, Stream
 from tiledet.tiling.masks import Masks
-from tiledet.tiling.plan import TileSizes, Tiling
+from tiledet.tiling.plan import Plan
+
+if sys.version_info >= (3, 11):
+    from typing import Unpack
+else:
+    from typing_extensions import Unpack
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceHealth:
+    """How one device is doing."""
+
+    name: str
+    problem: str | None  # why it cannot run now
+    restarts: int
+    lanes: int  # how many inferences it holds at once: on the CPU, its threads
+    inferences_per_s: float  # when kept busy; 0 until it has been timed, and while it has a problem
 
 
 class Detector:
     """A model on its devices. It is safe to use from several threads, and should be closed.
 
     Args:
-        model: A `.tflite` file or a catalogue name. By default, the best one for the hardware.
+        model: A model file or a catalogue name. By default, the best one for the hardware.
         labels: A label file or a list of names, for a model that does not hold its own.
         anchors: For Darknet-style grids, as in `"10,14 23,27 ..."`.
-        device: `"auto"`, `"cpu"`, `"edgetpu"`, or Corals such as `"usb:0,pci"`.
-        threshold: The least final score.
+        device: `"auto"`, `"cpu"`, `"openvino"`, `"edgetpu"`, or Corals such as `"usb:0,pci"`.
+        threshold: The least final score, as in `0.3` or `{"*": 0.3, "person": 0.5}`. By default, the model's.
         classes: The labels to keep; `"vehicle"` and `"animal"` also select the members of those groups.
         tile: Sizes in frame pixels, as in `320` or `"1352x900,500x500"`, or `"none"`. By default, planned.
         overlap: Of neighbouring tiles, in pixels or as in `"20%"`.
         min_object: The smallest object to find, in pixels, from which the tiles are planned.
         merge: `"seam"`, `"nms"`, `"soft-nms"` or `"wbf"`.
         threads: The most CPU interpreters to run at once. By default, one for each core.
+        min_size: Leave out objects whose longer side has fewer pixels. Like `threshold`, also by class.
+        max_size: Leave out objects whose longer side has more.
+        quick: In stills, look closely only where the coarse tiles saw a sign.
+        confirm: In video, report an object only once there is evidence that it is real.
     """
 
     def __init__(
@@ -52,24 +85,33 @@ class Detector:
         labels: Labels | None = None,
         anchors: Anchors | None = None,
         device: str = "auto",
-        threshold: float = THRESHOLD,
+        threshold: Limit | None = None,
         classes: Iterable[str] | None = None,
         tile: TileSizes | None = None,
         overlap: str | float | None = None,
         min_object: float | None = None,
         merge: str = "seam",
         threads: int | None = None,
+        min_size: Limit | None = None,
+        max_size: Limit | None = None,
+        quick: bool = False,
+        confirm: bool = True,
     ) -> None:
         tiling = Tiling.parse(tile, overlap, min_object)
+        self._defaults = StreamOptions(classes=classes, quick=quick, confirm=confirm)
         check_count("number of threads", threads)
         named = model if model is None or isinstance(model, str) else Path(model)
         self._model, self._pool = open_engine(named, device, threads, labels, anchors)
-        self._streams: set[Stream] = set()
+        self._runners: set[Runner] = set()
+        self._home = Home()
         # Also at exit: a thread still inside the interpreter would crash a process that is shutting down.
-        self._release = weakref.finalize(self, _release, self._streams, self._pool)
+        self._release = weakref.finalize(self, _release, self._home, self._runners, self._pool)
+        if threshold is None:
+            threshold = getattr(self._model, "threshold", None) or THRESHOLD
         with ExitStack() as on_error:
             on_error.callback(self._release)
-            self._search = Search.of(self._model, tiling, merge, threshold, classes)
+            sizes = (min_size, max_size) if min_size or max_size else ()
+            self._search = Search.of(self._model, tiling, merge, threshold, self._defaults.classes, *sizes)
             on_error.pop_all()
 
     @property
@@ -82,28 +124,58 @@ class Detector:
         return self._model.path
 
     @property
+    def input_size(self) -> tuple[int, int]:
+        """The width and height of the model's input."""
+        return self._model.size_wh
+
+    @property
     def devices(self) -> tuple[str, ...]:
         return tuple(device.name for device in self._pool.devices)
 
-    def detect(self, image: Any, *, color: str = "bgr") -> Result:
-        """Search a path, encoded bytes, a PIL image, or an array whose channels are in the order `color`."""
-        name = os.fspath(image) if isinstance(image, str | os.PathLike) else "image"
-        frame, scan = Frame(read_image(image, color), name), FullScan(self._search, Masks())
-        batch = self._pool.submit(batch_of(self._search, frame, scan.plan(frame)), frame)
-        try:
-            while not self._pool.wait(batch, POLL_S):
-                pass
-        finally:
-            self._pool.withdraw(frame)
-        return scan.finish(frame, batch.outcome())
+    @property
+    def health(self) -> tuple[DeviceHealth, ...]:
+        """How each device is doing now. Nothing can run while all of them have a problem."""
+        return tuple(
+            DeviceHealth(
+                name=device.name,
+                problem=device.problem,
+                restarts=device.restarts,
+                lanes=device.lanes,
+                inferences_per_s=1 / device.sheet_s if device.sheet_s and not device.problem else 0.0,
+            )
+            for device in self._pool.devices
+        )
 
-    def stream(self, source: Any, on_result: OnResult | None = None, **options: Any) -> Stream:
+    def plan(self, width: int, height: int) -> Plan:
+        """The tiles for a picture of this size. A full search runs one inference for each of its `sheets`."""
+        check_count("width", width)
+        check_count("height", height)
+        return self._search.plan((int(width), int(height)))
+
+    def detect(self, image: Any, *, color: str = "bgr", rotate: int = 0) -> Result:
+        """Search a path, encoded bytes, a PIL image, or an array whose channels are in the order `color`.
+
+        `rotate` turns it clockwise first, and the boxes are then in the turned picture.
+        """
+        self._check_usable()
+        check_rotation(rotate)
+        name = os.fspath(image) if isinstance(image, str | os.PathLike) else "image"
+        frame = Frame(read_image(image, color), name).rotate(rotate)
+        planner = StillPlanner(self._search, Masks(), self._defaults.quick)
+        sightings = run_sheets(self._pool, self._search, frame, planner.plan(frame))
+        sightings += run_sheets(self._pool, self._search, frame, planner.plan_closer_look(frame, sightings))
+        return planner.finish(frame, sightings)
+
+    def stream(
+        self, source: Any, on_result: OnResult | None = None, **options: Unpack[StreamKeywords]
+    ) -> Stream:
         """Search a picture, folder, video, camera, URL, or an iterable of paths or arrays.
 
         With `on_result` it runs in the background until its `with` block ends.
-        `tiledet.settings.StreamOptions` lists the options.
+        `tiledet.settings.StreamOptions` explains the options.
         """
-        chosen = StreamOptions(**options)
+        chosen = self._parse_options(options)
+        new = ("rotate", "idle_decode", "hardware_decode", "verify_tls")
         opened = open_source(
             source,
             color=chosen.color,
@@ -111,21 +183,18 @@ class Detector:
             loop=chosen.loop,
             max_fps=chosen.max_fps,
             wait=chosen.wait,
+            **{name: getattr(chosen, name) for name in new if name in open_source.__kwdefaults__},
         )
-        return Stream(self._pipeline(opened, chosen), on_result, self._streams)
+        return Stream(self._start(opened, on_result, chosen))
 
-    def feed(self, on_result: OnResult | None = None, **options: Any) -> Feed:
+    def feed(self, on_result: OnResult | None = None, **options: Unpack[FeedKeywords]) -> Feed:
         """A stream for a caller that owns the camera and `put`s its frames."""
-        chosen = StreamOptions(**options)
-        check_color(chosen.color)
-        return Feed(self._pipeline(Pushed(), chosen), on_result, self._streams)
+        return Feed(self._start(FeedSource(), on_result, self._parse_options(options)))
 
     def close(self) -> None:
         """End every stream, thread and child process. Raises a stream's error if nobody has seen it."""
-        with ExitStack() as closing:
-            closing.callback(self._release)
-            for stream in list(self._streams):
-                closing.callback(stream.close)
+        if error := self._release():
+            raise error
 
     def __enter__(self) -> "Detector":
         return self
@@ -138,24 +207,38 @@ class Detector:
         else:
             self.close()
 
-    def _pipeline(self, source: Source, options: StreamOptions) -> Pipeline:
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"A Detector holds threads and devices, so it cannot be pickled or copied. {REMEDY}")
+
+    def _check_usable(self) -> None:
+        self._home.check()
         if not self._release.alive:
             raise DeviceError("This detector is closed: make a new one.")
-        search, masks = self._search.narrowed(options.threshold, options.classes), Masks(options.masks)
-        planner: Planner = (
-            FullScan(search, masks) if source.kind == "stills" else Watch(search, masks, options)
-        )
-        return Pipeline(source, planner, search, options, self._pool, self._share)
+
+    def _parse_options(self, keywords: Mapping[str, Any]) -> StreamOptions:
+        self._check_usable()
+        own = {"quick": self._defaults.quick, "confirm": self._defaults.confirm}
+        options = StreamOptions.parse({**own, **keywords})
+        check_color(options.color)
+        return options
+
+    def _start(self, source: Source, on_result: OnResult | None, options: StreamOptions) -> Runner:
+        check_callback("on_result", on_result)
+        sizes = (options.min_size, options.max_size) if options.min_size or options.max_size else ()
+        search = self._search.narrowed(options.threshold, options.classes, *sizes)
+        return Runner(Worker(source, search, options, self._pool, self._share), on_result, self._runners)
 
     def _share(self) -> float:
         """The part of the devices' time that each busy stream gets."""
-        return 1 / max(sum(stream._pipeline.busy for stream in list(self._streams)), 1)
+        return 1 / max(sum(runner.worker.busy for runner in list(self._runners)), 1)
 
 
-def _release(streams: set[Stream], pool: Pool) -> None:
-    for stream in list(streams):
-        stream._halt()
-    for stream in list(streams):
-        with suppress(Exception):
-            stream.close()
+def _release(home: Home, runners: set[Runner], pool: Pool) -> BaseException | None:
+    """Gives the first error of a stream that nobody has seen. A forked process leaves its parent's alone."""
+    if not home.is_here:
+        return None
+    for runner in list(runners):
+        runner.worker.results.abandon()  # so that they all stop side by side
+    errors = [runner.close() for runner in list(runners)]
     pool.close()
+    return next(filter(None, errors), None)

@@ -37,7 +37,9 @@ _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _UNSEEN_BRIGHTNESS = 0.55
 
 
-def annotated(image: Image, detections: Iterable["Detection"], regions: Floats | None = None) -> Image:
+def draw_detections(
+    image: Image, detections: Iterable["Detection"], regions: Floats | None = None, *, legend: bool = True
+) -> Image:
     """A copy with a frame round each object, and a caption wherever that hides no other object."""
     canvas = image.copy() if regions is None else _spotlit(image, regions)
     unit = _unit(image)
@@ -49,8 +51,9 @@ def annotated(image: Image, detections: Iterable["Detection"], regions: Floats |
         _frame(canvas, (x1, y1, x2, y2), _colour(each.class_id), round(unit * (2 if large else 1)))
         if not large:
             taken[y1:y2, x1:x2] = True
-    counts = Counter((each.label, each.class_id) for each in found).most_common(12)
-    taken |= _legend(canvas, [(f"{count} {label}", _colour(number)) for (label, number), count in counts])
+    if legend:
+        counts = Counter((each.label, each.class_id) for each in found).most_common(12)
+        taken |= _legend(canvas, [(f"{count} {label}", _colour(number)) for (label, number), count in counts])
     for each in found:
         x1, y1, x2, _ = (round(value) for value in each.box)
         track = "" if each.track_id is None else f"#{each.track_id}"
@@ -60,6 +63,9 @@ def annotated(image: Image, detections: Iterable["Detection"], regions: Floats |
             if fits and _caption(canvas, text, (x1 - 2, y1 - 2), _colour(each.class_id), taken):
                 break
     return canvas
+
+
+annotated = draw_detections
 
 
 def drawn_plan(plan: Plan, image: Image) -> Image:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +12,9 @@ from tiledet.errors import SourceError
 
 Image = NDArray[np.uint8]  # height x width x 3, BGR, upright
 
+POLL_S = 0.1  # how often a waiting thread asks whether to stop: prompt to a person, and next to no work
+JOIN_S = 5.0  # how long closing waits for a thread; a slow model's invoke on a Raspberry Pi ends within it
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
@@ -20,10 +23,16 @@ class Frame:
     index: int = 0
     timestamp: Any = 0.0  # seconds into a file, Unix time of a camera's capture, or the caller's own stamp
     clock_s: float = 0.0  # the time that tracking goes by
+    opaque: NDArray[np.bool_] | None = None  # height x width, False where a picture holds no data
 
     @property
     def size_wh(self) -> tuple[int, int]:
         return self.image.shape[1], self.image.shape[0]
+
+    def rotate(self, degrees: int) -> "Frame":
+        """The frame turned clockwise by 0, 90, 180 or 270 degrees."""
+        opaque = None if self.opaque is None else np.rot90(self.opaque, -int(degrees) // 90)
+        return replace(self, image=rotate_image(self.image, degrees), opaque=opaque)
 
 
 class Source:
@@ -38,7 +47,20 @@ class Source:
     fps: float | None = None
     problem: str | None = None  # why a live source has no picture now
     reconnections: int = 0
+    dropped_frames: int = 0  # lost before they reached the stream, as when decoding falls behind
+    resting: bool = False  # it decodes only key frames for now
+    quiet: bool = False  # set by the stream: nothing moves and no track is in doubt, so the source may rest
 
     def frames(self, stop: threading.Event) -> Iterator[Frame | SourceError]:
         """Run until the end or `stop`. A still that cannot be read gives its error, and the rest follow."""
         raise NotImplementedError
+
+
+def rotate_image(image: Image, degrees: int) -> Image:
+    """The image turned clockwise by 90, 180 or 270 degrees, or itself for 0."""
+    if not degrees:
+        return image
+    import cv2  # the capture process imports this module, and does without OpenCV's memory
+
+    turns = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
+    return np.asarray(cv2.rotate(image, turns[degrees]), np.uint8)

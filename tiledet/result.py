@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiledet.boxes import Floats, Ints
-from tiledet.drawing import annotated
+from tiledet.drawing import draw_detections
 from tiledet.errors import SettingError
 from tiledet.frames import Image
 from tiledet.labels import COCO_80, COCO_90, select_classes
@@ -104,7 +104,7 @@ class Result:
             raise SettingError(
                 f"The image is {size}: draw on the {self.width} x {self.height} one that was searched."
             )
-        return annotated(canvas, self, self.regions if regions else None)
+        return draw_detections(canvas, self, self.regions if regions else None)
 
     def to_dict(self) -> dict[str, Any]:
         """The content of a `--json` line."""

@@ -1,11 +1,12 @@
 """Results one after another: by iterating, by `async for`, or through a callback."""
 
 import itertools
-import logging
 import math
+import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+import weakref
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, TypeVar
@@ -13,21 +14,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tiledet.errors import SettingError, SourceError
-from tiledet.frames import Frame, Source
-from tiledet.pipeline.channel import POLL_S
-from tiledet.pipeline.runner import Pipeline
+from tiledet.frames import JOIN_S, POLL_S, Frame, rotate_image
+from tiledet.pipeline.channel import Channel
+from tiledet.pipeline.forks import Home
+from tiledet.pipeline.runner import FeedSource, Runner
+from tiledet.pipeline.steering import clip_to_frame
 from tiledet.result import Result
+from tiledet.settings import Polygon, parse_box, parse_masks
 from tiledet.sources.images import read_image
-from tiledet.sources.opening import Arrays
 from tiledet.sources.rate_limit import RateLimit
+from tiledet.tiling.masks import Masks
 
-OnResult = Callable[[Result], object]
 _Self = TypeVar("_Self", bound="Stream")
 
-log = logging.getLogger(__name__)
-
-JOIN_S = 5.0
-_GENERATOR_JOIN_S = 0.5  # the caller's own generator may be blocked, and cannot be told to stop
 _NOW: Any = object()  # any value is a valid stamp, None included
 
 
@@ -45,6 +44,7 @@ class Status:
     device_problem: str | None
     failure: str | None  # the error that ended the stream
     stalled_s: float  # since the working loop last turned
+    resting: bool = False  # nothing happens before the camera, so only its key frames are decoded
 
     @property
     def problem(self) -> str | None:
@@ -59,66 +59,64 @@ class Status:
 class Stream:
     """Made by `Detector.stream`. Leaving its loop or its `with` block ends its threads."""
 
-    def __init__(self, pipeline: Pipeline, on_result: OnResult | None, open_streams: set["Stream"]) -> None:
-        self._pipeline, self._on_result, self._open_streams = pipeline, on_result, open_streams
-        self._errors: list[BaseException] = []
-        self._failure: str | None = None
-        self._halted_at = math.inf
-        jobs = [] if isinstance(pipeline.source, Pushed) else [("read", pipeline.read, pipeline.frames.end)]
-        jobs.append(("work", pipeline.work, self._end_of_work))
-        if on_result:
-            jobs.append(("callback", self._call_back, self._halt))
-        self._threads = [
-            threading.Thread(target=self._run, args=(job, then), name=f"tiledet-{name}", daemon=True)
-            for name, job, then in jobs
-        ]
-        for thread in self._threads:
-            thread.start()
-        open_streams.add(self)
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._worker, self._home = runner, runner.worker, Home()
+        if not runner.on_result:  # once this handle is dropped, nobody can take the results
+            self._end_when_dropped(runner.worker.results)
 
     @property
     def status(self) -> Status:
-        pipeline = self._pipeline
+        worker = self._worker
         return Status(
-            frames=pipeline.finished_frames,
-            inferences=pipeline.inferences,
-            dropped_frames=pipeline.frames.dropped,
-            dropped_results=pipeline.results.dropped,
-            reconnections=pipeline.source.reconnections,
-            device_restarts=sum(device.restarts for device in pipeline.pool.devices),
-            source_problem=pipeline.source.problem,
-            device_problem=pipeline.pool.problem,
-            failure=self._failure,
-            stalled_s=time.monotonic() - pipeline.turned_at,
+            frames=worker.finished_frames,
+            inferences=worker.inferences,
+            dropped_frames=worker.frames.dropped + worker.source.dropped_frames,
+            dropped_results=worker.results.dropped,
+            reconnections=worker.source.reconnections,
+            device_restarts=sum(device.restarts for device in worker.pool.devices),
+            source_problem=worker.source.problem,
+            device_problem=worker.pool.problem,
+            failure=self._runner.failure,
+            stalled_s=time.monotonic() - worker.turned_at,
+            resting=worker.source.resting,
         )
+
+    def look_at(self, box: Iterable[float] | None) -> None:
+        """From the next frame on, search x1, y1, x2, y2 first and in full detail, until `look_at(None)`.
+
+        Any thread may call it. A box partly outside the frame is clipped, and an empty one is refused.
+        """
+        xyxy = None if box is None else np.array(parse_box(box), np.float32)
+        frame_wh = self._worker.frame_wh or (sys.maxsize, sys.maxsize)
+        if xyxy is not None and clip_to_frame(xyxy, frame_wh) is None:
+            raise SettingError(f"The box {box!r} lies outside the frame: give x1, y1, x2, y2 in its pixels.")
+        self._worker.steering.box, self._worker.steering.used = xyxy, True
+
+    def set_masks(self, polygons: Iterable[Polygon]) -> None:
+        """Replace the `masks` option from the next frame on. Any thread may call it."""
+        self._worker.steering.masks = Masks(parse_masks(polygons))
 
     def get(self, timeout_s: float) -> Result | None:
         """The next result, or None if there was none in time. Raises `StopIteration` at the end."""
-        self._refuse_if_called_back()
-        result = self._pipeline.results.get(timeout_s)
-        if result is None and self._pipeline.results.drained:
+        results = self._claim_results()
+        result = results.get(timeout_s)
+        if result is None and results.drained:
             self.close()
-            raise StopIteration
+            raise _make_end_error(sys._getframe(1).f_globals.get("__name__"))
         return result
 
     def wait(self, timeout_s: float | None = None) -> bool:
         """Whether the source ended and the callback finished in time. Raises what they raised."""
-        if not self._on_result:
+        self._home.check()
+        if not self._runner.on_result:
             raise SettingError("Nothing takes this stream's results: loop over it, or give it `on_result`.")
-        deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
-        while self._threads[-1].is_alive() and (left_s := deadline - time.monotonic()) > 0:
-            self._threads[-1].join(min(left_s, POLL_S))
-        if self._threads[-1].is_alive():
-            return False
-        self.close()
-        return True
+        if finished := self._runner.wait_for_callback(math.inf if timeout_s is None else timeout_s):
+            self.close()
+        return finished
 
     def close(self) -> None:
         """Stop at once, and raise any error that has not reached the caller yet."""
-        self._halt()
-        self._join()
-        if self._errors and threading.current_thread() not in self._threads:
-            error, self._errors = self._errors[0], []
+        if error := self._close_quietly():
             raise error
 
     def __next__(self) -> Result:
@@ -131,22 +129,22 @@ class Stream:
             while (result := next(self, None)) is not None:
                 yield result
         finally:
-            self._abandon()
+            self._close_quietly()
 
     async def __aiter__(self) -> AsyncIterator[Result]:
         import asyncio  # a caller of this method has loaded it already; others need not
 
-        self._refuse_if_called_back()
-        results = self._pipeline.results
+        results = self._claim_results()
         try:
             while not results.drained:
                 await asyncio.to_thread(results.wait, POLL_S)
                 if (result := results.get(0)) is not None:
                     yield result
         finally:
-            self._halt()
-            await asyncio.to_thread(self._join)
-        self.close()
+            results.end()  # at once, in case the event loop is shutting down
+            error = await asyncio.to_thread(self._close_quietly)
+        if error:
+            raise error
 
     def __enter__(self: _Self) -> _Self:
         return self
@@ -155,97 +153,74 @@ class Stream:
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         if error:
-            self._abandon()
+            self._close_quietly()
         else:
             self.close()
 
-    def _refuse_if_called_back(self) -> None:
-        if self._on_result:
+    def _close_quietly(self) -> BaseException | None:
+        """A caller that leaves early has no use for an error in frames that it never asked for."""
+        return self._runner.close() if self._home.is_here else None
+
+    def _claim_results(self) -> Channel[Result]:
+        self._home.check()
+        if self._runner.on_result:
             raise SettingError(
                 "This stream's results go to its callback: use it in a `with` block, or wait()."
             )
+        return self._worker.results
 
-    def _run(self, job: Callable[[], None], then: Callable[[], None]) -> None:
-        """An error waits until the results from before it have been handed over."""
-        try:
-            job()
-        except BaseException as error:
-            if job == self._call_back or not self._pipeline.stop.is_set():
-                self._errors.append(error)
-                self._failure = self._failure or f"{type(error).__name__}: {error}"
-                if self._on_result:  # its owner may not look before the `with` block ends
-                    log.error("%s has stopped. %s", self._pipeline.source.name, self._failure)
-        finally:
-            then()
-
-    def _end_of_work(self) -> None:
-        self._pipeline.stop.set()
-        self._pipeline.frames.abandon()
-        self._pipeline.results.end()
-
-    def _call_back(self) -> None:
-        results = self._pipeline.results
-        while self._on_result and not results.drained:
-            if (result := results.get(POLL_S)) is not None:
-                self._on_result(result)
-
-    def _halt(self) -> None:
-        self._halted_at = min(self._halted_at, time.monotonic())
-        self._end_of_work()
-        self._pipeline.results.abandon()
-
-    def _join(self) -> None:
-        for thread in self._threads:
-            in_generator = thread is self._threads[0] and isinstance(self._pipeline.source, Arrays)
-            deadline = self._halted_at + (_GENERATOR_JOIN_S if in_generator else JOIN_S)
-            if thread is not threading.current_thread():
-                thread.join(max(deadline - time.monotonic(), 0))
-        if threading.current_thread() not in self._threads:
-            self._open_streams.discard(self)
-
-    def _abandon(self) -> None:
-        """Stop for a caller that has left, and has no use for an error in frames that it never asked for."""
-        self._halt()
-        self._join()
-        self._errors = []
-
-
-class Pushed(Source):
-    """The source of a feed. Its frames go straight into the pipeline."""
-
-    name = "feed"
-    kind = "live"
+    def _end_when_dropped(self, channel: Channel[Any]) -> None:
+        home = self._home
+        weakref.finalize(self, lambda: channel.end() if home.is_here else None)
 
 
 class Feed(Stream):
     """Made by `Detector.feed`: a stream whose frames the caller brings."""
 
-    def __init__(self, pipeline: Pipeline, on_result: OnResult | None, open_streams: set[Stream]) -> None:
-        self._limit, self._indexes = RateLimit(pipeline.options.max_fps), itertools.count()
-        super().__init__(pipeline, on_result, open_streams)
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._limit, self._indexes = RateLimit(runner.worker.options.max_fps), itertools.count()
+        self._end_when_dropped(runner.worker.frames)
 
     def put(self, image: Any, timestamp: Any = _NOW) -> None:
         """Offer a frame, which replaces one still waiting. Never blocks; the caller may reuse its buffer.
 
         `timestamp` comes back untouched in the result; by default it is the Unix time now.
         """
-        if self._pipeline.stop.is_set():
+        self._home.check()
+        if self._worker.results.ended:
             self.close()
             raise SourceError("This feed is closed: make a new one.")
-        now_s, index = time.monotonic(), next(self._indexes)
+        now_s, index, options = time.monotonic(), next(self._indexes), self._worker.options
         if not self._limit.admits(now_s):
             return
-        pixels = read_image(image, self._pipeline.options.color)
+        pixels = rotate_image(read_image(image, options.color), options.rotate)
         if pixels is image or not pixels.flags.owndata:
             pixels = np.array(pixels)
-        self._pipeline.offer(
-            Frame(pixels, Pushed.name, index, time.time() if timestamp is _NOW else timestamp, now_s)
+        self._worker.offer(
+            Frame(pixels, FeedSource.name, index, time.time() if timestamp is _NOW else timestamp, now_s)
         )
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        if not error and self._on_result:
-            self._pipeline.frames.end()  # the last frame put still gets its result
+        if not error and self._runner.on_result and self._home.is_here:
+            self._worker.frames.end()  # the last frame put still gets its result
             self.wait(JOIN_S)
         super().__exit__(kind, error, traceback)
+
+
+class _EndOfStream(StopIteration):
+    """Before Python 3.12, an asyncio future that is given a plain `StopIteration` never completes."""
+
+
+def _make_end_error(calling_module: str | None) -> Exception:
+    """An `await` takes any `StopIteration` for a return of None, which from `get` means "ask again".
+
+    So `asyncio.to_thread(stream.get, 1)` ends with a `RuntimeError`, as Python itself arranges from 3.12.
+    """
+    if calling_module == "concurrent.futures.thread" and threading.current_thread().name.startswith(
+        "asyncio"
+    ):
+        return RuntimeError("The stream has ended. `async for` stops there by itself.")
+    return _EndOfStream()

@@ -4,9 +4,9 @@ import threading
 from collections import deque
 from typing import Generic, TypeVar
 
-T = TypeVar("T")
+from tiledet.frames import POLL_S
 
-POLL_S = 0.1
+T = TypeVar("T")
 
 
 class Channel(Generic[T]):
@@ -14,33 +14,43 @@ class Channel(Generic[T]):
 
     def __init__(self, capacity: int, lossy: bool) -> None:
         self.dropped = 0
+        self.ended = False  # it takes no more items
         self._capacity, self._lossy = capacity, lossy
         self._items: deque[T] = deque()
         self._changed = threading.Condition()
-        self._ended = False
+        self._asked = False  # the receiver has found it empty since the last item came
 
     @property
     def drained(self) -> bool:
         """Whether nothing more will come out."""
         with self._changed:
-            return self._ended and not self._items
+            return self.ended and not self._items
 
     def put(self, item: T) -> None:
         with self._changed:
-            while len(self._items) >= self._capacity and not self._ended:
+            while len(self._items) >= self._capacity and not self.ended:
                 if self._lossy:
                     self._items.popleft()
                     self.dropped += 1
                 else:
                     self._changed.wait(POLL_S)
-            if not self._ended:
+            if not self.ended:
                 self._items.append(item)
+                self._asked = False
                 self._changed.notify_all()
 
     def wait(self, timeout_s: float) -> None:
         """Until there is an item or the channel has ended."""
         with self._changed:
-            self._changed.wait_for(lambda: self._items or self._ended, timeout_s)
+            if not (self._items or self._asked):
+                self._asked = True
+                self._changed.notify_all()
+            self._changed.wait_for(lambda: self._items or self.ended, timeout_s)
+
+    def wait_for_receiver(self, timeout_s: float) -> bool:
+        """Whether the receiver has taken every item and come back for more."""
+        with self._changed:
+            return self._changed.wait_for(lambda: self._asked, timeout_s)
 
     def get(self, timeout_s: float) -> T | None:
         with self._changed:
@@ -51,12 +61,13 @@ class Channel(Generic[T]):
             return self._items.popleft()
 
     def end(self) -> None:
-        """Take no more items; those inside can still be got."""
+        """Take no more items; those inside can still be got. Safe in a finaliser: the lock is reentrant."""
         with self._changed:
-            self._ended = True
+            self.ended = True
             self._changed.notify_all()
 
     def abandon(self) -> None:
+        """End, and drop the items inside."""
         with self._changed:
             self._items.clear()
             self.end()

@@ -1,161 +1,117 @@
-"""The threads behind a stream. One reads frames; one plans them, hands sheets to the pool and merges."""
+"""The one owner of a stream's threads: one reads frames, one works, and one may call the user back."""
 
 import logging
 import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Protocol
 
-from tiledet.devices.pool import Batch, Pool
-from tiledet.errors import SourceError
-from tiledet.frames import Frame, Source
-from tiledet.pipeline.channel import POLL_S, Channel
-from tiledet.pipeline.steps import Search
+from tiledet.frames import JOIN_S, POLL_S, Frame, Source
+from tiledet.pipeline.worker import Worker
 from tiledet.result import Result
-from tiledet.settings import StreamOptions
+from tiledet.sources.opening import Arrays
 from tiledet.tiling.sheets import Sheet, Sightings
 
 log = logging.getLogger(__name__)
 
-FRAMES_IN_FLIGHT = 2  # the devices have the next frame's sheets while the last one's boxes are merged
-RESULTS_HELD = 4
-FRESH_S = 0.2  # a live frame may always take this long, however fast the camera
-STALE_S = 0.5  # and never longer, however slow
-_GLANCE_S = 0.005
-_IDLE_S = 2.0
+OnResult = Callable[[Result], object]
+
+_GENERATOR_JOIN_S = 0.5  # the caller's own generator may be blocked, and cannot be told to stop
 
 
 class Planner(Protocol):
-    def plan(self, frame: Frame, affordable: int | None) -> Sequence[Sheet]:
-        """The sheets to run. `affordable` is how many a live frame has time for."""
+    def plan(self, frame: Frame, affordable: int | None) -> Sequence[Sheet]: ...
 
-    def finish(self, frame: Frame, looks: Sequence[Sightings]) -> Result:
-        """Called once for each planned frame, in order."""
+    def finish(self, frame: Frame, looks: Sequence[Sightings]) -> Result: ...
 
 
-def batch_of(search: Search, frame: Frame, sheets: Sequence[Sheet]) -> Batch[Sightings]:
-    return Batch(
-        len(sheets),
-        lambda index: search.prepare(frame.image, sheets[index]),
-        lambda index, outputs: search.decode(outputs, sheets[index]),
-    )
+class FeedSource(Source):
+    """It has no reader: a feed's frames go straight to the worker."""
+
+    name = "feed"
+    kind = "live"
 
 
-class Pipeline:
-    def __init__(
-        self,
-        source: Source,
-        planner: Planner,
-        search: Search,
-        options: StreamOptions,
-        pool: Pool,
-        share: Callable[[], float],
+class Runner:
+    """A stream ends in one way: a channel ends, the worker returns, and that ends everything else.
+
+    The source's end or error ends `frames`, so earlier results still come. `close` abandons `results`.
+    """
+
+    def __init__(self, worker: Worker, on_result: OnResult | None, running: set["Runner"]) -> None:
+        """It is in `running` until its threads are over and its error, if any, has been taken."""
+        self.worker, self.on_result = worker, on_result
+        self.failure: str | None = None
+        self._error: BaseException | None = None
+        self._running = running
+        self._stop_reading = threading.Event()
+        self._closed_at = math.inf
+        self._patience_s: dict[threading.Thread, float] = {}  # how long `close` waits for each
+        if not isinstance(worker.source, FeedSource):
+            patience_s = _GENERATOR_JOIN_S if isinstance(worker.source, Arrays) else JOIN_S
+            self._add_thread("read", self._read, worker.frames.end, patience_s)
+        self._add_thread("work", worker.work, self._end_channels, JOIN_S)
+        if on_result:
+            self._add_thread("callback", self._call_back, worker.results.abandon, JOIN_S)
+        self._unfinished = set(self._patience_s)
+        running.add(self)
+        for thread in self._patience_s:
+            thread.start()
+
+    def wait_for_callback(self, timeout_s: float) -> bool:
+        """Whether the last result has been handed over in time."""
+        *_, thread = self._patience_s
+        deadline = time.monotonic() + timeout_s
+        while thread.is_alive() and (left_s := deadline - time.monotonic()) > 0:
+            thread.join(min(left_s, POLL_S))
+        return not thread.is_alive()
+
+    def close(self) -> BaseException | None:
+        """Stop at once and wait for the threads. Gives the error that ended the stream, to one caller."""
+        self._closed_at = min(self._closed_at, time.monotonic())
+        self._end_channels()
+        self.worker.results.abandon()
+        if threading.current_thread() in self._patience_s:
+            return None  # a callback closed its own stream; waiting and errors are for the owner
+        for thread, patience_s in self._patience_s.items():
+            thread.join(max(self._closed_at + patience_s - time.monotonic(), 0))
+        self._running.discard(self)
+        error, self._error = self._error, None
+        return error
+
+    def _add_thread(
+        self, name: str, job: Callable[[], None], then: Callable[[], None], patience_s: float
     ) -> None:
-        """`share` gives the part of the devices' time that is this pipeline's."""
-        self.source, self.live = source, source.kind == "live"
-        self.frames: Channel[Frame | SourceError] = Channel(1, lossy=self.live)
-        self.results: Channel[Result] = Channel(RESULTS_HELD, lossy=self.live)
-        self.stop = threading.Event()
-        self.finished_frames = self.inferences = 0
-        self.turned_at = time.monotonic()
-        self.options, self.pool = options, pool
-        self._planner, self._search, self._share = planner, search, share
-        self._in_flight: deque[tuple[Frame, Batch[Sightings]]] = deque()
-        self._blind = False
-        self._interval_s, self._offered_s = FRESH_S, -math.inf
-        self._started_at = -math.inf
+        thread = threading.Thread(target=self._run, args=(job, then), name=f"tiledet-{name}", daemon=True)
+        self._patience_s[thread] = patience_s
 
-    @property
-    def busy(self) -> bool:
-        """Whether it has a claim on the devices' time. A dead camera or an unused feed has none."""
-        return bool(self._in_flight) or time.monotonic() - self._started_at < _IDLE_S
-
-    def read(self) -> None:
-        for item in self.source.frames(self.stop):
-            self.offer(item)
-
-    def offer(self, item: Frame | SourceError) -> None:
-        if isinstance(item, Frame):
-            self._interval_s += 0.2 * (min(item.clock_s - self._offered_s, STALE_S) - self._interval_s)
-            self._offered_s = item.clock_s
-        self.frames.put(item)
-
-    def work(self) -> None:
+    def _run(self, job: Callable[[], None], then: Callable[[], None]) -> None:
         try:
-            while not self.stop.is_set() and (self._in_flight or not self.frames.drained):
-                self._turn()
+            job()
+        except BaseException as error:
+            # Stopping may break a read or an invoke, which is no news. A callback's error always is.
+            if not self.failure and (job == self._call_back or not self.worker.results.ended):
+                self._error, self.failure = error, f"{type(error).__name__}: {error}"
+                if self.on_result:  # its owner may not look before the `with` block ends
+                    log.error("%s has stopped. %s", self.worker.source.name, self.failure)
         finally:
-            self.pool.withdraw(self)
-            self._in_flight.clear()
+            then()
+            self._unfinished.discard(threading.current_thread())
+            if not (self._unfinished or self._error):
+                self._running.discard(self)
 
-    def _turn(self) -> None:
-        self.turned_at = time.monotonic()
-        self._log_blindness()
-        if not self._in_flight:
-            self._start_next(POLL_S)
-        elif self._window_is_full() or self.frames.drained or self._blind:
-            self._finish_oldest(POLL_S)
-        elif self._in_flight[0][1].done.is_set() or not self._start_next(0):
-            self._finish_oldest(_GLANCE_S)  # a result does not wait for the next frame to come
+    def _read(self) -> None:
+        for item in self.worker.source.frames(self._stop_reading):
+            self.worker.offer(item)
 
-    def _window_is_full(self) -> bool:
-        """Stills do not depend on one another, so small ones may run as far ahead as fills every lane."""
-        if len(self._in_flight) < FRAMES_IN_FLIGHT or self.source.kind != "stills":
-            return len(self._in_flight) >= FRAMES_IN_FLIGHT
-        lanes = sum(device.lanes for device in self.pool.devices)
-        return sum(batch.count or 1 for _, batch in self._in_flight) >= 2 * lanes
+    def _call_back(self) -> None:
+        results = self.worker.results
+        while self.on_result and not results.drained:
+            if (result := results.get(POLL_S)) is not None:
+                self.on_result(result)
 
-    def _start_next(self, timeout_s: float) -> bool:
-        if self.live and self._blind:
-            self.stop.wait(timeout_s)  # leave frames to be replaced, so that the first one seen is fresh
-            return False
-        item = self.frames.get(timeout_s)
-        if isinstance(item, SourceError):
-            self._unreadable(item)
-        elif item:
-            self._started_at = time.monotonic()
-            sheets = self._planner.plan(item, self._affordable())
-            self._in_flight.append((item, self.pool.submit(batch_of(self._search, item, sheets), self)))
-        return item is not None
-
-    def _unreadable(self, error: SourceError) -> None:
-        while self._in_flight and not self.stop.is_set():
-            self._finish_oldest(POLL_S)
-        if not self.options.on_error:
-            raise error
-        self.options.on_error(error)
-
-    def _affordable(self) -> int | None:
-        if not self.live:
-            return None
-        # A fifth of the time is left for the host, and for frames that arrive in a bunch.
-        return max(int(0.8 * self.pool.sheets_per_s * self._share() * max(self._interval_s, FRESH_S)), 1)
-
-    def _finish_oldest(self, timeout_s: float) -> None:
-        frame, batch = self._in_flight[0]
-        if self._is_done(batch, timeout_s):
-            self._in_flight.popleft()
-            result = self._planner.finish(frame, batch.outcome())
-            self.finished_frames += 1
-            self.inferences += result.inferences
-            self.results.put(replace(result, image=frame.image) if self.options.with_images else result)
-
-    def _is_done(self, batch: Batch[Sightings], timeout_s: float) -> bool:
-        """Stills give up on a blind pool as `detect` does. Video waits, even if a frame needs no sheet."""
-        if self.source.kind == "stills":
-            return self.pool.wait(batch, timeout_s)
-        if self._blind and not batch.count:
-            self.stop.wait(timeout_s)
-            return False
-        return batch.done.wait(timeout_s)
-
-    def _log_blindness(self) -> None:
-        problem = self.pool.problem
-        if problem and not self._blind:
-            log.warning("%s is blind until a device returns. %s", self.source.name, problem)
-        elif self._blind and not problem:
-            log.warning("%s can see again.", self.source.name)
-        self._blind = problem is not None
+    def _end_channels(self) -> None:
+        self.worker.results.end()
+        self.worker.frames.abandon()
+        self._stop_reading.set()

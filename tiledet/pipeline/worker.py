@@ -1,0 +1,203 @@
+"""A stream's working loop: it plans each frame, hands the sheets to the pool, and merges what comes back."""
+
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from tiledet.boxes import Size
+from tiledet.devices.pool import Batch, Pool
+from tiledet.errors import SourceError
+from tiledet.frames import POLL_S, Frame, Source
+from tiledet.pipeline.channel import Channel
+from tiledet.pipeline.steering import Steering
+from tiledet.pipeline.steps import Search
+from tiledet.pipeline.still_planner import StillPlanner
+from tiledet.pipeline.video_planner import Watch
+from tiledet.result import Result
+from tiledet.settings import StreamOptions
+from tiledet.tiling.masks import Masks
+from tiledet.tiling.sheets import Sheet, Sightings
+
+log = logging.getLogger(__name__)
+
+FRAMES_IN_FLIGHT = 2  # the devices have the next frame's sheets while the last one's boxes are merged
+RESULTS_HELD = 4  # enough to ride out a consumer's hiccup; each may hold a whole frame
+FRESH_S = 0.2  # a live frame may always take this long, however fast the camera
+STALE_S = 0.5  # and never longer, however slow
+_DEVICE_SHARE = 0.8  # of a frame's time; the rest is for the host, and for frames that arrive in a bunch
+_SMOOTHING = 0.2  # the time between frames is averaged over about five, so that jitter changes no plan
+_GLANCE_S = 0.005  # a wait on the devices while a new frame may come, which delays that frame by as much
+_IDLE_S = 2.0  # with no frame for this long, a stream gives up its share of the devices
+
+
+@dataclass(eq=False)
+class _Job:
+    """A frame on its way through the devices."""
+
+    frame: Frame
+    sightings: list[Sightings] = field(default_factory=list)  # of each sheet that has come back
+    rounds: int = 0
+
+
+def make_batch(search: Search, frame: Frame, sheets: Sequence[Sheet]) -> Batch[Sightings]:
+    return Batch(
+        len(sheets),
+        lambda index: search.prepare(frame.image, sheets[index]),
+        lambda index, outputs: search.decode(outputs, sheets[index]),
+    )
+
+
+def run_sheets(pool: Pool, search: Search, frame: Frame, sheets: Sequence[Sheet]) -> list[Sightings]:
+    """Run the sheets and wait for them, for a caller that has one picture and no stream."""
+    batch = pool.submit(make_batch(search, frame, sheets), frame)
+    try:
+        while not pool.wait(batch, POLL_S):
+            pass
+    finally:
+        pool.withdraw(frame)
+    return batch.outcome()
+
+
+class Worker:
+    """Turns `frames` into `results`, in order, until either channel ends."""
+
+    def __init__(
+        self, source: Source, search: Search, options: StreamOptions, pool: Pool, share: Callable[[], float]
+    ) -> None:
+        """`share` gives the part of the devices' time that is this stream's."""
+        self.source, self.options, self.pool = source, options, pool
+        self._live = source.kind == "live"
+        self.frames: Channel[Frame | SourceError] = Channel(1, lossy=self._live)
+        self.results: Channel[Result] = Channel(RESULTS_HELD, lossy=self._live)
+        self.steering = Steering()
+        self.finished_frames = self.inferences = 0
+        self.frame_wh: Size | None = None  # of the latest frame
+        self.turned_at = time.monotonic()
+        masks = Masks(options.masks)
+        self._planner = (
+            StillPlanner(search, masks, options.quick)
+            if source.kind == "stills"
+            else Watch(search, masks, options)
+        )
+        self._search, self._share = search, share
+        self._jobs: deque[_Job] = deque()  # in the order of their frames
+        self._batches: dict[_Job, Batch[Sightings]] = {}  # in the order that the pool got them
+        self._blind = False
+        self._interval_s, self._offered_s, self._started_at = FRESH_S, -math.inf, -math.inf
+
+    @property
+    def busy(self) -> bool:
+        """Whether it has a claim on the devices' time. A dead camera or an unused feed has none."""
+        return not self.results.ended and (bool(self._jobs) or time.monotonic() - self._started_at < _IDLE_S)
+
+    def offer(self, item: Frame | SourceError) -> None:
+        if isinstance(item, Frame):
+            self._interval_s += _SMOOTHING * (min(item.clock_s - self._offered_s, STALE_S) - self._interval_s)
+            self._offered_s, self.frame_wh = item.clock_s, item.size_wh
+        self.frames.put(item)
+
+    def work(self) -> None:
+        try:
+            while not self.results.ended and (self._jobs or not self.frames.drained):
+                self._turn()
+        finally:
+            self.pool.withdraw(self)
+            self._jobs.clear()
+            self._batches.clear()
+
+    def _turn(self) -> None:
+        self.turned_at = time.monotonic()
+        self._note_blindness()
+        if not self._jobs:
+            self._start_next(POLL_S)
+        elif self._window_is_full() or self.frames.drained or self._blind:
+            self._collect(POLL_S)
+        elif next(iter(self._batches.values())).done.is_set() or not self._start_next(0):
+            self._collect(_GLANCE_S)  # a result does not wait for the next frame to come
+
+    @property
+    def _in_step(self) -> bool:
+        """A file that is steered waits for its consumer, whose answer to one frame is meant for the next."""
+        return self.steering.used and not self._live
+
+    def _window_is_full(self) -> bool:
+        if self._in_step:
+            return True
+        if len(self._jobs) < FRAMES_IN_FLIGHT or self.source.kind != "stills":
+            return len(self._jobs) >= FRAMES_IN_FLIGHT
+        # Stills do not depend on one another, so small ones may run as far ahead as fills every lane twice.
+        sheets = sum(batch.count - 1 for batch in self._batches.values() if batch.count) + len(self._jobs)
+        return sheets >= 2 * sum(device.lanes for device in self.pool.devices)
+
+    def _start_next(self, timeout_s: float) -> bool:
+        if self._live and self._blind:
+            time.sleep(timeout_s)  # leave frames to be replaced, so that the first one seen is fresh
+            return False
+        if self._in_step and not self.results.wait_for_receiver(timeout_s):
+            return False
+        item = self.frames.get(timeout_s)
+        if isinstance(item, SourceError):
+            self._report_unreadable(item)
+        elif item:
+            self._started_at = time.monotonic()
+            self.steering.apply(self._planner, item.size_wh)
+            self._jobs.append(job := _Job(item))
+            self._submit(job, self._planner.plan(item, self._count_affordable()))
+        return item is not None
+
+    def _report_unreadable(self, error: SourceError) -> None:
+        while self._jobs and not self.results.ended:
+            self._collect(POLL_S)
+        if not self.options.on_error:
+            raise error
+        self.options.on_error(error)
+
+    def _count_affordable(self) -> int | None:
+        """How many sheets a live frame has time for."""
+        if not self._live:
+            return None
+        time_s = _DEVICE_SHARE * self._share() * max(self._interval_s, FRESH_S)
+        return max(int(time_s * self.pool.sheets_per_s), 1)
+
+    def _submit(self, job: _Job, sheets: Sequence[Sheet]) -> None:
+        job.rounds += 1
+        self._batches[job] = self.pool.submit(make_batch(self._search, job.frame, sheets), self)
+
+    def _collect(self, timeout_s: float) -> None:
+        """Take in the oldest batch if it is done in time, and hand over the frames that are then complete."""
+        job, batch = next(iter(self._batches.items()))
+        if not self._wait(batch, timeout_s):
+            return
+        job.sightings += self._batches.pop(job).outcome()
+        may_go_on = job.rounds == 1 and isinstance(self._planner, StillPlanner)
+        if may_go_on and (sheets := self._planner.plan_closer_look(job.frame, job.sightings)):
+            self._submit(job, sheets)
+        while self._jobs and self._jobs[0] not in self._batches:
+            self._finish(self._jobs.popleft())
+
+    def _wait(self, batch: Batch[Sightings], timeout_s: float) -> bool:
+        """Stills give up on a blind pool as `detect` does. Video waits, even if a frame needs no sheet."""
+        if self.source.kind == "stills":
+            return self.pool.wait(batch, timeout_s)
+        if self._blind and not batch.count:
+            time.sleep(timeout_s)
+            return False
+        return batch.done.wait(timeout_s)
+
+    def _finish(self, job: _Job) -> None:
+        result = self._planner.finish(job.frame, job.sightings)
+        self.source.quiet = getattr(self._planner, "quiet", False)
+        self.finished_frames += 1
+        self.inferences += result.inferences
+        self.results.put(replace(result, image=job.frame.image) if self.options.with_images else result)
+
+    def _note_blindness(self) -> None:
+        problem = self.pool.problem
+        if problem and not self._blind:
+            log.warning("%s is blind until a device returns. %s", self.source.name, problem)
+        elif self._blind and not problem:
+            log.warning("%s can see again.", self.source.name)
+        self._blind = problem is not None
