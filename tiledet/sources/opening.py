@@ -7,7 +7,7 @@ import os
 import re
 import string
 import threading
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -20,6 +20,7 @@ from tiledet.frames import Frame, Source
 from tiledet.sources import cameras, images, urls
 from tiledet.sources.arrays import check_color
 from tiledet.sources.capture_process import READ_TIMEOUT_S
+from tiledet.sources.packets import Packet
 from tiledet.sources.rate_limit import NOMINAL_FPS, RateLimit
 
 MAX_WEB_BYTES = 200_000_000
@@ -35,6 +36,11 @@ def open_source(
     loop: bool = False,
     max_fps: float | None = None,
     wait: bool = False,
+    rotate: int = 0,
+    idle_decode: str = "all",
+    hardware_decode: str | None = None,
+    verify_tls: bool = True,
+    on_packet: Callable[[Packet], object] | None = None,
 ) -> Source:
     """A picture, folder, video, camera or URL, or an iterable of picture paths or of arrays.
 
@@ -70,13 +76,31 @@ def without_file_scheme(source: str) -> str:
     return unquote(source.removeprefix("file://")) if source.startswith("file://") else source
 
 
-def pictures_in(folder: str | os.PathLike[str]) -> list[Path]:
-    """The folder's own pictures, with 2.jpg before 10.jpg. Hidden ones (macOS's ._a.jpg) are left out."""
-    try:
-        paths = [path for path in Path(folder).iterdir() if path.suffix.lower() in images.SUFFIXES]
-    except OSError as error:
-        raise SourceError(f"Cannot read {folder}: {error.strerror}.") from None
-    return sorted((path for path in paths if path.name[0] != "." and not path.is_dir()), key=_natural_order)
+def pictures_in(
+    folder: str | os.PathLike[str],
+    recursive: bool = False,
+    on_error: Callable[[SourceError], object] | None = None,
+) -> list[Path]:
+    """A folder's pictures, with 2.jpg before 10.jpg, and then those of its subfolders if `recursive`.
+
+    Hidden names (macOS's ._a.jpg) are left out. `on_error` takes the error of each folder that cannot be read.
+    """
+
+    def report(error: OSError) -> None:
+        unreadable = SourceError(f"Cannot read {error.filename}: {error.strerror}.")
+        if on_error is None:
+            raise unreadable from None
+        on_error(unreadable)
+
+    pictures: list[Path] = []
+    visited = set()  # a link may lead back to a folder above it
+    for parent, folders, files in os.walk(folder, onerror=report, followlinks=True):
+        is_new = os.path.realpath(parent) not in visited
+        visited.add(os.path.realpath(parent))
+        folders[:] = _sort_visible(folders) if recursive and is_new else []
+        paths = (Path(parent, name) for name in _sort_visible(files) if is_new)
+        pictures += (path for path in paths if path.suffix.lower() in images.SUFFIXES)
+    return pictures
 
 
 def is_picture(source: str | os.PathLike[str]) -> bool:
@@ -180,7 +204,9 @@ def _open_path(name: str, loop: bool, max_fps: float | None) -> Source:
         raise SourceError(f"Cannot read {cameras.redact(name) or repr(name)}: {error.strerror}.") from None
     if path.is_dir():
         if not (pictures := pictures_in(path)):
-            raise SourceError(f"The folder {name} holds no pictures. Videos and subfolders must be named.")
+            has_folders = any(inner.is_dir() for inner in path.iterdir())
+            remedy = "Add --recursive to search its subfolders." if has_folders else "Name each video."
+            raise SourceError(f"The folder {name} holds no pictures. {remedy}")
         return Stills(name, pictures, len(pictures))
     if is_picture(name):
         return Stills(name, [name], 1)
@@ -221,6 +247,9 @@ def _open_iterable(source: Iterable[Any], color: str, max_fps: float | None) -> 
     return Arrays(items, length, color, max_fps)
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
-    parts = re.split(r"(\d+)", path.name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
+def _sort_visible(names: Iterable[str]) -> list[str]:
+    def natural_order(name: str) -> tuple[list[str | int], str]:
+        parts = re.split(r"(\d+)", name.casefold())
+        return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+    return sorted((name for name in names if not name.startswith(".")), key=natural_order)
