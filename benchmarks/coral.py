@@ -27,7 +27,7 @@ from tiledet.devices.edgetpu.driver import LIBRARY
 from tiledet.devices.interpreter import Network, interpreter_module
 from tiledet.sources.images import read_image
 from tiledet.sources.opening import pictures_in
-from tiledet.tiling.sheets import Sightings
+from tiledet.tiling.sightings import Sightings
 
 FRAME_WH = (1920, 1080)
 SHARED = Path(__file__).resolve().parents[2] / "shared"

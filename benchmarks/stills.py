@@ -15,9 +15,10 @@ from tiledet.boxes import Boxes
 from tiledet.devices.base import usable_cores
 from tiledet.devices.interpreter import Network
 from tiledet.model.loading import load_model
-from tiledet.tiling.merge import kin_of, merge
-from tiledet.tiling.plan import Tiling, plan_tiles
-from tiledet.tiling.sheets import Sightings
+from tiledet.settings import Tiling
+from tiledet.tiling.merge import merge, number_families
+from tiledet.tiling.plan import plan_tiles
+from tiledet.tiling.sightings import Sightings
 
 ROUNDS, PICTURES = 5, 6
 
@@ -60,8 +61,10 @@ def merging(count, frame_wh):
     corners = rng.uniform(regions[views, :2], regions[views, 2:] - 10)
     xyxy = np.c_[corners, np.minimum(corners + rng.uniform(10, 60, (count, 2)), regions[views, 2:])]
     boxes = Boxes(np.float32(xyxy), np.float32(rng.uniform(0.1, 1, count)), rng.integers(0, 2, count))
-    sightings = Sightings(boxes, views, regions, np.full(len(regions), tiles.scale, np.float32))
-    took_s = min(seconds(lambda: merge(sightings, frame_wh, kin_of(["person", "car"]))) for _ in range(3))
+    sightings = Sightings.of(boxes, views, regions, np.full(len(regions), tiles.scale, np.float32))
+    took_s = min(
+        seconds(lambda: merge(sightings, frame_wh, number_families(["person", "car"]))) for _ in range(3)
+    )
     print(f"Merging {count:6,} boxes on {frame_wh[0]} x {frame_wh[1]}: {1000 * took_s:.0f} ms")
 
 

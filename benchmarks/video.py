@@ -20,7 +20,7 @@ from tiledet import Detector
 from tiledet.boxes import iou, share_inside
 from tiledet.devices.base import usable_cores
 from tiledet.devices.interpreter import Network
-from tiledet.pipeline.video_planner import Watch
+from tiledet.pipeline.video_planner import VideoPlanner
 from tiledet.settings import StreamOptions
 from tiledet.sources.opening import open_source
 from tiledet.tiling.masks import Masks
@@ -48,7 +48,7 @@ def host():
     """Motion, planning, packing, merging and tracking, on one thread between real invokes."""
     with Detector(REFERENCE, device="cpu", threshold=0.1, threads=1) as detector:
         search, network = detector._search, Network(REFERENCE)
-    watch, host_s, invoke_s, objects = Watch(search, Masks(), StreamOptions()), [], [], []
+    watch, host_s, invoke_s, objects = VideoPlanner(search, Masks(), StreamOptions()), [], [], []
     for frame in frames_of(WIDE):
         started = time.perf_counter()
         sheets = watch.plan(frame)

@@ -15,7 +15,7 @@ from tiledet.model import loading as model_module
 from tiledet.model.loading import load_model
 from tiledet.model.tflite_file import Tensor
 from tiledet.sources.images import read_image
-from tiledet.tiling.sheets import compose, letterboxed, locate
+from tiledet.tiling.sheets import compose, letterbox, locate
 
 DETECTORS = [
     "ssd_mobilenet_v1_300",
@@ -118,7 +118,7 @@ def rearranged(shared, bus):
     def run(name, change, metadata=None, quantise=False):
         if name not in runs:
             model = load_model(shared / f"models/detectors/{name}.tflite")
-            sheet = letterboxed((0, 0, 810, 1080), model.size_wh[1] / 1080, model.size_wh)
+            sheet = letterbox((0, 0, 810, 1080), model.size_wh[1] / 1080, model.size_wh)
             stored = Network(model.path).run(model.encode(compose(read_image(bus), sheet, model.size_wh)))
             runs[name] = model, sheet, stored
         model, sheet, stored = runs[name]

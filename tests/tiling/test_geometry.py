@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from tiledet import SettingError
 from tiledet.boxes import Boxes, areas, clipped, iou, touching
+from tiledet.settings import Tiling
 from tiledet.tiling.packing import Crops, pack
-from tiledet.tiling.plan import Tiling, plan_tiles
+from tiledet.tiling.plan import plan_tiles
 from tiledet.tiling.sheets import MAX_SHEET_BOXES, PADDING, Placement, compose, locate
 
 SQUARE = (320, 320)

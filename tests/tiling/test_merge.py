@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tiledet.boxes import Boxes, areas, clipped, iou
-from tiledet.settings import MERGES
-from tiledet.tiling.merge import kin_of, merge, suppress
-from tiledet.tiling.plan import Tiling, plan_tiles
-from tiledet.tiling.sheets import Sightings
+from tiledet.settings import MERGES, Tiling
+from tiledet.tiling.merge import merge, number_families, suppress
+from tiledet.tiling.plan import plan_tiles
+from tiledet.tiling.sightings import Sightings
 
 NAMES = ("person", "bicycle", "car", "truck", "bus")
 FRAME = (1000, 600)
@@ -24,11 +24,11 @@ def view(region, *rows):
         np.array([NAMES.index(row[0]) for row in rows], int),
     )
     scale = 320 / max(region[2] - region[0], region[3] - region[1])
-    return Sightings(boxes, np.zeros(len(rows), int), np.float32([region]), np.float32([scale]))
+    return Sightings.of(boxes, np.zeros(len(rows), int), np.float32([region]), np.float32([scale]))
 
 
 def merged(*views, method="seam", threshold=0.3):
-    boxes = merge(Sightings.joined(views), FRAME, kin_of(NAMES), method).boxes
+    boxes = merge(Sightings.joined(views), FRAME, number_families(NAMES), method).boxes
     rows = zip(boxes.class_ids, boxes.scores.tolist(), boxes.xyxy.round().astype(int).tolist(), strict=True)
     return [(NAMES[number], round(score, 2), tuple(box)) for number, score, box in rows if score >= threshold]
 

@@ -9,11 +9,10 @@ from tiledet.devices.interpreter import Network
 from tiledet.frames import Frame
 from tiledet.model.loading import load_model
 from tiledet.pipeline.steps import Search
-from tiledet.pipeline.video_planner import Watch
-from tiledet.settings import StreamOptions
+from tiledet.pipeline.video_planner import VideoPlanner
+from tiledet.settings import StreamOptions, Tiling
 from tiledet.sources.images import read_image
 from tiledet.tiling.masks import Masks
-from tiledet.tiling.plan import Tiling
 
 WIDTH, HEIGHT, TILES = 960, 540, 9
 PERSON_WH = (30, 70)
@@ -34,7 +33,7 @@ class Camera:
         search = Search.of(model, Tiling(), "seam", 0.3, classes)
         chosen = StreamOptions(**options)
         self.search, self.network, self.person = search, Network(model.path), person
-        self.watch, self.now_s = Watch(search, Masks(chosen.masks), chosen), 0.0
+        self.watch, self.now_s = VideoPlanner(search, Masks(chosen.masks), chosen), 0.0
 
     def scene(self, *places, on=GROUND):
         image = on.copy()
@@ -183,7 +182,7 @@ def test_one_near_object_before_a_plain_wall_is_not_a_moving_camera(camera):
         wall = np.full_like(GROUND, 150)
         wall[:, 100 + 30 * step : 500 + 30 * step] = GROUND[:, :400] * 3
         results.append(camera.see(wall))
-    assert not camera.watch._schedule.roaming
+    assert not camera.watch._schedule.camera_moving
 
 
 def test_masked_ground_costs_nothing_and_gives_nothing(camera):

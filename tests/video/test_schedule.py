@@ -5,28 +5,31 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.tiling.test_merge import FRAME, LEFT, NAMES, RIGHT, view
-from tiledet.tiling.merge import kin_of, merge
-from tiledet.tiling.plan import Tiling, plan_tiles
+from tiledet.settings import Tiling
+from tiledet.tiling.merge import merge, number_families
+from tiledet.tiling.plan import plan_tiles
+from tiledet.video.moment import Moment
 from tiledet.video.motion import Motion, grid_of
-from tiledet.video.schedule import Allowance, Schedule, next_sheets
-from tiledet.video.tracks import LOST_S, TRACK, Evidence, shown, updated
+from tiledet.video.schedule import Allowance, Schedule, choose_sheets
+from tiledet.video.tracks import LOST_S, TRACK, report_tracks, update_tracks
 
 PLAN = plan_tiles(FRAME, (320, 320), Tiling())
 GRID = grid_of(FRAME)[::-1]
 NO_TRACKS = np.zeros(0, TRACK)
+THRESHOLDS = np.full(len(NAMES), 0.4)
 BOX = (100, 100, 180, 150)
 
 
 def scheduled(motions, budget, sweep_s, interval_s=0.1):
     state = Schedule.start(PLAN, GRID, 0)
     for number, motion in enumerate(motions):
-        state, sheets = next_sheets(
+        state, sheets = choose_sheets(
             state, motion, NO_TRACKS, number * interval_s, Allowance(budget, budget, sweep_s)
         )
         yield sheets
 
 
-def restless(seed, count, moving):
+def random_motions(seed, count, moving):
     rng = np.random.default_rng(seed)
     for _ in range(count):
         yield Motion(
@@ -45,7 +48,7 @@ def longest_wait(frames):
 @settings(max_examples=15)
 @given(st.integers(0, 999), st.integers(1, 6), st.sampled_from([0, 0.1, 1]))
 def test_the_budget_always_holds_and_no_tile_starves(seed, budget, moving):
-    frames = list(scheduled(restless(seed, 120, moving), budget, sweep_s=2))
+    frames = list(scheduled(random_motions(seed, 120, moving), budget, sweep_s=2))
     assert max(map(len, frames)) <= budget
     assert longest_wait(frames) <= 5 * len(PLAN.sheets)
 
@@ -80,14 +83,14 @@ def painted(seen, paints):
 
 def tracked(*frames, interval_s=0.5, paints=()):
     """For each frame's one view: the label and id of what is shown."""
-    tracks, kin, next_id, told = NO_TRACKS, kin_of(NAMES), 1, []
+    tracks, families, next_id, told = NO_TRACKS, number_families(NAMES), 1, []
     for number, seen in enumerate(frames):
         now_s = number * interval_s
-        image, merged = painted(seen, paints), merge(seen, FRAME, kin)
-        evidence = Evidence(now_s, image, merged, seen.regions, seen.scales, lambda xyxy: xyxy[:, 0] > 0)
-        tracks = updated(tracks, evidence, kin, 0.4, next_id)
+        image, merged = painted(seen, paints), merge(seen, FRAME, families)
+        moment = Moment(now_s, image, Motion(np.ones(GRID, bool)))
+        tracks = update_tracks(tracks, merged, moment, families, THRESHOLDS, next_id)
         next_id = max(next_id, tracks["id"].max(initial=0) + 1)
-        boxes, ids, _ = shown(tracks, now_s, FRAME, 0.4)
+        boxes, ids, _ = report_tracks(tracks, now_s, FRAME, THRESHOLDS)
         assert (boxes.scores >= 0.4).all()
         told.append(
             [(NAMES[class_id], track_id) for class_id, track_id in zip(boxes.class_ids, ids, strict=True)]

@@ -22,11 +22,12 @@ from tiledet.frames import Frame, Source
 from tiledet.pipeline.channel import POLL_S
 from tiledet.pipeline.runner import Planner
 from tiledet.pipeline.still_planner import FullScan
-from tiledet.pipeline.video_planner import Watch
+from tiledet.pipeline.video_planner import VideoPlanner
 from tiledet.settings import StreamOptions
 from tiledet.sources.opening import Stills, open_source
 from tiledet.tiling.masks import Masks
-from tiledet.tiling.sheets import Sheet, Sightings
+from tiledet.tiling.sheets import Sheet
+from tiledet.tiling.sightings import Sightings
 
 T = TypeVar("T")
 
@@ -100,7 +101,7 @@ def _stage_by_stage(
         return timed("decode", search.decode, timed("invoke", _invoke, detector, tensor), sheet)
 
     planner: Planner = (
-        FullScan(search, Masks()) if source.kind == "stills" else Watch(search, Masks(), options)
+        FullScan(search, Masks()) if source.kind == "stills" else VideoPlanner(search, Masks(), options)
     )
     done = sheets = 0
     frames: Iterator[Frame | SourceError] = source.frames(threading.Event())

@@ -16,9 +16,10 @@ from tiledet.devices.choose import find_model
 from tiledet.drawing import drawn_plan
 from tiledet.errors import SourceError
 from tiledet.frames import Image
+from tiledet.settings import Tiling, parse_size
 from tiledet.sources.images import write_image
 from tiledet.sources.opening import open_source
-from tiledet.tiling.plan import Tiling, parse_size, plan_tiles
+from tiledet.tiling.plan import plan_tiles
 
 CORAL_S_A_PIXEL = 0.0222 / 320**2  # YOLOv8n on a USB Coral and a Raspberry Pi 5, as Ultralytics publishes it
 PROJECTION = "a projection from a published figure for YOLOv8n on a Raspberry Pi 5, not a measurement"

@@ -11,7 +11,8 @@ from tiledet.frames import JOIN_S, POLL_S, Frame, Source
 from tiledet.pipeline.worker import Worker
 from tiledet.result import Result
 from tiledet.sources.opening import Arrays
-from tiledet.tiling.sheets import Sheet, Sightings
+from tiledet.tiling.sheets import Sheet
+from tiledet.tiling.sightings import Sightings
 
 log = logging.getLogger(__name__)
 

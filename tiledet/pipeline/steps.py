@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiledet.boxes import Boxes, Flags, Floats, Ints, Size
+from tiledet.boxes import Boxes, Flags, Floats, Ints, Size, sizes
+from tiledet.errors import SettingError
 from tiledet.frames import Frame, Image
 from tiledet.labels import UNUSED, select_classes
+from tiledet.limits import apply_limit
 from tiledet.model.loading import Model
 from tiledet.result import Result
-from tiledet.settings import KEEP_SHARE, check_threshold
-from tiledet.tiling.merge import check_method, kin_of, merge
-from tiledet.tiling.plan import Plan, Tiling, plan_tiles
-from tiledet.tiling.seam_merge import FLOOR, Seen
-from tiledet.tiling.sheets import Sheet, Sightings, compose, locate
+from tiledet.settings import KEEP_SHARE, THRESHOLD, Limit, Tiling
+from tiledet.tiling.merge import check_method, merge, number_families
+from tiledet.tiling.plan import Plan, plan_tiles
+from tiledet.tiling.sheets import Sheet, compose, locate
+from tiledet.tiling.sightings import FLOOR, Sightings
 
 _LEAST_SCORE = 0.005  # below this, every cell of every tile is a candidate
 
@@ -27,28 +29,69 @@ class Search:
     model: Model
     tiling: Tiling
     method: str
-    threshold: float
-    wanted: Flags  # for each class
+    # For each class.
+    wanted: Flags
+    thresholds: Floats
+    min_sizes_px: Floats  # of an object's longer side
+    max_sizes_px: Floats
 
     @staticmethod
     def of(
-        model: Model, tiling: Tiling, method: str, threshold: float, classes: Iterable[str] | None
+        model: Model,
+        tiling: Tiling,
+        method: str,
+        threshold: Limit | None,
+        classes: Iterable[str] | None,
+        min_size: Limit | None = None,
+        max_size: Limit | None = None,
     ) -> "Search":
         check_method(method)
         wanted = np.array([name != UNUSED for name in model.names])
-        return Search(model, tiling, method, 0, wanted).narrowed(check_threshold(threshold), classes)
+        defaults = (np.full(len(wanted), value) for value in (THRESHOLD, 0.0, np.inf))
+        search = Search(model, tiling, method, wanted, *defaults)
+        return search.narrowed(threshold, classes, min_size, max_size)
 
-    def narrowed(self, threshold: float | None, classes: Iterable[str] | None) -> "Search":
-        """The same with another threshold or other classes."""
-        search = self if threshold is None else replace(self, threshold=check_threshold(threshold))
-        if classes is None:
-            return search
-        chosen = select_classes(self.model.names, classes)
-        return replace(search, wanted=np.isin(np.arange(len(self.wanted)), list(chosen)))
+    def narrowed(
+        self,
+        threshold: Limit | None,
+        classes: Iterable[str] | None,
+        min_size: Limit | None = None,
+        max_size: Limit | None = None,
+    ) -> "Search":
+        """The same with other limits or classes. What these leave out stays as it is."""
+        names, wanted = self.model.names, self.wanted
+        if classes is not None:
+            wanted = np.isin(np.arange(len(names)), list(select_classes(names, classes)))
+        least = np.array(apply_limit("min_size", min_size, names, self.min_sizes_px.tolist()))
+        most = np.array(apply_limit("max_size", max_size, names, self.max_sizes_px.tolist()))
+        for class_id in np.flatnonzero(wanted & ((least > most) | (most == 0))):
+            raise SettingError(
+                f"No {names[class_id]} can be at least {least[class_id]:g} px and at most "
+                f"{most[class_id]:g} px: lower the smallest size or raise the largest."
+            )
+        thresholds = np.array(apply_limit("threshold", threshold, names, self.thresholds.tolist()))
+        return replace(self, wanted=wanted, thresholds=thresholds, min_sizes_px=least, max_sizes_px=most)
 
     @cached_property
-    def kin(self) -> Ints:
-        return kin_of(self.model.names)
+    def families(self) -> Ints:
+        return number_families(self.model.names)
+
+    @cached_property
+    def least_score(self) -> float:
+        """Of the boxes that are decoded at all."""
+        return min(max(float(self.thresholds.min()) * KEEP_SHARE, _LEAST_SCORE), FLOOR)
+
+    def keeps(self, found: Boxes) -> Flags:
+        """Which boxes are of a wanted class, and within its threshold and sizes."""
+        ids, size_px = found.class_ids, sizes(found.xyxy).max(axis=1)
+        # In the scores' own type, or a float32 0.7 would fall short of a threshold of 0.7.
+        likely = found.scores >= self.thresholds[ids].astype(found.scores.dtype)
+        return (
+            self.wanted[ids]
+            & likely
+            & (self.min_sizes_px[ids] <= size_px)
+            & (size_px <= self.max_sizes_px[ids])
+        )
 
     def plan(self, frame_wh: Size) -> Plan:
         return plan_tiles(frame_wh, self.model.size_wh, self.tiling)
@@ -57,12 +100,11 @@ class Search:
         return self.model.encode(compose(image, sheet, self.model.size_wh))
 
     def decode(self, outputs: Sequence[NDArray[Any]], sheet: Sheet) -> Sightings:
-        least_score = min(max(self.threshold * KEEP_SHARE, _LEAST_SCORE), FLOOR)
-        return locate(self.model.decode(outputs, least_score), sheet)
+        return locate(self.model.decode(outputs, self.least_score), sheet)
 
-    def merge(self, sightings: Sightings, frame_wh: Size) -> Seen:
+    def merge(self, sightings: Sightings, frame_wh: Size) -> Sightings:
         """Of all classes: with the wanted ones alone, a car would pass as the truck that it resembles."""
-        return merge(sightings, frame_wh, self.kin, self.method)
+        return merge(sightings, frame_wh, self.families, self.method)
 
     def result(
         self, frame: Frame, looks: Sequence[Sightings], found: Boxes, track_ids: Ints | None, ages_s: Floats

@@ -9,7 +9,8 @@ from tiledet.frames import Frame
 from tiledet.pipeline.steps import Search
 from tiledet.result import Result
 from tiledet.tiling.masks import Masks
-from tiledet.tiling.sheets import Sheet, Sightings
+from tiledet.tiling.sheets import Sheet
+from tiledet.tiling.sightings import Sightings
 
 
 class StillPlanner:
@@ -33,7 +34,7 @@ class StillPlanner:
 
     def finish(self, frame: Frame, sightings: Sequence[Sightings]) -> Result:
         found = self._search.merge(Sightings.joined(sightings), frame.size_wh).boxes
-        found = found[(found.scores >= self._search.threshold) & self._search.wanted[found.class_ids]]
+        found = found[self._search.keeps(found)]
         found = found[~self._masks.hide(found.xyxy, frame.size_wh) & _is_opaque(frame, found.xyxy)]
         return self._search.result(frame, sightings, found, None, np.zeros(len(found)))
 

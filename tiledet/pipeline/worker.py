@@ -15,11 +15,12 @@ from tiledet.pipeline.channel import Channel
 from tiledet.pipeline.steering import Steering
 from tiledet.pipeline.steps import Search
 from tiledet.pipeline.still_planner import StillPlanner
-from tiledet.pipeline.video_planner import Watch
+from tiledet.pipeline.video_planner import VideoPlanner
 from tiledet.result import Result
 from tiledet.settings import StreamOptions
 from tiledet.tiling.masks import Masks
-from tiledet.tiling.sheets import Sheet, Sightings
+from tiledet.tiling.sheets import Sheet
+from tiledet.tiling.sightings import Sightings
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +81,7 @@ class Worker:
         self._planner = (
             StillPlanner(search, masks, options.quick)
             if source.kind == "stills"
-            else Watch(search, masks, options)
+            else VideoPlanner(search, masks, options)
         )
         self._search, self._share = search, share
         self._jobs: deque[_Job] = deque()  # in the order of their frames

@@ -12,8 +12,8 @@ from tiledet.boxes import Boxes, Floats, Ints, Size, iou, touching
 from tiledet.errors import SettingError
 from tiledet.labels import group_of
 from tiledet.settings import MERGES
-from tiledet.tiling.seam_merge import SAME_IOU, Seen, merge_seams
-from tiledet.tiling.sheets import Sightings
+from tiledet.tiling.seam_merge import SAME_IOU, merge_seams
+from tiledet.tiling.sightings import Sightings
 
 
 def check_method(method: str) -> None:
@@ -25,20 +25,20 @@ def check_method(method: str) -> None:
         )
 
 
-def kin_of(names: Sequence[str]) -> Ints:
+def number_families(names: Sequence[str]) -> Ints:
     """A number for each class. Vehicles share one, as do animals: models take them for one another."""
-    families = [group_of(name) or name for name in names]
-    return np.unique(families, return_inverse=True)[1]
+    return np.unique([group_of(name) or name for name in names], return_inverse=True)[1]
 
 
-def merge(sightings: Sightings, frame_wh: Size, kin: Ints, method: str = "seam") -> Seen:
+def merge(sightings: Sightings, frame_wh: Size, families: Ints, method: str = "seam") -> Sightings:
     """One box for each object, best first."""
+    seen = sightings.with_cut_sides(frame_wh)
     if method == "seam":
-        seen = merge_seams(sightings, frame_wh, kin)
-    elif method == "nms" or not len(sightings.boxes):
-        seen = Seen.of(sightings, frame_wh)[suppress(sightings.boxes)]
+        seen = merge_seams(seen, families)
+    elif method == "nms" or not len(seen.boxes):
+        seen = seen[suppress(seen.boxes)]
     else:
-        seen = _fused(Seen.of(sightings, frame_wh), frame_wh, _soft_nms if method == "soft-nms" else _wbf)
+        seen = _fuse(seen, frame_wh, _soft_nms if method == "soft-nms" else _wbf)
     return seen[np.argsort(-seen.boxes.scores, kind="stable")]
 
 
@@ -58,7 +58,7 @@ def suppress(boxes: Boxes) -> Ints:
     return order[np.array(kept, bool)]
 
 
-def _fused(seen: Seen, frame_wh: Size, fuse: Callable[[Floats, Floats, Ints], Any]) -> Seen:
+def _fuse(seen: Sightings, frame_wh: Size, fuse: Callable[[Floats, Floats, Ints], Any]) -> Sightings:
     """Run a method of ensemble-boxes, which works in 0-1, and find each result's nearest sighting."""
     unit, before = np.tile(frame_wh, 2), seen.boxes
     with warnings.catch_warnings():

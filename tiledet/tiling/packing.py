@@ -63,12 +63,12 @@ def pack(crops: Crops, frame_wh: Size, sheet_wh: Size, most_sheets: int) -> list
     for (x1, y1, x2, y2), scale, urgency, optional in zip(*columns, strict=True):
         if x1 < x2 and y1 < y2:
             (extras if optional else needed).extend(_split(_Crop(x1, y1, x2, y2, scale, urgency), sheet_wh))
-    packer = _tightest(_gathered(needed, sheet_wh), sheet_wh, most_sheets)
-    packer.place(_urgent_first(extras), 1, len(packer.sheets))
+    packer = _pack_tightly(_join_overlapping(needed, sheet_wh), sheet_wh, most_sheets)
+    packer.place(_sort_by_urgency(extras), 1, len(packer.sheets))
     return [tuple(sheet) for sheet in packer.sheets]
 
 
-def _tightest(crops: list[_Crop], sheet_wh: Size, most_sheets: int) -> "_Packer":
+def _pack_tightly(crops: list[_Crop], sheet_wh: Size, most_sheets: int) -> "_Packer":
     need = sum(crop.area for crop in crops) / (FILL * sheet_wh[0] * sheet_wh[1])
     fewest = math.ceil(need * LEAST_ZOOM**2)
     if 0 < fewest <= most_sheets:
@@ -81,10 +81,10 @@ def _tightest(crops: list[_Crop], sheet_wh: Size, most_sheets: int) -> "_Packer"
             zoom = max(zoom * 0.88, LEAST_ZOOM)
         if len(packer.sheets) <= most_sheets:
             return packer
-    return _Packer(sheet_wh).place(_urgent_first(crops), LEAST_ZOOM, most_sheets)
+    return _Packer(sheet_wh).place(_sort_by_urgency(crops), LEAST_ZOOM, most_sheets)
 
 
-def _urgent_first(crops: list[_Crop]) -> list[_Crop]:
+def _sort_by_urgency(crops: list[_Crop]) -> list[_Crop]:
     return sorted(crops, key=lambda crop: -crop.urgency)
 
 
@@ -104,7 +104,7 @@ def _split(crop: _Crop, sheet_wh: Size) -> list[_Crop]:
     return [_Crop(x1, y1, x2, y2, crop.scale, crop.urgency) for y1, y2 in down for x1, x2 in across]
 
 
-def _gathered(crops: list[_Crop], sheet_wh: Size) -> list[_Crop]:
+def _join_overlapping(crops: list[_Crop], sheet_wh: Size) -> list[_Crop]:
     """Join overlapping crops where one costs no more room than two."""
     crops, owners = list(crops), list(range(len(crops)))
     xyxy = np.array(crops).reshape(-1, 6)[:, :4]
@@ -114,12 +114,12 @@ def _gathered(crops: list[_Crop], sheet_wh: Size) -> list[_Crop]:
             a = owners[a]
         while owners[b] != b:
             b = owners[b]
-        if a != b and (both := _as_one(crops[a], crops[b], sheet_wh)):
+        if a != b and (both := _join(crops[a], crops[b], sheet_wh)):
             crops[a], owners[b] = both, a
     return [crop for index, crop in enumerate(crops) if owners[index] == index]
 
 
-def _as_one(a: _Crop, b: _Crop, sheet_wh: Size) -> _Crop | None:
+def _join(a: _Crop, b: _Crop, sheet_wh: Size) -> _Crop | None:
     x1, y1, x2, y2 = min(a.x1, b.x1), min(a.y1, b.y1), max(a.x2, b.x2), max(a.y2, b.y2)
     both = _Crop(x1, y1, x2, y2, max(a.scale, b.scale), max(a.urgency, b.urgency))
     fits = (x2 - x1) * both.scale <= sheet_wh[0] and (y2 - y1) * both.scale <= sheet_wh[1]
@@ -147,14 +147,14 @@ class _Packer:
                 self.sheets.append([])
             else:
                 continue
-            slot = (space.left, space.top, space.left + width, space.top + height)
-            self.sheets[space.sheet].append(Placement((x1, y1, x2, y2), slot))
-            for piece in _left_over(space, width, height):
+            on_sheet = (space.left, space.top, space.left + width, space.top + height)
+            self.sheets[space.sheet].append(Placement((x1, y1, x2, y2), on_sheet))
+            for piece in _split_space(space, width, height):
                 bisect.insort(self._spaces, piece, key=lambda s: s.width * s.height)
         return self
 
 
-def _left_over(space: _Space, width: int, height: int) -> list[_Space]:
+def _split_space(space: _Space, width: int, height: int) -> list[_Space]:
     """What remains of a space, cut so as to keep the larger piece as large as it can be."""
     number, left, top, full_width, full_height = space
     right, below = full_width - width - GUTTER_PX, full_height - height - GUTTER_PX

@@ -1,106 +1,57 @@
 """The default merge: suppression that knows which boxes a tile's edge has cut."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from tiledet.boxes import (
-    Boxes,
-    Flags,
-    Floats,
-    Ints,
-    Size,
-    areas,
-    clipped,
-    doubled,
-    iou,
-    share_inside,
-    sizes,
-    touching,
-)
-from tiledet.tiling.sheets import Sightings
-
-FLOOR = 0.1  # weaker sightings change no other box, so a lower threshold only adds boxes
+from tiledet.boxes import Boxes, Ints, areas, clipped, iou, share_inside, sizes, touching
+from tiledet.tiling.sightings import EDGE_PX, FLOOR, Sightings
 
 # When two boxes are one object.
-SAME_IOU = 0.5  # from two views
+SAME_IOU = 0.5  # from two placements
 _SLACK_PX = 3.0  # on the sheet: a tiny box is placed no better than this
-_KIN_IOU = 0.6  # a car and a truck in one view
-_TWIN_IOU = 0.9  # any two labels
+_FAMILY_IOU = 0.6  # a car and a truck on one placement
+_ANY_CLASS_IOU = 0.9  # any two labels
 _INSIDE_SHARE = 0.7
-
-# When a side counts as cut: this near an inner edge, and more for a large box, which is placed less exactly.
-_EDGE_PX = 2.0
-_EDGE_SHARE = 0.03
 
 # What a score is worth.
 _CUT_WEIGHT = 0.5
 _PART_WEIGHT = 0.4  # or its own score if that is higher, inside a box that scores _CONFIDENT
+_PART_AREA = 0.7
 _CONFIDENT = 0.5
-_CLOSE_WEIGHT = 0.8  # where a wider view shows the object at _CLEAR_PX or more
+_CLOSE_WEIGHT = 0.8  # where a wider placement shows the object at _CLEAR_PX or more
 _CLEAR_PX = 22
+_WIDER_RATIO = 2
 
 _OUTWARD = np.array([-1, -1, 1, 1], np.float32)
 
 
-@dataclass(frozen=True, eq=False)
-class Seen:
-    """Boxes, each with the view that saw it and whether that view's edge cut it."""
-
-    boxes: Boxes
-    views: Ints
-    regions: Floats
-    scales: Floats
-    cut_sides: Flags  # left, top, right, bottom
-    is_part: Flags  # it has been marked down as part of something larger
-
-    @staticmethod
-    def of(sightings: Sightings, frame_wh: Size) -> "Seen":
-        regions, scales = sightings.regions[sightings.views], sightings.scales[sightings.views]
-        xyxy = sightings.boxes.xyxy
-        at_edge = np.abs(xyxy - regions) < _EDGE_PX / scales[:, None] + _EDGE_SHARE * doubled(sizes(xyxy))
-        cut_sides = at_edge & (regions != (0, 0, *frame_wh))
-        return Seen(sightings.boxes, sightings.views, regions, scales, cut_sides, np.zeros(len(scales), bool))
-
-    @property
-    def cut(self) -> Flags:
-        return self.cut_sides.any(axis=1)  # type: ignore[return-value]
-
-    def __getitem__(self, which: Ints | Flags) -> "Seen":
-        rows = np.flatnonzero(which) if which.dtype == bool else which  # `take` is the quickest way to index
-        boxes, *columns = vars(self).values()
-        return Seen(boxes[rows], *(column.take(rows, axis=0) for column in columns))
-
-    def with_boxes(self, xyxy: Floats, scores: Floats) -> "Seen":
-        return replace(self, boxes=Boxes(xyxy, scores, self.boxes.class_ids))
-
-
-def merge_seams(sightings: Sightings, frame_wh: Size, kin: Ints) -> Seen:
-    """One box for each object. `kin` gives classes that models confuse, such as car and truck, one number."""
-    seen = _weighed(Seen.of(sightings, frame_wh), sightings)
+def merge_seams(seen: Sightings, families: Ints) -> Sightings:
+    """One box for each object. `families` gives classes that models confuse one number."""
+    seen = _mark_down_close_ups(seen)
     boxes = seen.boxes
     # Whole boxes first, then by score. Ties fall to the coordinates, whatever the order of the tiles.
-    keys = (boxes.scores < FLOOR, seen.cut, -boxes.scores, -seen.scales, *boxes.xyxy.T, boxes.class_ids)
+    keys = (boxes.scores < FLOOR, seen.cut, -boxes.scores, -seen.box_scales, *boxes.xyxy.T, boxes.class_ids)
     seen = seen[np.lexsort(keys[::-1])]
-    seen = _joined(_absorbed(seen, kin), kin)
+    seen = _join_pieces(_absorb_repeats(seen, families), families)
     scores = seen.boxes.scores * np.where(seen.cut, np.float32(_CUT_WEIGHT), 1)
     seen = seen.with_boxes(seen.boxes.xyxy, scores)
-    return without_parts(seen, seen.boxes[~seen.cut], kin)
+    return mark_down_parts(seen, seen.boxes[~seen.cut], families)
 
 
-def without_parts(seen: Seen, wholes: Boxes, kin: Ints) -> Seen:
-    """Mark down a box inside a confident one that its view had no room for: a sleeve taken for a person."""
+def mark_down_parts(seen: Sightings, wholes: Boxes, families: Ints) -> Sightings:
+    """Doubt a box inside a confident one that its placement had no room for: a sleeve taken for a person."""
     wholes = wholes[wholes.scores >= _CONFIDENT]
     part, whole = touching(seen.boxes.xyxy, wholes.xyxy)
-    smaller = areas(seen.boxes.xyxy)[part] < 0.7 * areas(wholes.xyxy)[whole]
+    smaller = areas(seen.boxes.xyxy)[part] < _PART_AREA * areas(wholes.xyxy)[whole]
     if not smaller.any():
         return seen
     part, whole = part[smaller], whole[smaller]
     inner, outer = seen.boxes.xyxy[part], wholes.xyxy[whole]
     is_part = (
-        (kin[seen.boxes.class_ids[part]] == kin[wholes.class_ids[whole]])
+        (families[seen.boxes.class_ids[part]] == families[wholes.class_ids[whole]])
         & (share_inside(inner, outer) >= _INSIDE_SHARE)
-        & (share_inside(outer, seen.regions[part]) < 0.99)
+        & (share_inside(outer, seen.box_regions[part]) < 0.99)
     )
     marked = seen.is_part.copy()
     marked[part[is_part]] = True
@@ -109,59 +60,60 @@ def without_parts(seen: Seen, wholes: Boxes, kin: Ints) -> Seen:
     return replace(seen.with_boxes(seen.boxes.xyxy, scores), is_part=marked)
 
 
-def _weighed(seen: Seen, sightings: Sightings) -> Seen:
-    """Trust a close view less about what a much wider one shows clearly too, with its surroundings."""
+def _mark_down_close_ups(seen: Sightings) -> Sightings:
+    """Trust a fine tile less about what a much wider one shows clearly too, with its surroundings."""
     xyxy = seen.boxes.xyxy
-    if sightings.scales.min(initial=np.inf) * 2 > sightings.scales.max(initial=0):
+    if seen.scales.min(initial=np.inf) * _WIDER_RATIO > seen.scales.max(initial=0):
         return seen
-    box, view = touching(xyxy, sightings.regions)
-    wider = (sightings.scales[view] * 2 <= seen.scales[box]) & (
-        share_inside(xyxy[box], sightings.regions[view]) > 0.99
-    )
-    clear = sizes(xyxy[box]).max(axis=1) * sightings.scales[view] >= _CLEAR_PX
+    box, placement = touching(xyxy, seen.regions)
+    wider = seen.scales[placement] * _WIDER_RATIO <= seen.box_scales[box]
+    whole = share_inside(xyxy[box], seen.regions[placement]) > 0.99
+    clear = sizes(xyxy[box]).max(axis=1) * seen.scales[placement] >= _CLEAR_PX
     scores = seen.boxes.scores.copy()
-    scores[box[wider & clear]] *= _CLOSE_WEIGHT
+    scores[box[wider & whole & clear]] *= _CLOSE_WEIGHT
     return seen.with_boxes(xyxy, np.where(seen.boxes.scores < FLOOR, scores, np.maximum(scores, FLOOR)))
 
 
-def _absorbed(seen: Seen, kin: Ints) -> Seen:
+def _absorb_repeats(seen: Sightings, families: Ints) -> Sightings:
     """Let each whole box, best first, take in its other sightings and its pieces."""
-    boxes, cut = seen.boxes, seen.cut
+    boxes, cut, scales = seen.boxes, seen.cut, seen.box_scales
     better, worse = touching(boxes.xyxy, boxes.xyxy)
     better, worse = better[better < worse], worse[better < worse]
     if not len(better):
         return seen
     a, b = boxes.xyxy[better], boxes.xyxy[worse]
     overlap = iou(a, b)
-    one_view = seen.views[better] == seen.views[worse]
+    one_placement = seen.placement_ids[better] == seen.placement_ids[worse]
     one_class = boxes.class_ids[better] == boxes.class_ids[worse]
-    related = kin[boxes.class_ids[better]] == kin[boxes.class_ids[worse]]
-    relabelled = ~one_class & (overlap >= np.where(related, _KIN_IOU, _TWIN_IOU))
-    comparable = related & ~one_view & (~cut[better] | (boxes.scores[worse] < FLOOR))
-    slack = _OUTWARD * _SLACK_PX / np.minimum(seen.scales[better], seen.scales[worse])[:, None]
+    related = families[boxes.class_ids[better]] == families[boxes.class_ids[worse]]
+    relabelled = ~one_class & (overlap >= np.where(related, _FAMILY_IOU, _ANY_CLASS_IOU))
+    comparable = related & ~one_placement & (~cut[better] | (boxes.scores[worse] < FLOOR))
+    slack = _OUTWARD * _SLACK_PX / np.minimum(scales[better], scales[worse])[:, None]
     again = comparable & (iou(a + slack, b + slack) >= SAME_IOU)
-    piece = (iou(clipped(a, seen.regions[worse]), b) >= SAME_IOU) | (share_inside(b, a) >= _INSIDE_SHARE)
-    edges = np.flatnonzero(relabelled | again | (comparable & cut[worse] & piece))
-    edges = edges[np.lexsort((-overlap[edges], better[edges]))]
+    piece = (iou(clipped(a, seen.box_regions[worse]), b) >= SAME_IOU) | (share_inside(b, a) >= _INSIDE_SHARE)
+    pairs = np.flatnonzero(relabelled | again | (comparable & cut[worse] & piece))
+    pairs = pairs[np.lexsort((-overlap[pairs], better[pairs]))]
 
-    # Two whole boxes of a class in one view are two objects, so an owner takes only one of them.
-    seated = ~cut & (boxes.scores >= FLOOR)
-    seats = np.where(seated, seen.views * len(kin) + boxes.class_ids, -1 - np.arange(len(cut))).tolist()
+    # Two whole boxes of a class on one placement are two objects, so they share a key, and an owner takes
+    # only one box of each key.
+    counts = ~cut & (boxes.scores >= FLOOR)
+    shared_keys = seen.placement_ids * len(families) + boxes.class_ids
+    keys = np.where(counts, shared_keys, -1 - np.arange(len(cut))).tolist()
     owners = list(range(len(boxes)))
     taken = set()
-    for owner, other in zip(better[edges].tolist(), worse[edges].tolist(), strict=True):
-        if owners[owner] == owner and owners[other] == other and (owner, seats[other]) not in taken:
+    for owner, other in zip(better[pairs].tolist(), worse[pairs].tolist(), strict=True):
+        if owners[owner] == owner and owners[other] == other and (owner, keys[other]) not in taken:
             owners[other] = owner
-            taken.add((owner, seats[other]))
-    return _averaged(seen, np.array(owners, np.intp))
+            taken.add((owner, keys[other]))
+    return _average_by_owner(seen, np.array(owners, np.intp))
 
 
-def _averaged(seen: Seen, owners: Ints) -> Seen:
+def _average_by_owner(seen: Sightings, owners: Ints) -> Sightings:
     """The owners, each at the mean of its whole sightings, where finer scales weigh more."""
-    boxes, cut = seen.boxes, seen.cut
+    boxes, cut, scales = seen.boxes, seen.cut, seen.box_scales
     is_owner = owners == np.arange(len(owners))
     counts = boxes.scores >= FLOOR
-    weights = np.where(is_owner | (counts & ~cut), boxes.scores * seen.scales, 0) + 1e-12 * is_owner
+    weights = np.where(is_owner | (counts & ~cut), boxes.scores * scales, 0) + 1e-12 * is_owner
     totals = np.zeros((len(owners), 5))
     np.add.at(totals, owners, np.c_[boxes.xyxy * weights[:, None], weights])
     xyxy = (totals[is_owner, :4] / totals[is_owner, 4:]).astype(np.float32)
@@ -169,34 +121,34 @@ def _averaged(seen: Seen, owners: Ints) -> Seen:
     scores = boxes.scores.copy()
     likeness = np.maximum(iou(boxes.xyxy, boxes.xyxy[owners]) ** 2, _CUT_WEIGHT)
     np.maximum.at(scores, owners, boxes.scores * likeness * counts)
-    # The widest view that saw it whole says how much of its surroundings was seen.
-    widest, wholes = np.arange(len(owners)), np.flatnonzero(counts & ~cut)
-    wholes = wholes[np.argsort(-seen.scales[wholes], kind="stable")]
-    widest[owners[wholes]] = wholes
-    return replace(seen[is_owner].with_boxes(xyxy, scores[is_owner]), regions=seen.regions[widest[is_owner]])
+    widest_ids, wholes = seen.placement_ids.copy(), np.flatnonzero(counts & ~cut)
+    wholes = wholes[np.argsort(-scales[wholes], kind="stable")]
+    widest_ids[owners[wholes]] = seen.placement_ids[wholes]
+    return replace(seen[is_owner].with_boxes(xyxy, scores[is_owner]), widest_ids=widest_ids[is_owner])
 
 
-def _joined(seen: Seen, kin: Ints) -> Seen:
-    """Put together the pieces of objects that no view saw whole."""
+def _join_pieces(seen: Sightings, families: Ints) -> Sightings:
+    """Put together the pieces of objects that no placement showed whole."""
     boxes = seen.boxes
     pieces = np.flatnonzero(seen.cut & (boxes.scores >= FLOOR))
     if len(pieces) < 2:
         return seen
     # Pieces reach a little past their cuts, so that they meet even where tiles do not overlap.
-    reach = _OUTWARD * _EDGE_PX / seen.scales[:, None]
-    grown, regions = np.where(seen.cut_sides, seen.regions + reach, boxes.xyxy), seen.regions + reach
+    reach = _OUTWARD * EDGE_PX / seen.box_scales[:, None]
+    regions = seen.box_regions + reach
+    grown = np.where(seen.cut_sides, regions, boxes.xyxy)
     a, b = (pieces[index] for index in touching(grown[pieces], grown[pieces]))
     shared = clipped(regions[a], regions[b])
     agreement = iou(clipped(grown[a], shared), clipped(grown[b], shared))
-    related = kin[boxes.class_ids[a]] == kin[boxes.class_ids[b]]
-    edges = np.flatnonzero((a < b) & related & (agreement >= SAME_IOU))
-    edges = edges[np.lexsort((b[edges], a[edges], -agreement[edges]))]
+    related = families[boxes.class_ids[a]] == families[boxes.class_ids[b]]
+    pairs = np.flatnonzero((a < b) & related & (agreement >= SAME_IOU))
+    pairs = pairs[np.lexsort((b[pairs], a[pairs], -agreement[pairs]))]
 
-    owners, views = np.arange(len(boxes)), seen.views.tolist()
+    owners, shown_by = np.arange(len(boxes)), seen.placement_ids.tolist()
     groups = {piece: [piece] for piece in pieces.tolist()}
-    for pair in zip(a[edges].tolist(), b[edges].tolist(), strict=True):
+    for pair in zip(a[pairs].tolist(), b[pairs].tolist(), strict=True):
         first, second = sorted(int(owners[piece]) for piece in pair)
-        if {views[piece] for piece in groups[first]}.isdisjoint(views[piece] for piece in groups[second]):
+        if {shown_by[each] for each in groups[first]}.isdisjoint(shown_by[each] for each in groups[second]):
             owners[groups[second]] = first
             groups[first] += groups.pop(second)
 

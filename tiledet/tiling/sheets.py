@@ -1,55 +1,33 @@
-"""A sheet is one model input. Each placement on it shows a rectangle of the frame."""
+"""A sheet is one model input. Each placement on it shows a region of the frame."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from tiledet.boxes import Boxes, Floats, Ints, Rect, Size, areas, clipped, share_inside, sizes
+from tiledet.boxes import Boxes, Rect, Size, areas, clipped, share_inside, sizes
 from tiledet.frames import Image
+from tiledet.tiling.sightings import Sightings
 
 log = logging.getLogger(__name__)
 
 PADDING = 114  # the grey that YOLO models are trained to ignore
-SHEET_IOU = 0.5
-MAX_SHEET_BOXES = 1000
-_LEAST_SHARE_IN_SLOT = 0.6
+SHEET_IOU = 0.5  # the usual overlap for suppression: lower loses people side by side, higher leaves doubles
+MAX_SHEET_BOXES = 1000  # more objects than fit on a sheet; it bounds the merge when the threshold is near 0
+_LEAST_SHARE_INSIDE = 0.6  # over a half, so that a box belongs to one placement at most
+_ALIASING_RATIO = 8  # shrunk further, bilinear sampling skips enough pixels to lose thin objects
 
 
 class Placement(NamedTuple):
     region: Rect  # in the frame
-    slot: Rect  # on the sheet
+    on_sheet: Rect
 
 
 Sheet = tuple[Placement, ...]
 
 
-@dataclass(frozen=True, eq=False)
-class Sightings:
-    """Boxes in frame pixels, each with the view that saw it. A view is a placement, by its number."""
-
-    boxes: Boxes
-    views: Ints
-    regions: Floats  # of each view
-    scales: Floats  # of each view: sheet pixels to a frame pixel
-
-    @staticmethod
-    def joined(parts: Sequence["Sightings"]) -> "Sightings":
-        firsts = np.cumsum([0, *(len(part.scales) for part in parts)])
-        return Sightings(
-            Boxes.joined([part.boxes for part in parts]),
-            np.concatenate(
-                [np.zeros(0, np.intp), *(p.views + n for p, n in zip(parts, firsts, strict=False))]
-            ),
-            np.concatenate([np.zeros((0, 4), np.float32), *(part.regions for part in parts)]),
-            np.concatenate([np.zeros(0, np.float32), *(part.scales for part in parts)]),
-        )
-
-
-def letterboxed(region: Rect, scale: float, sheet_wh: Size) -> Sheet:
+def letterbox(region: Rect, scale: float, sheet_wh: Size) -> Sheet:
     """A sheet with one region in its middle."""
     width = min(max(round((region[2] - region[0]) * scale), 1), sheet_wh[0])
     height = min(max(round((region[3] - region[1]) * scale), 1), sheet_wh[1])
@@ -61,37 +39,34 @@ def compose(image: Image, sheet: Sheet, sheet_wh: Size) -> Image:
     """Draw the sheet."""
     canvas = np.full((sheet_wh[1], sheet_wh[0], 3), PADDING, np.uint8)
     for (x1, y1, x2, y2), (left, top, right, bottom) in sheet:
-        canvas[top:bottom, left:right] = shrunk(image[y1:y2, x1:x2], (right - left, bottom - top))
+        canvas[top:bottom, left:right] = _resize(image[y1:y2, x1:x2], (right - left, bottom - top))
     return canvas
 
 
-def shrunk(image: Image, size_wh: Size) -> Image:
+def _resize(image: Image, size_wh: Size) -> Image:
     """Bilinear, as in training. A huge picture is sampled at twice the size and averaged, to alias less."""
-    if image.shape[1] > 8 * size_wh[0]:
+    if image.shape[1] > _ALIASING_RATIO * size_wh[0]:
         image = cv2.resize(image, (2 * size_wh[0], 2 * size_wh[1]))  # type: ignore[assignment]
     return image if image.shape[1::-1] == size_wh else cv2.resize(image, size_wh)  # type: ignore[return-value]
 
 
 def locate(found: Boxes, sheet: Sheet) -> Sightings:
     """Thin out a sheet's boxes and carry them to the frame. A box belongs to one placement, or is dropped."""
-    regions, slots = np.array(sheet, np.float32).transpose(1, 0, 2)
-    scale_xy = sizes(slots) / sizes(regions)
-    found = _thinned(found)
-    shares = share_inside(found.xyxy[:, None], slots)
-    views = shares.argmax(axis=1)
-    inside = clipped(found.xyxy, slots[views])
+    regions, on_sheet = np.array(sheet, np.float32).transpose(1, 0, 2)
+    scale_xy = sizes(on_sheet) / sizes(regions)
+    found = _drop_doubles(found)
+    shares = share_inside(found.xyxy[:, None], on_sheet)
+    ids = shares.argmax(axis=1)
+    inside = clipped(found.xyxy, on_sheet[ids])
     # A lone placement has only padding round it; on a packed sheet, a box that strays is made of two crops.
-    keep = (areas(inside) > 0) & (shares.max(axis=1) >= (_LEAST_SHARE_IN_SLOT if len(sheet) > 1 else 0))
-    corners = (inside.reshape(-1, 2, 2) - slots[views, None, :2]) / scale_xy[views, None] + regions[
-        views, None, :2
-    ]
-    xyxy = clipped(corners.reshape(-1, 4), regions[views])
-    return Sightings(
-        Boxes(xyxy, found.scores, found.class_ids)[keep], views[keep], regions, scale_xy.max(axis=1)
-    )
+    keep = (areas(inside) > 0) & (shares.max(axis=1) >= (_LEAST_SHARE_INSIDE if len(sheet) > 1 else 0))
+    from_corner = (inside.reshape(-1, 2, 2) - on_sheet[ids, None, :2]) / scale_xy[ids, None]
+    xyxy = clipped((from_corner + regions[ids, None, :2]).reshape(-1, 4), regions[ids])
+    boxes = Boxes(xyxy, found.scores, found.class_ids)
+    return Sightings.of(boxes[keep], ids[keep], regions, scale_xy.max(axis=1))
 
 
-def _thinned(found: Boxes) -> Boxes:
+def _drop_doubles(found: Boxes) -> Boxes:
     """One box for each object and class, of the many that neighbouring cells give."""
     if len(found) < 2:
         return found

@@ -24,7 +24,7 @@ from tiledet.frames import Image
 from tiledet.model.loading import Model, load_model
 from tiledet.model.tflite_file import Tensor, read_graph
 from tiledet.sources.images import read_image
-from tiledet.tiling.sheets import compose, letterboxed, locate
+from tiledet.tiling.sheets import compose, letterbox, locate
 from tiledet.toolkit.soundness import require
 
 MADE_UP_PICTURES = 4
@@ -210,7 +210,7 @@ def _sheets(pictures: Sequence[str], size_wh: tuple[int, int]) -> Iterator[Image
     for image in map(read_image, pictures) if pictures else _made_up(size_wh):
         height, width = image.shape[:2]
         scale = min(size_wh[0] / width, size_wh[1] / height)
-        yield compose(image, letterboxed((0, 0, width, height), scale, size_wh), size_wh)
+        yield compose(image, letterbox((0, 0, width, height), scale, size_wh), size_wh)
         left, top = (width - size_wh[0]) // 2, (height - size_wh[1]) // 2
         if scale < 0.5 and min(left, top) >= 0:
             yield image[top : top + size_wh[1], left : left + size_wh[0]].copy()
@@ -228,7 +228,7 @@ def _made_up(size_wh: tuple[int, int]) -> Iterator[Image]:
 
 def _match(agreement: Agreement, old: Boxes, new: Boxes, size_wh: tuple[int, int]) -> None:
     """Look up each file's sure objects among the other's boxes. One that both are sure of counts once."""
-    whole = letterboxed((0, 0, *size_wh), 1, size_wh)
+    whole = letterbox((0, 0, *size_wh), 1, size_wh)
     for mine, theirs in ((old, new), (new, old)):
         sure = locate(mine[mine.scores >= _SURE], whole).boxes
         theirs_xyxy = theirs.xyxy.clip(0, size_wh * 2)

@@ -12,7 +12,7 @@ _UNLIKE_LEVELS = 25  # of 255
 _LEAST_LIKENESS = 0.15  # the light changes too, so colour never settles a pairing alone
 
 
-def colours_of(image: Image, xyxy: Floats) -> Floats:
+def sample_colours(image: Image, xyxy: Floats) -> Floats:
     """[boxes, BANDS, 3]: the mean of a few pixels in each band, so a large box costs no more than a small."""
     size_wh = sizes(xyxy)
     rows = (xyxy[:, 1:2] + size_wh[:, 1:] * _DOWN).astype(int).clip(0, image.shape[0] - 1)
@@ -21,7 +21,7 @@ def colours_of(image: Image, xyxy: Floats) -> Floats:
     return _MEAN @ image.reshape(-1, 3).take(pixels, axis=0)
 
 
-def likeness(a: Floats, b: Floats) -> Floats:
+def compare_colours(a: Floats, b: Floats) -> Floats:
     """A weight for each pair of colours: about 1 for the same, and small for unlike ones."""
     apart = np.abs(a - b).mean(axis=(1, 2)) / _UNLIKE_LEVELS
     return _LEAST_LIKENESS + np.exp(-(apart**2))

@@ -15,7 +15,7 @@ def cell_spans(xyxy: Floats, cell_wh: Floats, grid_shape: tuple[int, ...]) -> In
     return spans.astype(np.intp)
 
 
-def painted(spans: Ints, grid_shape: tuple[int, ...]) -> Flags:
+def paint_cells(spans: Ints, grid_shape: tuple[int, ...]) -> Flags:
     cells = np.zeros(grid_shape, bool)
     for x1, y1, x2, y2 in spans.tolist():
         cells[y1:y2, x1:x2] = True
@@ -28,7 +28,7 @@ def any_within(cells: Flags, spans: Ints) -> Flags:
     return sums[y2, x2] - sums[y1, x2] - sums[y2, x1] + sums[y1, x1] > 0
 
 
-def blobs(cells: Flags, cell_wh: Floats) -> Floats:
+def outline_patches(cells: Flags, cell_wh: Floats) -> Floats:
     """A rectangle in frame pixels round each patch of cells, and a cell beyond."""
     joined = cv2.dilate(cells.view(np.uint8), _NEIGHBOURS)
     outlines, _ = cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)

@@ -13,25 +13,25 @@ LEAST_CROP_PX = 56
 _DOUBT_SHARE = 0.3  # of the distance that an object is expected to have moved
 
 
-def round_objects(expected: Floats, last_seen: Floats, plan: Plan) -> tuple[Floats, Floats]:
+def crop_objects(expected: Floats, last_seen: Floats, plan: Plan) -> tuple[Floats, Floats]:
     """Rectangles and their scales."""
     size_wh = sizes(expected)
-    scales = _within_plan(SUITABLE_PX / np.maximum(size_wh.max(axis=1), 1), plan)
+    scales = _clip_to_plan(SUITABLE_PX / np.maximum(size_wh.max(axis=1), 1), plan)
     doubt_wh = np.abs(expected - last_seen)[:, :2] * _DOUBT_SHARE
     margin_wh = (MARGIN_PX / scales + MARGIN_SHARE * size_wh.min(axis=1))[:, None] + doubt_wh
-    return _roomy(expected, size_wh + 2 * margin_wh, scales), scales
+    return _widen(expected, size_wh + 2 * margin_wh, scales), scales
 
 
-def round_motion(patches: Floats, plan: Plan) -> tuple[Floats, Floats]:
+def crop_motion(patches: Floats, plan: Plan) -> tuple[Floats, Floats]:
     """The shorter side tells the size of what moved: a long, thin patch is a line of small things."""
     size_wh = sizes(patches)
-    scales = _within_plan(1.5 * SUITABLE_PX / size_wh.min(axis=1), plan)
-    return _roomy(patches, size_wh + MARGIN_PX / scales[:, None], scales), scales
+    scales = _clip_to_plan(1.5 * SUITABLE_PX / size_wh.min(axis=1), plan)
+    return _widen(patches, size_wh + MARGIN_PX / scales[:, None], scales), scales
 
 
-def _within_plan(scales: Floats, plan: Plan) -> Floats:
+def _clip_to_plan(scales: Floats, plan: Plan) -> Floats:
     return np.minimum(np.maximum(scales, plan.levels[0].scale), plan.levels[-1].scale)
 
 
-def _roomy(xyxy: Floats, size_wh: Floats, scales: Floats) -> Floats:
+def _widen(xyxy: Floats, size_wh: Floats, scales: Floats) -> Floats:
     return around(centres(xyxy), np.maximum(size_wh, LEAST_CROP_PX / scales[:, None]))

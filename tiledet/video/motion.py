@@ -16,15 +16,16 @@ LEAST_CHANGE = 10.0  # grey levels; compression flicker stays below this
 NOISE_SIGMAS = 5.0
 SETTLE_S = 2.0  # changes slower than this, such as daylight's, sink into the background
 _LEAST_CELL_PIXELS = 2
-_WIDESPREAD = 0.06  # of the cells: enough change to ask whether the camera moved
-_UPHEAVAL = 0.5
-_LIGHTS = 25.0  # grey levels
+_CAMERA_MOVE_SHARE = 0.06  # of the cells: enough change to ask whether the camera moved
+_NEW_SCENE_SHARE = 0.5
+_NEW_SCENE_LEVELS = 25.0  # grey levels
 _LEAST_FLOW = 0.12  # pixels of the small copy
 _FLOW_POINTS = 80
+_SAMPLE_STEP = 7
 
 
 @dataclass(frozen=True, eq=False)
-class Backdrop:
+class Background:
     last: NDArray[np.uint8]
     settled: Floats
     noise: float = 0.0  # standard deviation, in grey levels
@@ -43,40 +44,52 @@ def grid_of(frame_wh: Size) -> Size:
     return max(round(frame_wh[0] / factor / CELL), 1), max(round(frame_wh[1] / factor / CELL), 1)
 
 
-def observe(
-    backdrop: Backdrop | None, image: Image, elapsed_s: float, open_cells: Flags
-) -> tuple[Backdrop, Motion]:
+def find_motion(
+    background: Background | None, image: Image, elapsed_s: float, open_cells: Flags
+) -> tuple[Background, Motion]:
     """Compare a frame with what came before. Only `open_cells` can show motion."""
     rows, columns = open_cells.shape
     grey: Any = cv2.cvtColor(cv2.resize(image, (columns * CELL, rows * CELL)), cv2.COLOR_BGR2GRAY)
     grey = cv2.blur(grey, (2, 2))
-    if backdrop is None:
-        return Backdrop(grey, grey.astype(np.float32)), Motion(open_cells, new_scene=True)
+    if background is None:
+        return Background(grey, grey.astype(np.float32)), Motion(open_cells, new_scene=True)
 
-    difference = cv2.subtract(grey, backdrop.settled, dtype=cv2.CV_32F)
-    sample = np.sort(difference[::7, ::7], axis=None)
+    difference = cv2.subtract(grey, background.settled, dtype=cv2.CV_32F)
+    sample = _sample_open_ground(difference, open_cells)
     lower, exposure, upper = sample[np.array([1, 2, 3]) * len(sample) // 4].tolist()
-    limit = max(LEAST_CHANGE, NOISE_SIGMAS * backdrop.noise)
+    limit = max(LEAST_CHANGE, NOISE_SIGMAS * background.noise)
     changed = cv2.bitwise_not(cv2.inRange(difference, exposure - limit, exposure + limit))
     counts = cv2.resize(changed, (columns, rows), interpolation=cv2.INTER_AREA)
     cells = (counts > 255 * (_LEAST_CELL_PIXELS - 0.5) / CELL**2) & open_cells
     share = cv2.countNonZero(cells.view(np.uint8)) / max(cv2.countNonZero(open_cells.view(np.uint8)), 1)
 
     camera = (
-        _camera_move(backdrop.last, grey, image.shape[1] / grey.shape[1]) if share > _WIDESPREAD else None
+        _find_camera_move(background.last, grey, image.shape[1] / grey.shape[1])
+        if share > _CAMERA_MOVE_SHARE
+        else None
     )
     if camera is not None:
-        return Backdrop(grey, grey.astype(np.float32), backdrop.noise), Motion(cells, camera)
-    noise = backdrop.noise + 0.1 * (min((upper - lower) / 1.35, 2 * backdrop.noise + 2) - backdrop.noise)
-    if share > _UPHEAVAL or abs(exposure) > _LIGHTS:
-        return Backdrop(grey, grey.astype(np.float32), noise), Motion(open_cells, new_scene=True)
+        return Background(grey, grey.astype(np.float32), background.noise), Motion(cells, camera)
+    noise = background.noise + 0.1 * (
+        min((upper - lower) / 1.35, 2 * background.noise + 2) - background.noise
+    )
+    if share > _NEW_SCENE_SHARE or abs(exposure) > _NEW_SCENE_LEVELS:
+        return Background(grey, grey.astype(np.float32), noise), Motion(open_cells, new_scene=True)
     # Changed pixels are taken over at once, so a mover leaves no trail; faint changes add up for a while.
-    settled: Any = cv2.scaleAdd(difference, min(elapsed_s / SETTLE_S, 0.5), backdrop.settled)
+    settled: Any = cv2.scaleAdd(difference, min(elapsed_s / SETTLE_S, 0.5), background.settled)
     cv2.accumulateWeighted(grey, settled, 1, changed)
-    return Backdrop(grey, settled, noise), Motion(cells)
+    return Background(grey, settled, noise), Motion(cells)
 
 
-def _camera_move(before: NDArray[np.uint8], after: NDArray[np.uint8], frame_px: float) -> Floats | None:
+def _sample_open_ground(difference: Floats, open_cells: Flags) -> Floats:
+    """Some of the pixels, sorted. What happens under a mask says nothing of the light elsewhere."""
+    sample = difference[::_SAMPLE_STEP, ::_SAMPLE_STEP]
+    rows, columns = (np.arange(0, side, _SAMPLE_STEP) // CELL for side in difference.shape)
+    is_open = open_cells[rows][:, columns]
+    return np.sort(sample[is_open] if is_open.any() else np.zeros(1, np.float32))
+
+
+def _find_camera_move(before: NDArray[np.uint8], after: NDArray[np.uint8], frame_px: float) -> Floats | None:
     """The shift, turn and zoom that most of the picture agrees on, unless that is none at all."""
     halves: list[Any] = [cv2.pyrDown(before), cv2.pyrDown(after)]
     height, width = halves[0].shape

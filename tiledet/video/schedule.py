@@ -8,20 +8,20 @@ from tiledet.boxes import Flags, Floats, Ints, around, centres, doubled, sizes
 from tiledet.tiling.packing import Crops, pack
 from tiledet.tiling.plan import Plan
 from tiledet.tiling.sheets import Sheet
-from tiledet.video.cells import any_within, blobs, cell_spans, painted
-from tiledet.video.crops import round_motion, round_objects
+from tiledet.video.cells import any_within, cell_spans, outline_patches, paint_cells
+from tiledet.video.crops import crop_motion, crop_objects
 from tiledet.video.motion import Motion
-from tiledet.video.tracks import Tracks, is_moving, predicted
+from tiledet.video.tracks import Tracks, is_moving, predict_boxes
 
-ROAMING_SHEETS = 5  # a frame of a moving camera, unless the user names a budget
-ROAMING_S = 0.7  # after its last move, a camera still counts as moving
+MOVING_CAMERA_SHEETS = 5  # a frame of a moving camera, unless the user names a budget
+_SETTLING_S = 0.7  # after its last move, a camera still counts as moving
 _SMALL_PX = 64  # on the whole frame's sheet
 _LOST_MISSES = 3
 _WORTH_A_LOOK = 0.3  # weaker still objects are left to the sweep
-_FRUITLESS_LOOKS = 3  # motion that has shown nothing this often is a clock, a flag or a tree
-_FRUITLESS_EVERY_S = 0.5  # looks closer together count as one, or anything that passed would mute its path
-_FORGIVE_S = 30.0
-_RESTLESS_SHARE = 0.2  # of the sweep's time: how often tiles with muted motion are looked at
+_EMPTY_LOOKS = 3  # motion that has shown nothing this often is a clock, a flag or a tree
+_EMPTY_LOOK_EVERY_S = 0.5  # looks closer together count as one, or anything that passed would mute its path
+_FORGET_S = 30.0
+_WEATHER_SWEEP_SHARE = 0.2  # of the sweep's time: how often tiles with weather motion are looked at
 _OVERDUE_SHARE = 0.5
 _RECHECK_S = 1.0  # between looks for a lost track
 
@@ -29,7 +29,7 @@ _RECHECK_S = 1.0  # between looks for a lost track
 @dataclass(frozen=True)
 class Allowance:
     most_sheets: int
-    roaming_sheets: int
+    moving_camera_sheets: int
     sweep_s: float
 
 
@@ -40,28 +40,28 @@ class Schedule:
     plan: Plan
     now_s: float
     tile_seen_s: Floats
-    tile_owed: Flags  # to a full scan
+    tile_unscanned: Flags  # to a full scan
     sweep_credit: float  # tiles that the sweep has earned
     cell_waiting: Flags  # it has changed and not been looked at since
-    cell_served_s: Floats
-    cell_fruitless: Floats
-    cell_counted_s: Floats  # when the last fruitless look was counted
+    cell_cropped_s: Floats
+    cell_empty_looks: Floats
+    cell_counted_s: Floats  # when the last empty_looks look was counted
     moved_s: float = -np.inf
-    upset_s: float = -np.inf
+    new_scene_s: float = -np.inf
     tiles_turn: bool = True  # who gets the odd sheet when tiles and crops both want it
 
     @staticmethod
     def start(plan: Plan, grid_shape: tuple[int, ...], now_s: float) -> "Schedule":
-        tiles, never_s = len(plan.sheets), np.full(grid_shape, now_s - _FORGIVE_S)
+        tiles, never_s = len(plan.sheets), np.full(grid_shape, now_s - _FORGET_S)
         return Schedule(
             plan=plan,
             now_s=now_s,
             tile_seen_s=np.full(tiles, now_s),
-            tile_owed=np.ones(tiles, bool),
+            tile_unscanned=np.ones(tiles, bool),
             sweep_credit=0,
             cell_waiting=np.zeros(grid_shape, bool),
-            cell_served_s=never_s,
-            cell_fruitless=np.zeros(grid_shape, np.float32),
+            cell_cropped_s=never_s,
+            cell_empty_looks=np.zeros(grid_shape, np.float32),
             cell_counted_s=never_s,
         )
 
@@ -70,79 +70,86 @@ class Schedule:
         return np.array(self.plan.frame_wh) / self.cell_waiting.shape[::-1]
 
     @property
-    def roaming(self) -> bool:
-        return self.now_s - self.moved_s < ROAMING_S
+    def camera_moving(self) -> bool:
+        return self.now_s - self.moved_s < _SETTLING_S
 
     @property
-    def muted(self) -> Flags:
-        return self.cell_fruitless >= _FRUITLESS_LOOKS
+    def weather(self) -> Flags:
+        return self.cell_empty_looks >= _EMPTY_LOOKS
 
-    def owing_a_scan(self) -> "Schedule":
-        return replace(self, tile_owed=np.ones_like(self.tile_owed), moved_s=-np.inf)
+    def with_full_scan(self) -> "Schedule":
+        return replace(self, tile_unscanned=np.ones_like(self.tile_unscanned), moved_s=-np.inf)
 
     def spans(self, xyxy: Floats) -> Ints:
         return cell_spans(xyxy, self.cell_wh, self.cell_waiting.shape)
 
 
-def next_sheets(
+def choose_sheets(
     state: Schedule, motion: Motion, tracks: Tracks, now_s: float, allowance: Allowance
 ) -> tuple[Schedule, list[Sheet]]:
     """This frame's sheets, never more than the allowance, and the state for the next frame."""
-    state = _advanced(state, motion, now_s, allowance.sweep_s)
+    state = _advance(state, motion, now_s, allowance.sweep_s)
     plan = state.plan
     # After a move, the scan that is owed goes at the pace of the move: a robot stops and starts often.
-    paced = state.roaming or (state.tile_owed.any() and state.moved_s >= state.upset_s)
+    paced = state.camera_moving or (state.tile_unscanned.any() and state.moved_s >= state.new_scene_s)
     room = min(
-        allowance.most_sheets, allowance.roaming_sheets if paced else len(plan.sheets), len(plan.sheets)
+        allowance.most_sheets, allowance.moving_camera_sheets if paced else len(plan.sheets), len(plan.sheets)
     )
-    queue, due = _tile_queue(state, allowance.sweep_s)
-    expected = predicted(tracks, now_s)
+    queue, due = _queue_tiles(state, allowance.sweep_s)
+    expected = predict_boxes(tracks, now_s)
     movers = expected[is_moving(tracks) & (tracks["misses"] == 0)]
-    if room == len(plan.sheets) and (due == room or state.roaming):
-        return _served(state, queue, [], movers), list(plan.sheets)
+    if room == len(plan.sheets) and (due == room or state.camera_moving):
+        return _note_looks(state, queue, [], movers), list(plan.sheets)
 
     # Tiles that are due get up to half of the room, crops what they need of the rest, and tiles what is left.
-    reserved = min(max(due, room // 3) if state.roaming else due, (room + state.tiles_turn) // 2)
-    whole = [0] if state.roaming and reserved < room else []
-    if state.roaming:
-        crops = _roaming_crops(state, tracks, expected)
+    reserved = min(max(due, room // 3) if state.camera_moving else due, (room + state.tiles_turn) // 2)
+    whole = [0] if state.camera_moving and reserved < room else []
+    if state.camera_moving:
+        crops = _crop_for_moving_camera(state, tracks, expected)
     else:
-        crops = _fixed_crops(state, tracks, expected, allowance.sweep_s)
+        crops = _crop_for_fixed_camera(state, tracks, expected, allowance.sweep_s)
     packed = pack(crops, plan.frame_wh, plan.sheet_wh, room - reserved - len(whole))
     queue = whole + [tile for tile in queue if tile not in whole]
-    tiles = queue[: min(room if state.roaming else due, room - len(packed))]
+    tiles = queue[: min(room if state.camera_moving else due, room - len(packed))]
     if len(tiles) + len(packed) < room and (
-        restless := _restless_tile(state, motion, tiles, allowance.sweep_s)
+        weather := _pick_weather_tile(state, motion, tiles, allowance.sweep_s)
     ):
-        state, tiles = replace(state, sweep_credit=state.sweep_credit + 1), tiles + restless
-    return _served(state, tiles, packed, movers), [plan.sheets[tile] for tile in tiles] + packed
+        state, tiles = replace(state, sweep_credit=state.sweep_credit + 1), tiles + weather
+    return _note_looks(state, tiles, packed, movers), [plan.sheets[tile] for tile in tiles] + packed
 
 
-def _advanced(state: Schedule, motion: Motion, now_s: float, sweep_s: float) -> Schedule:
-    elapsed_s, tiles = now_s - state.now_s, len(state.tile_owed)
+def is_quiet(state: Schedule, motion: Motion, tracks: Tracks) -> bool:
+    """Whether nothing moves but the weather, and no look is awaited."""
+    changing = (motion.cells | state.cell_waiting) & ~state.weather
+    under_way = is_moving(tracks) & (tracks["misses"] < _LOST_MISSES)
+    return not (state.camera_moving or state.tile_unscanned.any() or changing.any() or under_way.any())
+
+
+def _advance(state: Schedule, motion: Motion, now_s: float, sweep_s: float) -> Schedule:
+    elapsed_s, tiles = now_s - state.now_s, len(state.tile_unscanned)
     # One upheaval is a new scene and earns a full scan. A run of them is a whirling camera, or noise.
     moved = motion.camera is not None or (
-        motion.new_scene and now_s - max(state.upset_s, state.moved_s) < ROAMING_S
+        motion.new_scene and now_s - max(state.new_scene_s, state.moved_s) < _SETTLING_S
     )
     # The sweep runs a frame ahead of its deadline, since tiles are only looked at when a frame comes.
     credit = state.sweep_credit + tiles * elapsed_s / max(sweep_s - elapsed_s, elapsed_s, 1e-9)
     return replace(
         state,
         now_s=now_s,
-        tile_owed=state.tile_owed | moved | motion.new_scene,
+        tile_unscanned=state.tile_unscanned | moved | motion.new_scene,
         sweep_credit=min(credit, tiles),
         cell_waiting=(state.cell_waiting | motion.cells) & (not (moved or motion.new_scene)),
-        cell_fruitless=state.cell_fruitless * np.float32(0 if moved else np.exp(-elapsed_s / _FORGIVE_S)),
+        cell_empty_looks=state.cell_empty_looks * np.float32(0 if moved else np.exp(-elapsed_s / _FORGET_S)),
         moved_s=now_s if moved else state.moved_s,
-        upset_s=now_s if motion.new_scene else state.upset_s,
+        new_scene_s=now_s if motion.new_scene else state.new_scene_s,
         tiles_turn=not state.tiles_turn,
     )
 
 
-def _tile_queue(state: Schedule, sweep_s: float) -> tuple[list[int], int]:
+def _queue_tiles(state: Schedule, sweep_s: float) -> tuple[list[int], int]:
     """The tiles, stalest first, and how many of them are due."""
     staleness = state.now_s - state.tile_seen_s
-    if state.roaming:
+    if state.camera_moving:
         # Coarse tiles cover more ground for their cost, so each level gets about the same number of looks.
         counts = [len(level.sheets) for level in state.plan.levels]
         staleness = staleness / np.where(
@@ -150,39 +157,42 @@ def _tile_queue(state: Schedule, sweep_s: float) -> tuple[list[int], int]:
         )
         staleness[: counts[0]] = -1  # the whole frame is looked at anyway
         return np.argsort(-staleness, kind="stable").tolist(), int(state.sweep_credit)
-    queue = np.lexsort((-staleness, ~state.tile_owed))
-    return queue.tolist(), max(int(state.tile_owed.sum()), int(state.sweep_credit))
+    queue = np.lexsort((-staleness, ~state.tile_unscanned))
+    return queue.tolist(), max(int(state.tile_unscanned.sum()), int(state.sweep_credit))
 
 
-def _restless_tile(state: Schedule, motion: Motion, chosen: list[int], sweep_s: float) -> list[int]:
-    """The stalest fine tile with muted motion, if it is due: someone may be walking through the rain."""
-    restless = motion.cells & state.muted
-    if not restless.any():
+def _pick_weather_tile(state: Schedule, motion: Motion, chosen: list[int], sweep_s: float) -> list[int]:
+    """The stalest fine tile with weather motion, if it is due: someone may be walking through the rain."""
+    weather = motion.cells & state.weather
+    if not weather.any():
         return []
     finest = state.plan.levels[-1].sheets
     first = len(state.tile_seen_s) - len(finest)
     regions = np.array([sheet[0].region for sheet in finest], float).reshape(-1, 4)
-    tiles = [first + tile for tile in np.flatnonzero(any_within(restless, state.spans(regions))).tolist()]
-    due = [tile for tile in tiles if state.now_s - state.tile_seen_s[tile] > _RESTLESS_SHARE * sweep_s]
+    tiles = [first + tile for tile in np.flatnonzero(any_within(weather, state.spans(regions))).tolist()]
+    due = [tile for tile in tiles if state.now_s - state.tile_seen_s[tile] > _WEATHER_SWEEP_SHARE * sweep_s]
     return sorted(set(due) - set(chosen), key=lambda tile: state.tile_seen_s[tile])[:1]
 
 
-def _fixed_crops(state: Schedule, tracks: Tracks, expected: Floats, sweep_s: float) -> Crops:
+def _crop_for_fixed_camera(state: Schedule, tracks: Tracks, expected: Floats, sweep_s: float) -> Crops:
     """Crops round what moves or has changed, and optional ones round what is probably nothing."""
-    muted, spans, unseen_s = state.muted, state.spans(expected), state.now_s - tracks["looked_s"]
-    waiting = state.cell_waiting & ~muted
+    weather, spans, unseen_s = state.weather, state.spans(expected), state.now_s - tracks["looked_s"]
+    waiting = state.cell_waiting & ~weather
     lost = tracks["misses"] >= _LOST_MISSES
     in_doubt = (tracks["score"] >= _WORTH_A_LOOK) & ((tracks["sightings"] == 1) | (tracks["misses"] > 0))
     # No tile holds an object on a seam whole, so only a crop can show that it has gone.
-    unchecked = (unseen_s > sweep_s) | (tracks["stirred"] & ~any_within(muted, spans))
+    unchecked = (unseen_s > sweep_s) | (tracks["changed"] & ~any_within(weather, spans))
     busy = is_moving(tracks) | in_doubt | unchecked | any_within(waiting, spans)
     wanted = np.where(lost, (tracks["sightings"] > 2) & (unseen_s > _RECHECK_S), busy)
     chosen = wanted | lost
-    of_tracks, track_scales = round_objects(expected[chosen], tracks["xyxy"][chosen], state.plan)
+    of_tracks, track_scales = crop_objects(expected[chosen], tracks["xyxy"][chosen], state.plan)
 
-    unexplained = state.cell_waiting & ~painted(state.spans(of_tracks[wanted[chosen]]), waiting.shape)
-    patches = [blobs(unexplained & ~muted, state.cell_wh), blobs(unexplained & muted, state.cell_wh)]
-    of_motion, motion_scales = round_motion(np.concatenate(patches), state.plan)
+    unexplained = state.cell_waiting & ~paint_cells(state.spans(of_tracks[wanted[chosen]]), waiting.shape)
+    patches = [
+        outline_patches(unexplained & ~weather, state.cell_wh),
+        outline_patches(unexplained & weather, state.cell_wh),
+    ]
+    of_motion, motion_scales = crop_motion(np.concatenate(patches), state.plan)
 
     xyxy = np.concatenate([of_tracks, of_motion])
     # The longer a place has gone without a crop, the more urgent it is.
@@ -190,35 +200,35 @@ def _fixed_crops(state: Schedule, tracks: Tracks, expected: Floats, sweep_s: flo
     column, row = np.minimum(state.spans(doubled(centres(xyxy)))[:, :2], last_cell).T
     optional = np.concatenate([~wanted[chosen], np.arange(len(of_motion)) >= len(patches[0])])
     scales = np.concatenate([track_scales, motion_scales])
-    return Crops(xyxy, scales, state.now_s - state.cell_served_s[row, column], optional)
+    return Crops(xyxy, scales, state.now_s - state.cell_cropped_s[row, column], optional)
 
 
-def _roaming_crops(state: Schedule, tracks: Tracks, expected: Floats) -> Crops:
+def _crop_for_moving_camera(state: Schedule, tracks: Tracks, expected: Floats) -> Crops:
     """Crops round the tracks that are too small for the whole frame's sheet."""
     small = sizes(expected).max(axis=1) * state.plan.levels[0].scale < _SMALL_PX
     tracks = tracks[small]
-    xyxy, scales = round_objects(expected[small], tracks["xyxy"], state.plan)
+    xyxy, scales = crop_objects(expected[small], tracks["xyxy"], state.plan)
     urgencies = (state.now_s - tracks["looked_s"]) * (tracks["score"] + 0.1)
     return Crops(xyxy, scales, urgencies, tracks["misses"] >= _LOST_MISSES)
 
 
-def _served(state: Schedule, tiles: list[int], packed: list[Sheet], movers: Floats) -> Schedule:
+def _note_looks(state: Schedule, tiles: list[int], packed: list[Sheet], movers: Floats) -> Schedule:
     shape = state.cell_waiting.shape
-    looked = np.zeros(len(state.tile_owed), bool)
+    looked = np.zeros(len(state.tile_unscanned), bool)
     looked[tiles] = True
     regions = np.array([placement.region for sheet in packed for placement in sheet], float).reshape(-1, 4)
-    served = painted(state.spans(regions), shape) | looked.all()
-    counted = served & state.cell_waiting & (state.cell_counted_s <= state.now_s - _FRUITLESS_EVERY_S)
-    fruitless = np.minimum(state.cell_fruitless + counted, 2 * _FRUITLESS_LOOKS)
-    fruitless[painted(state.spans(around(centres(movers), sizes(movers) * 1.5)), shape)] = 0
-    swept = len(tiles) - (state.roaming and 0 in tiles)
+    cropped = paint_cells(state.spans(regions), shape) | looked.all()
+    counted = cropped & state.cell_waiting & (state.cell_counted_s <= state.now_s - _EMPTY_LOOK_EVERY_S)
+    empty_looks = np.minimum(state.cell_empty_looks + counted, 2 * _EMPTY_LOOKS)
+    empty_looks[paint_cells(state.spans(around(centres(movers), sizes(movers) * 1.5)), shape)] = 0
+    swept = len(tiles) - (state.camera_moving and 0 in tiles)
     return replace(
         state,
         tile_seen_s=np.where(looked, state.now_s, state.tile_seen_s),
-        tile_owed=state.tile_owed & ~looked,
+        tile_unscanned=state.tile_unscanned & ~looked,
         sweep_credit=max(state.sweep_credit - swept, 0),
-        cell_waiting=state.cell_waiting & ~served,
-        cell_served_s=np.where(served, state.now_s, state.cell_served_s),
-        cell_fruitless=fruitless,
+        cell_waiting=state.cell_waiting & ~cropped,
+        cell_cropped_s=np.where(cropped, state.now_s, state.cell_cropped_s),
+        cell_empty_looks=empty_looks,
         cell_counted_s=np.where(counted, state.now_s, state.cell_counted_s),
     )

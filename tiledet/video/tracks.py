@@ -1,7 +1,5 @@
 """Objects from frame to frame. A track ages only while the model is looking at its place."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import lap
@@ -24,10 +22,11 @@ from tiledet.boxes import (
     sizes,
     touching,
 )
-from tiledet.frames import Image
 from tiledet.settings import KEEP_SHARE
-from tiledet.tiling.seam_merge import Seen, without_parts
-from tiledet.video.appearance import BANDS, colours_of, likeness
+from tiledet.tiling.seam_merge import mark_down_parts
+from tiledet.tiling.sightings import Sightings
+from tiledet.video.appearance import BANDS, compare_colours, sample_colours
+from tiledet.video.moment import Moment
 
 LOST_S = 3.0  # of looking in vain, after which an object has gone
 REST_S = 1.5  # in one place, after which an object counts as still
@@ -51,16 +50,16 @@ TRACK = np.dtype(
         ("class_id", np.intp),
         ("label_lead", float),  # how far the evidence for this class is ahead of that for others
         ("score", float),
-        ("xyxy", float, 4),  # as last seen, carried along with the camera
+        ("xyxy", float, 4),  # as last seen, follow_camera along with the camera
         ("velocity", float, 2),  # pixels a second, the camera's motion aside
-        ("scale", float),  # of the view that last saw it well
+        ("scale", float),  # of the placement that last saw it well
         ("colours", float, (BANDS, 3)),
         ("sightings", int),
         ("seen_s", float),
         ("looked_s", float),
         ("misses", int),  # looks in vain since it was seen
         ("missed_s", float),
-        ("stirred", bool),  # the picture has changed at its place since it was seen
+        ("changed", bool),  # the picture has changed at its place since it was seen
         ("rest_xyxy", float, 4),
         ("rest_s", float),  # when it came to `rest_xyxy`
     ]
@@ -68,19 +67,7 @@ TRACK = np.dtype(
 Tracks = NDArray[Any]  # of TRACK
 
 
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """What one frame's inferences showed."""
-
-    now_s: float
-    image: Image
-    seen: Seen
-    regions: Floats  # of every view, also those that saw nothing
-    scales: Floats
-    changed: Callable[[Floats], Flags]  # whether the picture has changed within each of some boxes
-
-
-def predicted(tracks: Tracks, now_s: float) -> Floats:
+def predict_boxes(tracks: Tracks, now_s: float) -> Floats:
     shift = tracks["velocity"] * np.minimum(now_s - tracks["seen_s"], _COAST_S)[:, None]
     return tracks["xyxy"] + doubled(shift)
 
@@ -89,7 +76,14 @@ def is_moving(tracks: Tracks) -> Flags:
     return (tracks["seen_s"] - tracks["rest_s"] < REST_S) & tracks["velocity"].any(axis=1)
 
 
-def carried(tracks: Tracks, camera: Floats) -> Tracks:
+def follow_picture(tracks: Tracks, moment: Moment) -> Tracks:
+    """The tracks where the camera's move, or a change of resolution, has put their places."""
+    if moment.stretch_xy != (1, 1):
+        return _stretch(tracks, np.array(moment.stretch_xy))
+    return tracks if moment.motion.camera is None else _follow_camera(tracks, moment.motion.camera)
+
+
+def _follow_camera(tracks: Tracks, camera: Floats) -> Tracks:
     """A copy, moved as the picture has."""
     tracks, zoom = tracks.copy(), np.hypot(*camera[0, :2])
     for field in ("xyxy", "rest_xyxy"):
@@ -98,7 +92,7 @@ def carried(tracks: Tracks, camera: Floats) -> Tracks:
     return tracks
 
 
-def stretched(tracks: Tracks, stretch_xy: Floats) -> Tracks:
+def _stretch(tracks: Tracks, stretch_xy: Floats) -> Tracks:
     """A copy for another resolution of the same picture."""
     tracks = tracks.copy()
     tracks["xyxy"] *= doubled(stretch_xy)
@@ -108,39 +102,45 @@ def stretched(tracks: Tracks, stretch_xy: Floats) -> Tracks:
     return tracks
 
 
-def updated(tracks: Tracks, evidence: Evidence, kin: Ints, threshold: float, next_id: int) -> Tracks:
+def update_tracks(
+    tracks: Tracks, seen: Sightings, moment: Moment, families: Ints, thresholds: Floats, next_id: int
+) -> Tracks:
     """The tracks after this frame. New ones are numbered from `next_id`."""
-    tracks, now_s = tracks.copy(), evidence.now_s
-    expected = clipped(predicted(tracks, now_s), np.array([0, 0, *evidence.image.shape[1::-1]]))
-    tracks["stirred"] |= evidence.changed(expected)
-    seen = _in_context(evidence.seen, tracks, expected, kin)
-    seen = seen[seen.boxes.scores >= threshold * KEEP_SHARE]
-    colours = colours_of(evidence.image, seen.boxes.xyxy)
-    track, sighting = _matches(tracks, expected, seen.boxes, colours, kin, now_s)
-    tracks[track] = _sighted(tracks.take(track), expected[track], seen[sighting], colours[sighting], now_s)
+    tracks, now_s = tracks.copy(), moment.now_s
+    expected = clipped(predict_boxes(tracks, now_s), np.array([0, 0, *moment.frame_wh]))
+    tracks["changed"] |= moment.has_changed(expected)
+    seen = _drop_known_pieces(seen, tracks, expected, families)
+    seen = seen[seen.boxes.scores >= thresholds[seen.boxes.class_ids] * KEEP_SHARE]
+    colours = sample_colours(moment.image, seen.boxes.xyxy)
+    track, sighting = _match(tracks, expected, seen.boxes, colours, families, now_s)
+    tracks[track] = _add_sightings(
+        tracks.take(track), expected[track], seen[sighting], colours[sighting], now_s
+    )
 
-    missed = _looked_at(tracks, expected, evidence)
+    missed = _were_in_sight(tracks, expected, seen)
     missed[track] = False
     if missed.any():
-        tracks[missed] = _missed(tracks.compress(missed), now_s)
+        tracks[missed] = _add_misses(tracks.compress(missed), now_s)
     # What has stood for long is more likely hidden than gone.
     lifetime_s = LOST_S + np.minimum((tracks["seen_s"] - tracks["rest_s"]) / 4, 5 * LOST_S)
     fluke = (tracks["sightings"] == 1) & (tracks["misses"] > 2)
     alive = (tracks["missed_s"] < lifetime_s) & ~fluke & (areas(expected) > 0)
 
-    fresh = seen.boxes.scores >= threshold
+    fresh = seen.boxes.scores >= thresholds[seen.boxes.class_ids]
     fresh[sighting] = False
     tracks = tracks if alive.all() else tracks.compress(alive)
     if not fresh.any():
         return tracks
-    return np.concatenate([tracks, _started(seen[fresh], colours[fresh], now_s, next_id)], dtype=TRACK)
+    return np.concatenate([tracks, _start_tracks(seen[fresh], colours[fresh], now_s, next_id)], dtype=TRACK)
 
 
-def shown(tracks: Tracks, now_s: float, frame_wh: Size, threshold: float) -> tuple[Boxes, Ints, Floats]:
+def report_tracks(
+    tracks: Tracks, now_s: float, frame_wh: Size, thresholds: Floats
+) -> tuple[Boxes, Ints, Floats]:
     """The boxes, ids and ages to report, best first. A track that is only being kept scores the threshold."""
-    xyxy = clipped(predicted(tracks, now_s), np.array([0, 0, *frame_wh]))
-    ages_s = now_s - tracks["seen_s"]
-    calm = ~tracks["stirred"] & ~is_moving(tracks)
+    xyxy = clipped(predict_boxes(tracks, now_s), np.array([0, 0, *frame_wh]))
+    ages_s, threshold = now_s - tracks["seen_s"], thresholds[tracks["class_id"]]
+    calm = ~tracks["changed"] & ~is_moving(tracks)
     scores = tracks["score"] * np.where(calm, 1, np.exp(-ages_s / _COAST_S))
     coasting = (tracks["misses"] <= 1) & (scores >= threshold)
     present = np.where(calm, tracks["misses"] < 3, (tracks["misses"] == 0) | coasting) & (areas(xyxy) > 0)
@@ -152,27 +152,27 @@ def shown(tracks: Tracks, now_s: float, frame_wh: Size, threshold: float) -> tup
     )
 
 
-def _in_context(seen: Seen, tracks: Tracks, expected: Floats, kin: Ints) -> Seen:
+def _drop_known_pieces(seen: Sightings, tracks: Tracks, expected: Floats, families: Ints) -> Sightings:
     """A lone tile or crop cannot tell a piece of a known object from a new one, but the tracks can."""
     present = tracks["misses"] == 0
     known = Boxes(expected[present], tracks["score"][present], tracks["class_id"][present])
     cut = np.flatnonzero(seen.cut)
     if not len(cut):
-        return without_parts(seen, known, kin)
+        return mark_down_parts(seen, known, families)
     piece, whole = touching(seen.boxes.xyxy[cut], known.xyxy)
     piece = cut[piece]
     explained = (
         (share_inside(seen.boxes.xyxy[piece], known.xyxy[whole]) > 0.6)
-        & (share_inside(known.xyxy[whole], seen.regions[piece]) < 0.95)
-        & (kin[seen.boxes.class_ids[piece]] == kin[known.class_ids[whole]])
+        & (share_inside(known.xyxy[whole], seen.box_regions[piece]) < 0.95)
+        & (families[seen.boxes.class_ids[piece]] == families[known.class_ids[whole]])
     )
     keep = np.ones(len(seen.boxes), bool)
     keep[piece[explained]] = False
-    return without_parts(seen[keep], known, kin)
+    return mark_down_parts(seen[keep], known, families)
 
 
-def _matches(
-    tracks: Tracks, expected: Floats, boxes: Boxes, colours: Floats, kin: Ints, now_s: float
+def _match(
+    tracks: Tracks, expected: Floats, boxes: Boxes, colours: Floats, families: Ints, now_s: float
 ) -> tuple[Ints, Ints]:
     """The best pairing of tracks and sightings, by place, colour, and the confidence in each."""
     # A track's reach is wider until its speed is known, so that small, fast objects are caught. A mover's
@@ -184,16 +184,16 @@ def _matches(
     a, b = expected[track], boxes.xyxy[sighting]
     overlap = iou(a, b)
     nearness = iou(around(centres(a), sizes(a) * reach[track]), around(centres(b), sizes(b) * reach[track]))
-    related = kin[tracks["class_id"][track]] == kin[boxes.class_ids[sighting]]
-    may_move = (tracks["stirred"] | moving)[track]
+    related = families[tracks["class_id"][track]] == families[boxes.class_ids[sighting]]
+    may_move = (tracks["changed"] | moving)[track]
     allowed = np.where(related, np.where(may_move, nearness, overlap) > _LEAST_IOU, overlap > 0.7)
     claims = np.sqrt(tracks["score"] + 0.3) * (np.minimum(tracks["sightings"], _ESTABLISHED) + 3)
-    merit = (overlap + nearness) * likeness(tracks["colours"][track], colours[sighting])
+    merit = (overlap + nearness) * compare_colours(tracks["colours"][track], colours[sighting])
     merit *= np.sqrt(boxes.scores[sighting] + 0.2) * claims[track]
-    return _assigned(track[allowed], sighting[allowed], merit[allowed])
+    return _assign(track[allowed], sighting[allowed], merit[allowed])
 
 
-def _assigned(rows: Ints, columns: Ints, merit: Floats) -> tuple[Ints, Ints]:
+def _assign(rows: Ints, columns: Ints, merit: Floats) -> tuple[Ints, Ints]:
     """The pairs with the most merit in all. Only contested ones go to the solver."""
     contested = (np.bincount(rows)[rows] > 1) | (np.bincount(columns)[columns] > 1)
     if not contested.any():
@@ -208,12 +208,14 @@ def _assigned(rows: Ints, columns: Ints, merit: Floats) -> tuple[Ints, Ints]:
     return rows[won], columns[won]
 
 
-def _sighted(tracks: Tracks, expected: Floats, seen: Seen, colours: Floats, now_s: float) -> Tracks:
+def _add_sightings(
+    tracks: Tracks, expected: Floats, seen: Sightings, colours: Floats, now_s: float
+) -> Tracks:
     boxes, gap_s = seen.boxes, np.maximum(now_s - tracks["seen_s"], 1e-3)
-    active = tracks["stirred"] | is_moving(tracks)
-    poor_view = seen.cut | (seen.scales < _FAIR_SCALE * _needed_scales(tracks))
+    active = tracks["changed"] | is_moving(tracks)
+    poor_look = seen.cut | (seen.box_scales < _FAIR_SCALE * _needed_scales(tracks))
     gain = np.where(
-        active, _BOX_GAIN, boxes.scores / (boxes.scores + tracks["score"]) * np.where(poor_view, 0.3, 1)
+        active, _BOX_GAIN, boxes.scores / (boxes.scores + tracks["score"]) * np.where(poor_look, 0.3, 1)
     )
     gain = np.where(active & (tracks["sightings"] == 1), 1, gain)
     xyxy = expected + gain[:, None] * (boxes.xyxy - expected)
@@ -224,19 +226,19 @@ def _sighted(tracks: Tracks, expected: Floats, seen: Seen, colours: Floats, now_
     under_way = active & (now_s - tracks["rest_s"] < REST_S)
     tracks["velocity"] = (tracks["velocity"] + speed_gain[:, None] * surprise) * under_way[:, None]
 
-    fall_gain = np.where(poor_view | ~active, _DOUBTFUL_FALL_GAIN, _FALL_GAIN)
+    fall_gain = np.where(poor_look | ~active, _DOUBTFUL_FALL_GAIN, _FALL_GAIN)
     rise = boxes.scores - tracks["score"]
     tracks["score"] += np.where(rise > 0, _RISE_GAIN, fall_gain) * rise
     agrees = boxes.class_ids == tracks["class_id"]
     lead = tracks["label_lead"] + np.where(agrees, boxes.scores, -boxes.scores)
     tracks["class_id"] = np.where(lead < 0, boxes.class_ids, tracks["class_id"])
     tracks["label_lead"] = np.minimum(np.abs(lead), 3)
-    tracks["scale"] = np.where(poor_view, tracks["scale"], seen.scales)
+    tracks["scale"] = np.where(poor_look, tracks["scale"], seen.box_scales)
     tracks["colours"] += _COLOUR_GAIN * boxes.scores[:, None, None] * (colours - tracks["colours"])
     tracks["xyxy"] = xyxy
     tracks["sightings"] += 1
     tracks["seen_s"] = tracks["looked_s"] = now_s
-    tracks["misses"] = tracks["missed_s"] = tracks["stirred"] = 0
+    tracks["misses"] = tracks["missed_s"] = tracks["changed"] = 0
     return tracks
 
 
@@ -244,32 +246,32 @@ def _needed_scales(tracks: Tracks) -> Floats:
     return np.minimum(tracks["scale"], SUITABLE_PX / sizes(tracks["xyxy"]).max(axis=1).clip(1))
 
 
-def _looked_at(tracks: Tracks, expected: Floats, evidence: Evidence) -> Flags:
-    """Which tracks lay whole in a view that was fine enough to see them."""
-    track, view = touching(expected, evidence.regions)
-    fair = (share_inside(expected[track], evidence.regions[view]) > 0.95) & (
-        evidence.scales[view] >= _FAIR_SCALE * _needed_scales(tracks)[track]
+def _were_in_sight(tracks: Tracks, expected: Floats, seen: Sightings) -> Flags:
+    """Which tracks lay whole in a placement that was fine enough to see them."""
+    track, placement = touching(expected, seen.regions)
+    fair = (share_inside(expected[track], seen.regions[placement]) > 0.95) & (
+        seen.scales[placement] >= _FAIR_SCALE * _needed_scales(tracks)[track]
     )
     return np.bincount(track[fair], minlength=len(tracks)) > 0
 
 
-def _missed(tracks: Tracks, now_s: float) -> Tracks:
+def _add_misses(tracks: Tracks, now_s: float) -> Tracks:
     # Only the time between two looks in vain counts: before the first, it may well have been there.
     tracks["missed_s"] += np.where(tracks["misses"] > 0, now_s - tracks["looked_s"], 0)
-    weights = np.where(tracks["stirred"] | is_moving(tracks), _MISS_WEIGHT, _CALM_MISS_WEIGHT)
+    weights = np.where(tracks["changed"] | is_moving(tracks), _MISS_WEIGHT, _CALM_MISS_WEIGHT)
     tracks["score"] *= np.where(tracks["misses"] < 2, weights, 1)
     tracks["misses"] += 1
     tracks["looked_s"] = now_s
     return tracks
 
 
-def _started(seen: Seen, colours: Floats, now_s: float, next_id: int) -> Tracks:
+def _start_tracks(seen: Sightings, colours: Floats, now_s: float, next_id: int) -> Tracks:
     tracks = np.zeros(len(seen.boxes), TRACK)
     tracks["id"] = next_id + np.arange(len(tracks))
     tracks["class_id"] = seen.boxes.class_ids
     tracks["score"] = tracks["label_lead"] = seen.boxes.scores
     tracks["xyxy"] = tracks["rest_xyxy"] = seen.boxes.xyxy
-    tracks["scale"] = seen.scales
+    tracks["scale"] = seen.box_scales
     tracks["colours"] = colours
     tracks["sightings"] = 1
     tracks["seen_s"] = tracks["looked_s"] = tracks["rest_s"] = now_s

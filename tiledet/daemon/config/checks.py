@@ -12,12 +12,11 @@ from tiledet.daemon.presence import Presence
 from tiledet.daemon.zones import Zone, label_groups
 from tiledet.devices.choose import find_model
 from tiledet.errors import SettingError
-from tiledet.settings import THRESHOLD
+from tiledet.settings import THRESHOLD, Tiling
 from tiledet.sources.cameras import is_camera
 from tiledet.sources.opening import open_source
 from tiledet.tiling.masks import Masks
 from tiledet.tiling.merge import check_method
-from tiledet.tiling.plan import Tiling
 
 
 def check(path: Path, config: Config) -> None:
