@@ -6,38 +6,57 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from tiledet.boxes import Flags, Floats, Rect, Size
+from tiledet.boxes import Flags, Floats, Rect, Size, centres, iou
 from tiledet.settings import Polygon
 from tiledet.tiling.plan import Plan
 
-_SIDE = 512
+_SIDE = 512  # of the grid on which tiles and motion are masked: finer than any cell of motion
+# Feet cut off by the picture's bottom edge belong to a shape that was drawn nearly down to it.
+_LOWEST_FEET = 0.99
+# A mask whose bounds overlap a box this much was drawn round that object. Lower, and a visitor over twice the
+# size would vanish while passing it; higher, and a false box that wanders would slip out.
+_SNUG_IOU = 0.4
+
+
+def locate_feet(xyxy: Floats, frame_wh: Size) -> Floats:
+    """Where objects stand, for masks and zones alike: the middle of each box's bottom edge."""
+    return np.stack([centres(xyxy)[..., 0], np.minimum(xyxy[..., 3], _LOWEST_FEET * frame_wh[1])], axis=-1)
+
+
+def measure_depths(polygon: Polygon, points_xy: Floats, frame_wh: Size) -> Floats:
+    """How far inside the polygon each point is, in pixels. Negative outside."""
+    outline = (np.array(polygon) * frame_wh).astype(np.float32)
+    return np.array([cv2.pointPolygonTest(outline, point, True) for point in points_xy.tolist()])
 
 
 class Masks:
     """Polygons with corners in 0-1, so that they outlast a change of resolution."""
 
     def __init__(self, polygons: Sequence[Polygon] = ()) -> None:
-        self._any = len(polygons) > 0
-        self._hidden = np.zeros((_SIDE, _SIDE) if self._any else (1, 1), np.uint8)
-        for polygon in polygons:  # one at a time, or their overlaps would cancel out
+        self._polygons = list(polygons)
+        self._bounds = [np.concatenate([np.min(each, 0), np.max(each, 0)]) for each in self._polygons]
+        self._hidden = np.zeros((_SIDE, _SIDE) if self else (1, 1), np.uint8)
+        for polygon in self._polygons:  # one at a time, or their overlaps would cancel out
             cv2.fillPoly(self._hidden, [np.rint(np.array(polygon) * _SIDE).astype(np.int32)], 1)
 
     def __bool__(self) -> bool:
-        return self._any
+        return bool(self._polygons)
 
     def open_ground(self, size_wh: Size) -> Flags:
         return cv2.resize(self._hidden, size_wh, interpolation=cv2.INTER_NEAREST) == 0
 
     def hide(self, xyxy: Floats, frame_wh: Size) -> Flags:
-        """Which boxes stand on masked ground, going by the middle of their bottom edge."""
-        feet = np.stack([(xyxy[:, 0] + xyxy[:, 2]) / 2, xyxy[:, 3]], axis=1) / frame_wh
-        side = len(self._hidden)
-        x, y = (feet * side).astype(int).clip(0, side - 1).T
-        return self._hidden[y, x] > 0
+        """Which boxes stand on masked ground, or have a mask drawn snugly round them."""
+        hidden, feet = np.zeros(len(xyxy), bool), locate_feet(xyxy, frame_wh)
+        for polygon, bounds in zip(self._polygons, self._bounds, strict=True):
+            hidden |= measure_depths(polygon, feet, frame_wh) >= 0
+            snug = iou(xyxy, bounds * (frame_wh * 2)) >= _SNUG_IOU
+            hidden[snug] |= measure_depths(polygon, centres(xyxy[snug]), frame_wh) >= 0
+        return hidden
 
     def visible(self, plan: Plan) -> Plan:
         """The plan without the tiles that are wholly masked."""
-        if not self._any:
+        if not self:
             return plan
         levels = (
             replace(

@@ -21,18 +21,19 @@ ENV = {"YARD_PASSWORD": SECRET, "MQTT_PASSWORD": SECRET, "TILEDET_TOKEN": "t0ken
 YARD = '[cameras.yard]\nsource = "rtsp://u:hunter2@127.0.0.1/s"\n'
 TRIANGLE = "points = [[0, 0], [1, 0], [1, 1]]\n"
 KEYS = {
-    tables.Config: "version detector cameras http mqtt record",
+    tables.Config: "version state_file detector cameras http mqtt record notify",
     tables.DetectorConfig: "model labels anchors device threshold classes tile overlap min_object merge "
     "threads",
     tables.CameraConfig: "source transport classes threshold max_fps budget sweep_s arrive_after_s "
     "leave_after_s zones masks",
     tables.ZoneConfig: "points classes",
     tables.MaskConfig: "points",
-    tables.HttpConfig: "enabled listen token allow_without_token allowed_hosts max_upload_mb "
+    tables.HttpConfig: "enabled listen token admin_token allow_without_token allowed_hosts max_upload_mb "
     "max_upload_megapixels",
     tables.MqttConfig: "host port username password tls ca_file cert_file key_file node topic_prefix "
-    "discovery discovery_prefix",
-    tables.RecordConfig: "directory max_age_days max_size_mb",
+    "discovery discovery_prefix commands",
+    tables.RecordConfig: "directory max_age_days max_size_mb clips",
+    tables.NotifyConfig: "urls cameras zones classes cooldown_s picture page_url",
 }
 
 
@@ -79,7 +80,10 @@ def test_a_file_saved_on_windows_gives_the_same_configuration(load):
             "cameras.yard.zones.gate.pionts: Unknown key. Did you mean points?",
         ),
         ('[mqtt]\nhost = "a"\npasword = "hunter2"', "mqtt.pasword: Unknown key. Did you mean password?"),
-        ("[record]\ndirectory = 'a'\nxyz = 1", "The keys here are directory, max_age_days, max_size_mb."),
+        (
+            "[record]\ndirectory = 'a'\nxyz = 1",
+            "The keys here are directory, max_age_days, max_size_mb, clips.",
+        ),
         ('[cameras."Hen house"]', 'cameras."Hen house".source: This is required.'),
         ('[[cameras]]\nsource = "0"', "cameras: This should be a table, with a name for each entry."),
         (YARD + "threshold = 40", "cameras.yard.threshold: This should be less than or equal to 1."),
@@ -106,6 +110,16 @@ def test_a_file_saved_on_windows_gives_the_same_configuration(load):
         ('mqtt = { host = "a", topic_prefix = "a/#" }', "mqtt.topic_prefix: Use letters"),
         ('mqtt = { host = "a", password = "hunter2" }', "mqtt: A password needs a username"),
         ('mqtt = { host = "a", ca_file = "shed.toml" }', "only with tls = true"),
+        pytest.param(
+            "".join(f"cameras.c{n}.source = {n}\n" for n in range(65)),
+            "cameras: There are 65 cameras, and the limit is 64: share them among several daemons.",
+            id="65 cameras",
+        ),
+        (YARD + "classes = []", "cameras.yard.classes: This list is empty"),
+        (YARD + "masks.a.points = [[0, 0, 1], [1, 0], [1, 1]]", "points[0]: This should be a point, [x, y]."),
+        ('http = { token = "hunter2", admin_token = "hunter2" }', "admin_token must differ from token"),
+        ('notify.url = ["json://hunter2"]', "notify.url: Unknown key. Did you mean urls?"),
+        ('notify = { urls = ["json://a"], page_url = "shed" }', "notify.page_url: Give the address"),
         ("version = 2", "version: This tiledet reads version 1, not 2"),
         ("[mqtt]\npassword = hunter2", 'line 2, column 12). Text needs "quotes"'),
         ('record.directory = "C:\\Users\\me"\r\n', "'single quotes'"),

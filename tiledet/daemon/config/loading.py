@@ -23,10 +23,12 @@ else:
 
 MAX_BYTES = 1_000_000
 MAX_MISTAKES = 10
-SECRET_KEYS = {"source", "password", "token"}
+SECRET_KEYS = {"source", "password", "token", "admin_token", "urls"}
+URL_KEYS = {"source", "urls"}
 # Words that other programs use, and that no likeness of spelling leads from.
 SYNONYMS = {
     "url": "source",
+    "cooldown": "cooldown_s",
     "fps": "max_fps",
     "rate": "max_fps",
     "objects": "classes",
@@ -62,7 +64,7 @@ def load_config(path: Path, variables: Variables) -> Config:
             _expand(document, (), path, variables), context={"folder": path.absolute().parent}
         )
     except ValidationError as error:
-        mistakes = [f"{path}: {_dotted(e['loc'])}: {_explain(e)}" for e in _worth_telling(error.errors())]
+        mistakes = [f"{path}: {_dotted(e['loc'])}: {explain(e)}" for e in _worth_telling(error.errors())]
         raise SettingError(variables.hide("\n".join(mistakes[:MAX_MISTAKES]))) from None
 
 
@@ -114,8 +116,9 @@ def _expand(value: Any, key: Key, path: Path, variables: Variables) -> Any:
         return [_expand(item, (*key, index), path, variables) for index, item in enumerate(value)]
     if not isinstance(value, str):
         return value
+    name = next(part for part in reversed(key) if isinstance(part, str))
     try:
-        return variables.expand(value, url=key[-1] == "source", secret=key[-1] in SECRET_KEYS)
+        return variables.expand(value, url=name in URL_KEYS, secret=name in SECRET_KEYS)
     except KeyError as error:
         message = f"The environment variable {error.args[0]} is not set: set it, or write the value here."
         raise SettingError(f"{path}: {_dotted(key)}: {message}") from None
@@ -137,18 +140,30 @@ def _worth_telling(errors: list[ErrorDetails]) -> list[ErrorDetails]:
     return [error for error in errors if not (error["type"] == "missing" and error["loc"] in meant)]
 
 
-def _explain(error: ErrorDetails) -> str:
+def explain(error: ErrorDetails) -> str:
     if error["type"] == "extra_forbidden":
         likely = _likely_key(error["loc"])
         known = ", ".join(_keys_beside(error["loc"]))
         return (
             f"Unknown key. Did you mean {likely}?" if likely else f"Unknown key. The keys here are {known}."
         )
+    if error["type"] in ("too_long", "too_short"):
+        return _explain_count(error)
     if error["type"] == "value_error":
         return str(error["ctx"]["error"])
     return (
         TOML_WORDS.get(error["type"]) or re.sub("^(Input|List|Tuple|Dictionary)", "This", error["msg"]) + "."
     )
+
+
+def _explain_count(error: ErrorDetails) -> str:
+    if error["ctx"]["field_type"] == "Tuple":
+        return TOML_WORDS["tuple_type"]
+    if error["type"] == "too_short":
+        return "This list is empty: fill it, or leave the key out."
+    things, limit = error["loc"][-1], error["ctx"]["max_length"]
+    remedy = "share them among several daemons" if things == "cameras" else "take some out"
+    return f"There are {len(error['input'])} {things}, and the limit is {limit}: {remedy}."
 
 
 def _likely_key(key: Key) -> str | None:

@@ -27,6 +27,8 @@ from tiledet.sources.cameras import is_camera
 VERSION = 1
 MAX_CAMERAS = 64
 MAX_NAME = 64
+MAX_POINTS = 200
+MAX_NOTIFY_URLS = 16
 
 T = TypeVar("T")
 
@@ -75,6 +77,20 @@ def _no_file(path: Path) -> Path:
     if os.access(path, os.F_OK) and not path.is_dir():
         raise ValueError(f"{path} is a file: name a folder.")
     return path
+
+
+def _no_folder(path: Path) -> Path:
+    if os.path.isdir(path):  # noqa: PTH112, as Path's raises on long names
+        raise ValueError(f"{path} is a folder: name a file.")
+    return path
+
+
+def _web_address(text: str) -> str:
+    if not re.fullmatch(r"https?://\S+", text):
+        raise ValueError(
+            'Give the address at which a phone reaches the page, such as "http://shed.lan:8080".'
+        )
+    return text
 
 
 def _source(value: object, info: ValidationInfo) -> SecretStr:
@@ -132,10 +148,11 @@ Number = Annotated[float, BeforeValidator(_no_flag)]
 Whole = Annotated[int, BeforeValidator(_no_flag)]
 Positive = Annotated[Number, Field(gt=0)]
 Score = Annotated[Number, Field(gt=0, le=1)]
-Classes = Annotated[list[str], Field(min_length=1)]
-Polygon = Annotated[list[tuple[Number, Number]], Field(max_length=200), AfterValidator(_polygon)]
+Names = Annotated[list[str], Field(min_length=1)]
+Polygon = Annotated[list[tuple[Number, Number]], Field(max_length=MAX_POINTS), AfterValidator(_polygon)]
 Named = Annotated[dict[str, T], AfterValidator(_distinct_names)]
 Topic = Annotated[str, AfterValidator(_topic)]
+Token = Annotated[SecretStr, AfterValidator(_filled)]
 
 
 class Table(BaseModel):
@@ -156,7 +173,7 @@ class DetectorConfig(Table):
     anchors: str | None = None
     device: str | None = None
     threshold: Score | None = None
-    classes: Classes | None = None
+    classes: Names | None = None
     tile: str | None = None
     overlap: str | None = None
     min_object: Annotated[Whole, Field(gt=0)] | None = None
@@ -179,13 +196,13 @@ class MaskConfig(Table):
 
 class ZoneConfig(Table):
     points: Polygon
-    classes: Classes | None = None
+    classes: Names | None = None
 
 
 class CameraConfig(Table):
     source: Annotated[SecretStr, PlainValidator(_source)]
     transport: Literal["tcp", "udp"] = "tcp"
-    classes: Classes | None = None
+    classes: Names | None = None
     threshold: Score | None = None
     max_fps: Positive = 5
     budget: Annotated[Whole, Field(gt=0)] | None = None
@@ -199,7 +216,8 @@ class CameraConfig(Table):
 class HttpConfig(Table):
     enabled: bool = True
     listen: Annotated[Address, PlainValidator(_address)] = Address("127.0.0.1", 8080)
-    token: Annotated[SecretStr, AfterValidator(_filled)] | None = None
+    token: Token | None = None
+    admin_token: Token | None = None
     allow_without_token: bool = False
     allowed_hosts: list[str] = []
     max_upload_mb: Positive = 20
@@ -212,6 +230,8 @@ class HttpConfig(Table):
                 f"Other machines can reach {self.listen}. Set token, "
                 "or allow_without_token = true to show the cameras to everyone on the network."
             )
+        if self.token and self.token == self.admin_token:
+            raise ValueError("admin_token must differ from token, or whoever may look could change things.")
         return self
 
 
@@ -228,6 +248,7 @@ class MqttConfig(Table):
     topic_prefix: Topic = "tiledet"
     discovery: bool = True
     discovery_prefix: Topic = "homeassistant"
+    commands: bool = False
 
     @field_validator("host")
     @classmethod
@@ -264,15 +285,28 @@ class RecordConfig(Table):
     directory: Annotated[Path, AfterValidator(_beside_config), AfterValidator(_no_file)]
     max_age_days: Positive = 30
     max_size_mb: Annotated[Number, Field(ge=1)] = 1000
+    clips: bool = False
+
+
+class NotifyConfig(Table):
+    urls: Annotated[list[SecretStr], Field(min_length=1, max_length=MAX_NOTIFY_URLS)]
+    cameras: Names | None = None
+    zones: Names | None = None
+    classes: Names | None = None
+    cooldown_s: Annotated[Number, Field(ge=0)] = 60
+    picture: bool = True
+    page_url: Annotated[str, AfterValidator(_web_address)] | None = None
 
 
 class Config(Table):
     version: Whole = VERSION
+    state_file: Annotated[Path, AfterValidator(_beside_config), AfterValidator(_no_folder)] | None = None
     detector: DetectorConfig = DetectorConfig()
     cameras: Annotated[Named[CameraConfig], Field(max_length=MAX_CAMERAS)] = {}
     http: HttpConfig = HttpConfig()
     mqtt: MqttConfig | None = None
     record: RecordConfig | None = None
+    notify: NotifyConfig | None = None
 
     @field_validator("version")
     @classmethod
