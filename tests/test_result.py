@@ -1,6 +1,9 @@
+import copy
 import json
 import pickle
+from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
@@ -36,8 +39,50 @@ def test_it_iterates_indexes_and_filters(result):
         result.scores[0] = 1
 
 
-def test_it_pickles(result):
-    assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()
+@pytest.mark.parametrize("duplicate", [lambda result: pickle.loads(pickle.dumps(result, 4)), copy.deepcopy])
+def test_a_pickled_or_copied_one_is_the_same_and_as_immutable(result, duplicate):
+    again = duplicate(result)
+    assert again.to_dict() == result.to_dict()
+    arrays = [value for value in vars(again).values() if isinstance(value, np.ndarray)]
+    assert len(arrays) == 6 and not any(array.flags.writeable for array in arrays)
+
+
+MATRIX = np.array([[900.0, 0, 950], [0, 910, 530], [0, 0, 1]])
+
+
+@pytest.mark.parametrize(
+    "distortion",
+    [
+        None,
+        np.array([[-0.32, 0.11, 0.001, -0.002, -0.012]]),  # a wide lens, in the shape that OpenCV returns
+        [0.25, 0.08, 0, 0],  # pincushion
+        np.float32([0.6, 0.05, 0, 0.001, 0, 0.95, 0.2, 0.01]),  # ROS's rational_polynomial
+    ],
+)
+def test_bearings_undo_opencvs_projection(result, distortion):
+    azimuth, elevation = np.radians(np.mgrid[-50:51:10, -24:25:8].reshape(2, -1))
+    left, up = np.sin(azimuth) * np.cos(elevation), np.sin(elevation)
+    rays = np.stack([-left, -up, np.cos(azimuth) * np.cos(elevation)], axis=1)
+    coefficients = None if distortion is None else np.float64(distortion)
+    pixels = cv2.projectPoints(rays, np.zeros(3), np.zeros(3), MATRIX, coefficients)[0].reshape(-1, 2)
+    placed = replace(result, xyxy=np.float32(np.c_[pixels - (5, 20), pixels + (5, 20)]))
+    assert placed.bearings(MATRIX, distortion) == pytest.approx(np.c_[azimuth, elevation], abs=1e-5)
+
+
+def test_bearings_are_positive_to_the_left_and_up_and_take_ros_calibration(result):
+    top_left = replace(result[:1], xyxy=np.float32([[40, 0, 60, 20]]))
+    ((azimuth, elevation),) = top_left.bearings(MATRIX.ravel().tolist(), [])
+    assert azimuth == pytest.approx(np.pi / 4) and elevation > 0
+    assert result[:0].bearings(MATRIX).shape == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "distortion"),
+    [(np.zeros(9), None), (MATRIX.T, None), (MATRIX[:2], None), ("K", None), (MATRIX, [0.1, 0.2, 0.3])],
+)
+def test_a_wrong_calibration_is_refused(result, matrix, distortion):
+    with pytest.raises(SettingError, match="must be"):
+        result.bearings(matrix, distortion)
 
 
 def test_its_json_line(result):

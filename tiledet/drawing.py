@@ -1,20 +1,16 @@
-"""Boxes and plans on pictures, legible down to objects of ten pixels."""
+"""Boxes on pictures, legible down to objects of ten pixels."""
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
-from tiledet.boxes import Flags, Floats
+from tiledet.boxes import Flags, Floats, Rect
 from tiledet.frames import Image
-from tiledet.tiling.plan import Plan
-
-if TYPE_CHECKING:
-    from tiledet.result import Detection
 
 Colour = tuple[int, int, int]
+Row = tuple[str, int, float, tuple[float, float, float, float], int | None, float]  # a `Detection`
 
 # BGR, bright enough to carry black text.
 PALETTE: tuple[Colour, ...] = (
@@ -32,119 +28,92 @@ PALETTE: tuple[Colour, ...] = (
     (255, 130, 190),
     (230, 230, 230),
 )
-_BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
-_FONT = cv2.FONT_HERSHEY_SIMPLEX
-_UNSEEN_BRIGHTNESS = 0.55
+BLACK, WHITE = (0, 0, 0), (255, 255, 255)
+FONT = cv2.FONT_HERSHEY_SIMPLEX
+_FONT_SCALE = 0.42  # letters about 10 px high, the smallest that survive JPEG
+_UNSEEN_BRIGHTNESS = 0.55  # plainly darker, with the scene still readable
+_LARGE_PX = 40  # a box this large gets a thicker line, and can spare a corner for a neighbour's caption
+_CAPTION_WIDTHS = 3  # a caption wider than this many boxes seems to belong to a neighbour
 
 
 def draw_detections(
-    image: Image, detections: Iterable["Detection"], regions: Floats | None = None, *, legend: bool = True
+    image: Image, detections: Iterable[Row], regions: Floats | None = None, *, legend: bool = True
 ) -> Image:
-    """A copy with a frame round each object, and a caption wherever that hides no other object."""
-    canvas = image.copy() if regions is None else _spotlit(image, regions)
-    unit = _unit(image)
-    found = list(detections)
+    """A copy with an outline round each object, and a caption wherever that hides no other object."""
+    canvas = image.copy() if regions is None else _dim_outside(image, regions)
+    zoom, rows = _choose_zoom(image), list(detections)
     taken = np.zeros(image.shape[:2], bool)
-    for each in reversed(found):
-        x1, y1, x2, y2 = (round(value) for value in each.box)
-        large = min(x2 - x1, y2 - y1) > 40 * unit
-        _frame(canvas, (x1, y1, x2, y2), _colour(each.class_id), round(unit * (2 if large else 1)))
+    for _, class_id, _, box, _, _ in reversed(rows):
+        x1, y1, x2, y2 = map(round, box)
+        large = min(x2 - x1, y2 - y1) > _LARGE_PX * zoom
+        _draw_outline(canvas, (x1, y1, x2, y2), pick_colour(class_id), round(zoom * (2 if large else 1)))
         if not large:
-            taken[y1:y2, x1:x2] = True
+            taken[max(y1, 0) : max(y2, 0), max(x1, 0) : max(x2, 0)] = True
     if legend:
-        counts = Counter((each.label, each.class_id) for each in found).most_common(12)
-        taken |= _legend(canvas, [(f"{count} {label}", _colour(number)) for (label, number), count in counts])
-    for each in found:
-        x1, y1, x2, _ = (round(value) for value in each.box)
-        track = "" if each.track_id is None else f"#{each.track_id}"
-        full = " ".join(filter(None, (each.label, track, f"{each.score:.2f}")))
-        for text in (full, track or f"{each.score:.2f}"):
-            fits = text is not full or _text_size(text, unit)[0] < 3 * (x2 - x1)
-            if fits and _caption(canvas, text, (x1 - 2, y1 - 2), _colour(each.class_id), taken):
+        taken |= _draw_legend(canvas, rows)
+    for label, class_id, score, box, track_id, _ in rows:
+        x1, y1, x2, _ = map(round, box)
+        track = "" if track_id is None else f"#{track_id}"
+        full = " ".join(filter(None, (label, track, f"{score:.2f}")))
+        for text in (full, track or f"{score:.2f}"):
+            fits = text is not full or _measure_text(text, zoom)[0] < _CAPTION_WIDTHS * (x2 - x1)
+            if fits and _draw_caption(canvas, text, (x1 - 2, y1 - 2), pick_colour(class_id), taken):
                 break
     return canvas
 
 
-annotated = draw_detections
-
-
-def drawn_plan(plan: Plan, image: Image) -> Image:
-    """The picture once for each level of the plan, with that level's tiles, side by side."""
-    zoom = min(960 / plan.frame_wh[0], 720 / plan.frame_wh[1])
-    size_wh = (max(round(plan.frame_wh[0] * zoom), 1), max(round(plan.frame_wh[1] * zoom), 1))
-    small = cv2.resize(image, size_wh, interpolation=cv2.INTER_AREA)
-    panels = []
-    for number, level in enumerate(plan.levels):
-        panel = small.copy()
-        layers = np.zeros(panel.shape[:2], np.int32)
-        rects = [[round(value * zoom) for value in sheet[0].region] for sheet in level.sheets]
-        for x1, y1, x2, y2 in rects:
-            layers[y1:y2, x1:x2] += 1
-        panel[layers > 1] = panel[layers > 1] * 0.65 + np.array(_colour(number)) * 0.35
-        for x1, y1, x2, y2 in rects:
-            cv2.rectangle(panel, (x1, y1), (x2 - 1, y2 - 1), _colour(number), 1)
-        panel = cv2.copyMakeBorder(
-            panel, 34, 8, 8, max(8, 360 - size_wh[0]), cv2.BORDER_CONSTANT, value=(32, 32, 32)
-        )
-        what = (
-            f"{len(rects)} tiles of {level.tile_wh[0]} x {level.tile_wh[1]}" if number else "the whole frame"
-        )
-        cv2.putText(panel, f"{what}, at {level.scale:.0%}", (8, 23), _FONT, 0.55, _WHITE, 1, cv2.LINE_AA)
-        panels.append(panel)
-    return np.concatenate(panels, axis=0 if size_wh[0] >= size_wh[1] else 1)
-
-
-def _unit(image: Image) -> float:
-    """Lines and text grow with pictures that will be seen shrunk."""
-    return float(min(max(max(image.shape[:2]) / 1920, 1), 3))
-
-
-def _colour(number: int) -> Colour:
+def pick_colour(number: int) -> Colour:
     return PALETTE[number % len(PALETTE)]
 
 
-def _frame(canvas: Image, rect: tuple[int, int, int, int], colour: Colour, thickness: int) -> None:
-    """Drawn outside the box, so as not to cover a tiny object, with a dark rim for pale ground."""
+def _choose_zoom(image: Image) -> float:
+    """Lines and text grow with pictures that will be seen shrunk, up to three times."""
+    return float(min(max(max(image.shape[:2]) / 1920, 1), 3))
+
+
+def _draw_outline(canvas: Image, rect: Rect, colour: Colour, thickness: int) -> None:
+    """Outside the box, so as not to cover a tiny object, with a dark rim for pale ground."""
     x1, y1, x2, y2 = rect
     for gap in range(1, thickness + 2):
-        ink = colour if gap <= thickness else _BLACK
+        ink = colour if gap <= thickness else BLACK
         cv2.rectangle(canvas, (x1 - gap, y1 - gap), (x2 + gap - 1, y2 + gap - 1), ink, 1)
 
 
-def _text_size(text: str, unit: float) -> tuple[int, int]:
-    (width, height), descent = cv2.getTextSize(text, _FONT, 0.42 * unit, round(unit))
+def _measure_text(text: str, zoom: float) -> tuple[int, int]:
+    (width, height), descent = cv2.getTextSize(text, FONT, _FONT_SCALE * zoom, round(zoom))
     return width + 4, height + descent + 2
 
 
-def _caption(canvas: Image, text: str, corner_xy: tuple[int, int], colour: Colour, taken: Flags) -> bool:
+def _draw_caption(canvas: Image, text: str, corner_xy: tuple[int, int], colour: Colour, taken: Flags) -> bool:
     """Write above `corner_xy` unless that place is taken, and take it."""
-    unit = _unit(canvas)
-    width, height = _text_size(text, unit)
+    zoom = _choose_zoom(canvas)
+    width, height = _measure_text(text, zoom)
     left, top = max(min(corner_xy[0], canvas.shape[1] - width), 0), max(corner_xy[1] - height, 0)
     place = np.s_[top : top + height, left : left + width]
     if taken[place].any():
         return False
     taken[place], canvas[place] = True, colour
     baseline = (left + 2, top + round(height * 0.75))
-    cv2.putText(canvas, text, baseline, _FONT, 0.42 * unit, _BLACK, round(unit), cv2.LINE_AA)
+    cv2.putText(canvas, text, baseline, FONT, _FONT_SCALE * zoom, BLACK, round(zoom), cv2.LINE_AA)
     return True
 
 
-def _legend(canvas: Image, entries: list[tuple[str, Colour]]) -> Flags:
+def _draw_legend(canvas: Image, rows: list[Row]) -> Flags:
     """Name the colours, since the smallest objects have no room for a label. Gives the place that it took."""
     left, taken = 0, np.zeros(canvas.shape[:2], bool)
-    for text, colour in entries:
-        _caption(canvas, text, (left, canvas.shape[0]), colour, taken)
-        left += _text_size(text, _unit(canvas))[0] + 2
+    for (label, class_id), count in Counter(row[:2] for row in rows).most_common(len(PALETTE)):
+        text = f"{count} {label}"
+        _draw_caption(canvas, text, (left, canvas.shape[0]), pick_colour(class_id), taken)
+        left += _measure_text(text, _choose_zoom(canvas))[0] + 2
     return taken
 
 
-def _spotlit(image: Image, regions: Floats) -> Image:
-    """Dim what the model did not look at."""
-    canvas = cv2.convertScaleAbs(image, alpha=_UNSEEN_BRIGHTNESS)
+def _dim_outside(image: Image, regions: Floats) -> Image:
+    """A copy in which what the model did not look at is dark."""
+    canvas = np.asarray(cv2.convertScaleAbs(image, alpha=_UNSEEN_BRIGHTNESS), np.uint8)
     rects = regions.round().astype(int).tolist()
     for x1, y1, x2, y2 in rects:
         canvas[y1:y2, x1:x2] = image[y1:y2, x1:x2]
     for x1, y1, x2, y2 in rects:
-        cv2.rectangle(canvas, (x1, y1), (x2 - 1, y2 - 1), _WHITE, round(_unit(image)))
-    return canvas  # type: ignore[return-value]
+        cv2.rectangle(canvas, (x1, y1), (x2 - 1, y2 - 1), WHITE, round(_choose_zoom(image)))
+    return canvas

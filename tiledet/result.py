@@ -8,11 +8,13 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tiledet.boxes import Floats, Ints
+from tiledet.bearings import compute_bearings
+from tiledet.boxes import Floats, Ints, centres
 from tiledet.drawing import draw_detections
 from tiledet.errors import SettingError
-from tiledet.frames import Image
+from tiledet.frames import Image, rotate_image
 from tiledet.labels import COCO_80, COCO_90, select_classes
+from tiledet.settings import check_rotation
 from tiledet.sources.images import read_image
 
 
@@ -48,6 +50,10 @@ class Result:
         for array in (self.xyxy, self.scores, self.class_ids, self.track_ids, self.ages_s, self.regions):
             if array is not None:
                 array.flags.writeable = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()  # arrays come out of a pickle writable
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -92,13 +98,22 @@ class Result:
             keep &= np.isin(self.class_ids, list(select_classes(self.names, classes)))
         return self[keep]
 
-    def draw(self, image: Any = None, *, color: str = "bgr", regions: bool = False) -> Image:
-        """An annotated BGR copy of `image`, which is anything that `detect` takes, or of the result's own."""
+    def bearings(self, camera_matrix: ArrayLike, distortion: ArrayLike | None = None) -> Floats:
+        """A row of azimuth and elevation for each box's centre, in radians, positive to the left and up.
+
+        The arguments are as `cv2.calibrateCamera` gives them, or `k` and `d` of ROS's `CameraInfo`, for
+        pictures of this result's size.
+        """
+        return compute_bearings(centres(self.xyxy), camera_matrix, distortion)
+
+    def draw(self, image: Any = None, *, color: str = "bgr", regions: bool = False, rotate: int = 0) -> Image:
+        """An annotated BGR copy of the result's own picture, or of `image`, given as it was to `detect`."""
+        check_rotation(rotate)
         if image is None and self.image is None:
             raise SettingError(
                 "This result holds no picture: pass the image, or stream with with_images=True."
             )
-        canvas = read_image(self.image) if image is None else read_image(image, color)
+        canvas = read_image(self.image) if image is None else rotate_image(read_image(image, color), rotate)
         if canvas.shape[:2] != (self.height, self.width):
             size = f"{canvas.shape[1]} x {canvas.shape[0]}"
             raise SettingError(

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import itertools
+import pickle
 import subprocess
 import sys
 import threading
@@ -238,6 +239,7 @@ def test_a_forgotten_detector_lets_go_of_its_threads(picture):
     [
         ({"threshold": 30}, "from 0 to 1"),
         ({"classes": ["persn"]}, "person"),
+        ({"classes": []}, "empty"),
         ({"merge": "union"}, "choose from seam"),
         ({"threads": 0}, "1 or more"),
     ],
@@ -249,19 +251,98 @@ def test_a_wrong_setting_is_explained_and_leaves_no_thread(options, words):
     assert our_threads() == before
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"budget": 0},
-        {"budget": 2, "every_tile": True},
-        {"sweep_s": 0},
-        {"max_fps": 0},
-        {"masks": [[(0, 0), (9, 0), (9, 9)]]},
-    ],
-)
-def test_a_wrong_stream_option_is_refused(detector, options):
-    with pytest.raises(SettingError):
-        detector.feed(**options)
+def test_a_mistyped_option_is_named_and_is_still_a_type_error(detector):
+    with pytest.raises(SettingError, match="'treshold'. Did you mean 'threshold'") as caught:
+        detector.feed(treshold=0.5)
+    assert isinstance(caught.value, TypeError)
+
+
+def test_a_dropped_stream_or_feed_stops(detector, picture):
+    next(detector.stream(itertools.repeat(picture)))
+    detector.feed().put(picture)
+    wait_until(lambda: not stream_threads())
+
+
+def test_a_dropped_stream_goes_on_for_its_callback_and_a_dropped_feed_finishes(detector, picture):
+    frames = []
+    detector.stream(panning(picture, 3), on_result=lambda result: frames.append(result.frame))
+    wait_until(lambda: not stream_threads())
+    detector.feed(on_result=lambda result: frames.append(result.timestamp)).put(picture, "last")
+    wait_until(lambda: not stream_threads())
+    assert frames == [0, 1, 2, "last"]
+
+
+def test_closing_the_detector_raises_an_error_that_nobody_has_seen(picture):
+    detector = Detector(device="cpu", tile="none", threads=1)
+    detector.stream([picture], on_result=lambda _: 1 / 0)
+    wait_until(lambda: not stream_threads())
+    with pytest.raises(ZeroDivisionError):
+        detector.close()
+
+
+def test_get_ends_in_asyncios_threads_and_still_raises_stop_iteration_elsewhere(detector, picture):
+    stream, frames = detector.stream([picture]), []
+
+    async def poll():
+        while True:
+            if (result := await asyncio.to_thread(stream.get, 1)) is not None:
+                frames.append(result.frame)
+
+    with pytest.raises(RuntimeError, match="has ended"):
+        asyncio.run(asyncio.wait_for(poll(), 60))
+    assert frames == [0]
+    with pytest.raises(StopIteration):
+        stream.get(1)
+    with ThreadPoolExecutor() as threads, pytest.raises(StopIteration):
+        threads.submit(stream.get, 1).result(60)
+
+
+def test_a_forked_process_is_told_at_once_and_leaves_its_parent_working(tmp_path):
+    script = tmp_path / "forks.py"
+    script.write_text(
+        """
+import os, sys, numpy, pytest, tiledet
+image = numpy.zeros((32, 32, 3), numpy.uint8)
+with tiledet.Detector(device="cpu", threads=1) as detector, detector.feed() as feed:
+    if not os.fork():
+        for call in (lambda: detector.detect(image), detector.feed, lambda: feed.put(image), feed.__next__):
+            with pytest.raises(tiledet.DeviceError, match="Make a Detector in each process"):
+                call()
+        with tiledet.Detector(device="cpu", threads=1) as own:
+            sys.exit(len(own.detect(image)))
+    assert os.wait()[1] == 0
+    feed.put(image)
+    assert next(feed).inferences == 1
+"""
+    )
+    run = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=100)
+    assert run.returncode == 0, run.stderr
+
+
+def test_a_detector_sent_to_another_process_names_the_remedy(detector):
+    with pytest.raises(TypeError, match="Make a Detector in each process"):
+        pickle.dumps(detector.detect)
+
+
+def test_a_detector_tells_its_input_size_plan_and_health():
+    with Detector(device="cpu", threads=2, tile=320, overlap=0) as detector:
+        assert detector.input_size == (320, 320)
+        assert len(detector.plan(640, 320).sheets) == 3
+        assert detector.detect(np.zeros((320, 640), np.uint8)).inferences == 3
+        (cpu,) = detector.health
+    assert (cpu.name, cpu.problem, cpu.restarts, cpu.lanes) == ("cpu", None, 0, 2)
+    assert cpu.inferences_per_s > 0
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_a_picture_on_its_side_is_turned_first(detector, picture, degrees):
+    on_its_side, upright = np.rot90(picture, degrees // 90), detector.detect(picture)
+    result = detector.detect(on_its_side, rotate=degrees)
+    assert list(result) == list(upright)
+    assert (result.draw(on_its_side, rotate=degrees) == upright.draw(picture)).all()
+    with detector.feed(rotate=degrees, with_images=True) as feed:
+        feed.put(on_its_side)
+        assert (next(feed).image == picture).all()
 
 
 def test_the_library_is_a_quiet_guest(tmp_path):

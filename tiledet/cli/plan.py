@@ -11,9 +11,9 @@ import numpy as np
 from tiledet.cli.catalogue import show_downloads
 from tiledet.cli.options import model_options, tile_options
 from tiledet.cli.outputs import refuse_inputs, with_folder
+from tiledet.cli.plan_picture import draw_plan
 from tiledet.cli.report import counted
 from tiledet.devices.choose import find_model
-from tiledet.drawing import drawn_plan
 from tiledet.errors import SourceError
 from tiledet.frames import Image
 from tiledet.settings import Tiling, parse_size
@@ -55,7 +55,7 @@ def plan(source: str, output: Path | None, **options: Any) -> None:
     )
     click.echo(f"On a Coral: {count * CORAL_S_A_PIXEL * sheet_width * sheet_height:.2f} s ({PROJECTION}).")
     if output:
-        write_image(with_folder(output), drawn_plan(tiles, image))
+        write_image(with_folder(output), draw_plan(tiles, image))
     click.echo(f"Wrote {output}" if output else "Add `-o plan.png` to draw the tiles.")
 
 
