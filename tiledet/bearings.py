@@ -8,7 +8,8 @@ from tiledet.boxes import Floats
 from tiledet.errors import SettingError
 
 _DISTORTION_LENGTHS = (0, 4, 5, 8, 12, 14)  # those that `cv2.calibrateCamera` gives, or none
-_REFINEMENTS = 8  # each about doubles the correct digits; a very wide lens needs five
+_REFINEMENTS = 12  # a few to get near in a strong lens's corner; then each doubles the correct digits
+_CLOSE_ENOUGH_PX = 0.001
 _ZERO = np.zeros(3)  # no rotation and no translation
 
 
@@ -51,15 +52,22 @@ def _undistort(points_xy: Floats, matrix: Floats, coefficients: Floats) -> Float
     """
 
     def project(rays: Floats) -> tuple[Floats, Floats]:
-        pixels, slopes = cv2.projectPoints(np.c_[rays, np.ones(len(rays))], _ZERO, _ZERO, matrix, coefficients)
+        pixels, slopes = cv2.projectPoints(
+            np.c_[rays, np.ones(len(rays))], _ZERO, _ZERO, matrix, coefficients
+        )
         # Columns 3 and 4 are the slopes by the translation's x and y, which are also those by the ray's.
         return points_xy - pixels.reshape(-1, 2), np.asarray(slopes[:, 3:5], np.float64).reshape(-1, 2, 2)
 
-    rays = np.asarray(cv2.undistortPoints(points_xy[:, None], matrix, coefficients), np.float64).reshape(-1, 2)
+    rays = np.asarray(cv2.undistortPoints(points_xy[:, None], matrix, coefficients), np.float64).reshape(
+        -1, 2
+    )
+    strides = np.ones((len(rays), 1))  # the share of each step that is taken, halved after an overshoot
     for _ in range(_REFINEMENTS):
         errors, slopes = project(rays)
-        trials = rays + (np.linalg.pinv(slopes) @ errors[..., None])[..., 0]
+        if np.abs(errors).max() < _CLOSE_ENOUGH_PX:
+            break
+        trials = rays + strides * (np.linalg.pinv(slopes) @ errors[..., None])[..., 0]
         # A calibration may have no ray for a pixel beyond its chessboards. The nearest found then stands.
         better = np.hypot(*project(trials)[0].T) < np.hypot(*errors.T)
-        rays = np.where(better[:, None], trials, rays)
+        rays, strides = np.where(better[:, None], trials, rays), np.where(better[:, None], 1, strides / 2)
     return rays

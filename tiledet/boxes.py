@@ -14,7 +14,7 @@ Size = tuple[int, int]  # width, height
 Rect = tuple[int, int, int, int]
 
 _ALL_PAIRS_UP_TO = 60_000  # below this, comparing everything is faster than bucketing
-_MAX_BUCKETS_A_SIDE = 256
+_MAX_BUCKETS_A_SIDE = 256  # bounds the entries of one huge rectangle among many tiny ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +71,11 @@ def clipped(xyxy: NDArray[Any], to: NDArray[Any]) -> Floats:
     return np.concatenate(
         [np.maximum(xyxy[..., :2], to[..., :2]), np.minimum(xyxy[..., 2:], to[..., 2:])], -1
     )
+
+
+def stretch(xyxy: Floats, from_wh: Size, to_wh: Size) -> Floats:
+    """The same rectangles in a picture that has been resized."""
+    return xyxy * doubled(np.divide(to_wh, from_wh, dtype=np.float32))
 
 
 def hull(a: NDArray[Any], b: NDArray[Any]) -> Floats:

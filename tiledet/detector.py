@@ -22,7 +22,6 @@ from tiledet.pipeline.still_planner import StillPlanner
 from tiledet.pipeline.worker import Worker, run_sheets
 from tiledet.result import Result
 from tiledet.settings import (
-    THRESHOLD,
     FeedKeywords,
     Limit,
     StreamKeywords,
@@ -106,12 +105,10 @@ class Detector:
         self._home = Home()
         # Also at exit: a thread still inside the interpreter would crash a process that is shutting down.
         self._release = weakref.finalize(self, _release, self._home, self._runners, self._pool)
-        if threshold is None:
-            threshold = getattr(self._model, "threshold", None) or THRESHOLD
         with ExitStack() as on_error:
             on_error.callback(self._release)
-            sizes = (min_size, max_size) if min_size or max_size else ()
-            self._search = Search.of(self._model, tiling, merge, threshold, self._defaults.classes, *sizes)
+            search = Search.of(self._model, tiling, merge, getattr(self._model, "threshold", None), None)
+            self._search = search.narrowed(threshold, self._defaults.classes, min_size, max_size)
             on_error.pop_all()
 
     @property
@@ -127,6 +124,11 @@ class Detector:
     def input_size(self) -> tuple[int, int]:
         """The width and height of the model's input."""
         return self._model.size_wh
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The least score of each class: the one that was asked for, or else the model's own."""
+        return dict(zip(self.names, self._search.thresholds.tolist(), strict=True))
 
     @property
     def devices(self) -> tuple[str, ...]:
@@ -175,7 +177,6 @@ class Detector:
         `tiledet.settings.StreamOptions` explains the options.
         """
         chosen = self._parse_options(options)
-        new = ("rotate", "idle_decode", "hardware_decode", "verify_tls")
         opened = open_source(
             source,
             color=chosen.color,
@@ -183,7 +184,10 @@ class Detector:
             loop=chosen.loop,
             max_fps=chosen.max_fps,
             wait=chosen.wait,
-            **{name: getattr(chosen, name) for name in new if name in open_source.__kwdefaults__},
+            rotate=chosen.rotate,
+            idle_decode=chosen.idle_decode,
+            hardware_decode=chosen.hardware_decode,
+            verify_tls=chosen.verify_tls,
         )
         return Stream(self._start(opened, on_result, chosen))
 
@@ -224,8 +228,7 @@ class Detector:
 
     def _start(self, source: Source, on_result: OnResult | None, options: StreamOptions) -> Runner:
         check_callback("on_result", on_result)
-        sizes = (options.min_size, options.max_size) if options.min_size or options.max_size else ()
-        search = self._search.narrowed(options.threshold, options.classes, *sizes)
+        search = self._search.narrowed(options.threshold, options.classes, options.min_size, options.max_size)
         return Runner(Worker(source, search, options, self._pool, self._share), on_result, self._runners)
 
     def _share(self) -> float:

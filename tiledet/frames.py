@@ -24,15 +24,24 @@ class Frame:
     timestamp: Any = 0.0  # seconds into a file, Unix time of a camera's capture, or the caller's own stamp
     clock_s: float = 0.0  # the time that tracking goes by
     opaque: NDArray[np.bool_] | None = None  # height x width, False where a picture holds no data
+    stored: Image | None = None  # if pixels are not square: as recorded, while `image` has the true shape
+    resting: bool = False  # a key frame of a camera that decodes nothing else for now
+    replayed: bool = False  # decoded late and in a burst, as a camera wakes
 
     @property
     def size_wh(self) -> tuple[int, int]:
         return self.image.shape[1], self.image.shape[0]
 
+    @property
+    def stored_wh(self) -> tuple[int, int]:
+        """The size in which results give their boxes."""
+        return self.size_wh if self.stored is None else (self.stored.shape[1], self.stored.shape[0])
+
     def rotate(self, degrees: int) -> "Frame":
         """The frame turned clockwise by 0, 90, 180 or 270 degrees."""
         opaque = None if self.opaque is None else np.rot90(self.opaque, -int(degrees) // 90)
-        return replace(self, image=rotate_image(self.image, degrees), opaque=opaque)
+        stored = None if self.stored is None else rotate_image(self.stored, degrees)
+        return replace(self, image=rotate_image(self.image, degrees), opaque=opaque, stored=stored)
 
 
 class Source:
@@ -49,6 +58,7 @@ class Source:
     reconnections: int = 0
     dropped_frames: int = 0  # lost before they reached the stream, as when decoding falls behind
     resting: bool = False  # it decodes only key frames for now
+    frozen_s: float = 0.0  # how long a camera has been sending the very same picture
     quiet: bool = False  # set by the stream: nothing moves and no track is in doubt, so the source may rest
 
     def frames(self, stop: threading.Event) -> Iterator[Frame | SourceError]:

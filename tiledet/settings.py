@@ -85,7 +85,7 @@ class StreamOptions:
     max_fps: float | None = None
     transport: str = "tcp"  # of RTSP
     verify_tls: bool = True
-    idle_decode: IdleDecode = "auto"  # what is decoded of a camera's stream while nothing happens
+    idle_decode: IdleDecode = "all"  # what is decoded of a camera's stream while nothing happens
     hardware_decode: str | None = None
     loop: bool = False  # play a video file for ever at its own rate, like a camera
     wait: bool = False  # wait for a camera that is not there yet, rather than raise

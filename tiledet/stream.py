@@ -45,6 +45,7 @@ class Status:
     failure: str | None  # the error that ended the stream
     stalled_s: float  # since the working loop last turned
     resting: bool = False  # nothing happens before the camera, so only its key frames are decoded
+    frozen_s: float = 0.0  # how long the camera has been sending the very same picture
 
     @property
     def problem(self) -> str | None:
@@ -79,6 +80,7 @@ class Stream:
             failure=self._runner.failure,
             stalled_s=time.monotonic() - worker.turned_at,
             resting=worker.source.resting,
+            frozen_s=worker.source.frozen_s,
         )
 
     def look_at(self, box: Iterable[float] | None) -> None:

@@ -26,8 +26,10 @@ class Channel(Generic[T]):
         with self._changed:
             return self.ended and not self._items
 
-    def put(self, item: T) -> None:
+    def put(self, item: T, patience_s: float = 0) -> None:
+        """A lossy channel waits `patience_s` for room before it drops anything."""
         with self._changed:
+            self._changed.wait_for(lambda: len(self._items) < self._capacity or self.ended, patience_s)
             while len(self._items) >= self._capacity and not self.ended:
                 if self._lossy:
                     self._items.popleft()

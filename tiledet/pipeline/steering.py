@@ -4,7 +4,8 @@ from typing import Protocol
 
 import numpy as np
 
-from tiledet.boxes import Floats, Size, areas, clipped
+from tiledet.boxes import Floats, Size, areas, clipped, stretch
+from tiledet.frames import Frame
 from tiledet.tiling.masks import Masks
 
 
@@ -23,12 +24,13 @@ class Steering:
         self.used = False  # `look_at` has been called
         self._applied_masks: Masks | None = None
 
-    def apply(self, planner: Steerable, frame_wh: Size) -> None:
+    def apply(self, planner: Steerable, frame: Frame) -> None:
         if (masks := self.masks) is not None and masks is not self._applied_masks:
             planner.set_masks(masks)
             self._applied_masks = masks
         if self.used:
-            planner.look_at(None if (box := self.box) is None else clip_to_frame(box, frame_wh))
+            box = None if (asked := self.box) is None else clip_to_frame(asked, frame.stored_wh)
+            planner.look_at(None if box is None else stretch(box, frame.stored_wh, frame.size_wh))
 
 
 def clip_to_frame(box: Floats, frame_wh: Size) -> Floats | None:

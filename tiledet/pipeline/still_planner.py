@@ -14,6 +14,8 @@ from tiledet.tiling.sightings import Sightings
 
 
 class StillPlanner:
+    quiet = False  # only a camera can rest
+
     def __init__(self, search: Search, masks: Masks, quick: bool = False) -> None:
         self._search, self._masks, self._quick = search, masks, quick
         self._look_at: Floats | None = None

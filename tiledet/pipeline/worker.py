@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from tiledet.boxes import Size
+from tiledet.boxes import Size, stretch
 from tiledet.devices.pool import Batch, Pool
 from tiledet.errors import SourceError
 from tiledet.frames import POLL_S, Frame, Source
@@ -31,6 +31,7 @@ STALE_S = 0.5  # and never longer, however slow
 _DEVICE_SHARE = 0.8  # of a frame's time; the rest is for the host, and for frames that arrive in a bunch
 _SMOOTHING = 0.2  # the time between frames is averaged over about five, so that jitter changes no plan
 _GLANCE_S = 0.005  # a wait on the devices while a new frame may come, which delays that frame by as much
+_REPLAY_PATIENCE_S = 1.0  # a waking camera's frames hold a visit's start, so they queue, unless we are stuck
 _IDLE_S = 2.0  # with no frame for this long, a stream gives up its share of the devices
 
 
@@ -60,6 +61,18 @@ def run_sheets(pool: Pool, search: Search, frame: Frame, sheets: Sequence[Sheet]
     finally:
         pool.withdraw(frame)
     return batch.outcome()
+
+
+def _present(result: Result, frame: Frame, with_image: bool) -> Result:
+    """The result in the pixels of the frame as it was recorded, which is what the caller has."""
+    image = frame.image
+    if frame.stored is not None:
+        image, (width, height) = frame.stored, frame.stored_wh
+        xyxy, regions = (
+            stretch(each, frame.size_wh, (width, height)) for each in (result.xyxy, result.regions)
+        )
+        result = replace(result, width=width, height=height, xyxy=xyxy, regions=regions)
+    return replace(result, image=image) if with_image else result
 
 
 class Worker:
@@ -97,8 +110,8 @@ class Worker:
     def offer(self, item: Frame | SourceError) -> None:
         if isinstance(item, Frame):
             self._interval_s += _SMOOTHING * (min(item.clock_s - self._offered_s, STALE_S) - self._interval_s)
-            self._offered_s, self.frame_wh = item.clock_s, item.size_wh
-        self.frames.put(item)
+            self._offered_s, self.frame_wh = item.clock_s, item.stored_wh
+        self.frames.put(item, _REPLAY_PATIENCE_S if isinstance(item, Frame) and item.replayed else 0)
 
     def work(self) -> None:
         try:
@@ -144,7 +157,7 @@ class Worker:
             self._report_unreadable(item)
         elif item:
             self._started_at = time.monotonic()
-            self.steering.apply(self._planner, item.size_wh)
+            self.steering.apply(self._planner, item)
             self._jobs.append(job := _Job(item))
             self._submit(job, self._planner.plan(item, self._count_affordable()))
         return item is not None
@@ -190,10 +203,10 @@ class Worker:
 
     def _finish(self, job: _Job) -> None:
         result = self._planner.finish(job.frame, job.sightings)
-        self.source.quiet = getattr(self._planner, "quiet", False)
+        self.source.quiet = self._planner.quiet
         self.finished_frames += 1
         self.inferences += result.inferences
-        self.results.put(replace(result, image=job.frame.image) if self.options.with_images else result)
+        self.results.put(_present(result, job.frame, self.options.with_images))
 
     def _note_blindness(self) -> None:
         problem = self.pool.problem
