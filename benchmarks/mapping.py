@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tiledet.toolkit.check import Verdict, check
+from tiledet.toolkit.compiled import read_compiled
 from tiledet.toolkit.flatfile import read_network
 from tiledet.toolkit.logs import MAPPED, parse_log
-from tiledet.toolkit.package import read_compiled
 from tiledet.toolkit.versions import Target
 
 

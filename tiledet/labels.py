@@ -1,16 +1,19 @@
 """Class names: label files, COCO's lists, and choosing classes by name."""
 
+import ast
 import difflib
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from tiledet.errors import ModelError, SettingError
 
 UNUSED = "???"  # TensorFlow's name for an index that no class has
-MAX_CLASSES = 100_000
+BACKGROUND = (UNUSED, "background", "__background__", "unlabeled", "none_of_the_above")
+MAX_CLASSES = 100_000  # five times the largest public data set's
 MAX_BYTES = 1_000_000
 
 # fmt: off
@@ -33,8 +36,14 @@ COCO_80 = tuple(name for name in COCO_90 if name != UNUSED)
 _VEHICLES = {"vehicle", *COCO_80[1:9], "motorbike", "aeroplane", "van"}
 _ANIMALS = {"animal", *COCO_80[14:24]}
 
-_INDEXED = re.compile(r"(\d{1,9})(?:\s*[:,;]\s*|\.?\s+)(\S.*)")
+_INDEXED = re.compile(r"""["']?(\d{1,9})["']?(?:\s*[:,;=]\s*|\.?\s+)(\S.*)""")
+_QUOTED = re.compile(r"""b?(["'])(.*)\1""")
+_HEADER = re.compile(
+    r"""["']?(#|id|idx|index|class[_ ]?id)?["']?[,;\t ]+["']?(class|label|name|class[_ ]?name)["']?""", re.I
+)
 _YAML = re.compile(r"""^names *:|\A\s*(\{|\[\s*["'])""", re.MULTILINE)  # JSON is YAML too
+_PBTXT_ITEM = re.compile(r"^\s*item\s*:?\s*\{", re.MULTILINE)
+_PBTXT_FIELD = re.compile(r"""#.*|\b(id|name|display_name)\s*:\s*(\d{1,9}|"[^"]*"|'[^']*')""")
 
 
 def read_labels(path: str | os.PathLike[str]) -> tuple[str, ...]:
@@ -54,16 +63,34 @@ def read_labels(path: str | os.PathLike[str]) -> tuple[str, ...]:
 
 
 def parse_labels(text: str) -> tuple[str, ...]:
-    """Names from lines of `name` or of `index name`, or from the `names` of an Ultralytics YAML file."""
+    """Names from lines of `name` or of `index name`, from Ultralytics' YAML, or from a TensorFlow label map."""
     text = text.removeprefix("\ufeff")
-    names = _from_yaml(text) if _YAML.search(text) else _from_lines(text)
+    names = (_from_pbtxt if _PBTXT_ITEM.search(text) else _from_yaml if _YAML.search(text) else _from_lines)(
+        text
+    )
     if not names:
         raise ModelError("It holds no class names: write one on each line.")
     return names
 
 
+def plain_name(name: object) -> str:
+    """Without the quotes of a spreadsheet or of a list in code, or the `b'...'` of bytes that were printed."""
+    text = (name.decode() if isinstance(name, bytes) else str(name)).strip()
+    if not (quoted := _QUOTED.fullmatch(text)):
+        return text
+    if text[0] == "b":
+        with suppress(SyntaxError, ValueError):
+            return plain_name(ast.literal_eval(text))
+    return plain_name(quoted[2].replace('""', '"'))
+
+
 def _from_lines(text: str) -> tuple[str, ...]:
-    lines = [line for raw in text.splitlines() if (line := raw.strip()) and not line.startswith("# ")]
+    lines = [
+        raw.strip().rstrip(",;\t ") for raw in text.splitlines()
+    ]  # spreadsheets pad rows with empty cells
+    lines = [line for line in lines if line and not line.startswith("# ")]
+    if lines and _HEADER.fullmatch(lines[0]):
+        del lines[0]
     indexed = [match for line in lines if (match := _INDEXED.fullmatch(line))]
     if len(indexed) == len(lines):
         return _by_index([(int(match[1]), match[2]) for match in indexed])
@@ -71,7 +98,18 @@ def _from_lines(text: str) -> tuple[str, ...]:
     if indexed and indexed[0][1] in ("0", "1") and 2 * len(indexed) > len(lines):
         odd = next(line for line in lines if not _INDEXED.fullmatch(line))
         raise ModelError(f"The line {odd!r} is not 'INDEX NAME' like the others: mend or remove it.")
-    return tuple(lines)
+    return tuple(map(plain_name, lines))
+
+
+def _from_pbtxt(text: str) -> tuple[str, ...]:
+    """Its ids count from 1, since 0 is the background, and TensorFlow's exports count from 0."""
+    # Of two ids the first is the item's own, and the second a keypoint's.
+    items = [dict(_PBTXT_FIELD.findall(item)[::-1]) for item in _PBTXT_ITEM.split(text)[1:]]
+    if not all(item.get("id", "").isdecimal() for item in items):
+        raise ModelError("Each `item` of a label map needs an `id`.")
+    pairs = [(int(item["id"]), item.get("display_name") or item.get("name", "")) for item in items]
+    names = _by_index(pairs)
+    return names[1:] if names[0].lower() in BACKGROUND else names
 
 
 def _from_yaml(text: str) -> tuple[str, ...]:
@@ -94,8 +132,8 @@ def _from_yaml(text: str) -> tuple[str, ...]:
 
 def _by_index(pairs: list[tuple[int, str]]) -> tuple[str, ...]:
     names: dict[int, str] = {}
-    for index, name in pairs:
-        if not name:
+    for index, written in pairs:
+        if not (name := plain_name(written)):
             raise ModelError(f"Index {index} has no name: give it one.")
         if index in names:
             raise ModelError(f"Index {index} is both {names[index]!r} and {name!r}: give each its own.")

@@ -12,8 +12,8 @@ from tiledet.boxes import iou
 from tiledet.devices.interpreter import Network
 from tiledet.labels import COCO_80, COCO_90
 from tiledet.model import loading as model_module
+from tiledet.model.graph import Tensor
 from tiledet.model.loading import load_model
-from tiledet.model.tflite_file import Tensor
 from tiledet.sources.images import read_image
 from tiledet.tiling.sheets import compose, letterbox, locate
 

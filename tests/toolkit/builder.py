@@ -6,7 +6,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
-from tiledet.toolkit.network import Network, Op, Tensor
+from tiledet.toolkit.subgraph import Op, Subgraph, Tensor
 from tiledet.toolkit.writer import pack
 
 VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "QUANTIZE": 1, "RESHAPE": 1, "HARD_SWISH": 1, "CUSTOM": 1}
@@ -65,7 +65,7 @@ class Builder:
         values = np.asarray(values, float)
         span = (min(values.min(), 0), max(values.max(), 1e-6)) if like.quantised else "float"
         tensor = self.tensor(values.shape, span)
-        return tensor.holding(np.asarray(tensor.levels(values)))
+        return tensor.with_values(np.asarray(tensor.quantise(values)))
 
     def op(self, kind, inputs, shape=None, span=None, options=None, version=None):
         first = next(tensor for tensor in inputs if not tensor.constant)
@@ -133,7 +133,7 @@ class Builder:
         return self.arithmetic("MUL", x, gate, (-0.4, 4))
 
     def network(self, *outputs, **more):
-        return Network([self.input], list(outputs), list(self.ops), **more)
+        return Subgraph([self.input], list(outputs), list(self.ops), **more)
 
     def save(self, folder, *outputs, **more):
         path = folder / "model.tflite"

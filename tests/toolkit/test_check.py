@@ -13,7 +13,7 @@ from tiledet.model.download import Remote
 from tiledet.toolkit import check as checking
 from tiledet.toolkit.check import Verdict, check
 from tiledet.toolkit.flatfile import read_network
-from tiledet.toolkit.network import Op, Tensor
+from tiledet.toolkit.subgraph import Op, Tensor
 from tiledet.toolkit.versions import Target
 from tiledet.toolkit.writer import pack
 
@@ -183,7 +183,7 @@ def test_max_cpu_lets_a_little_stay_on_the_cpu_but_no_compiler_failure(shared):
 
 def test_both_runtimes_are_compared_with_what_a_compiled_model_needs(shared, tmp_path, monkeypatch):
     network = read_network(shared / "models/compiled/yolov5n_160_edgetpu.tflite")
-    source, result = (network.outputs[0].sibling(name, dtype="int8") for name in ("signed", "reversed"))
+    source, result = (network.outputs[0].derive(name, dtype="int8") for name in ("signed", "reversed"))
     network.ops += [
         Op("QUANTIZE", network.outputs, [source]),
         Op("REVERSE_V2", [source, ints([1])], [result]),

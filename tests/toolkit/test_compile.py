@@ -16,7 +16,7 @@ from tests.toolkit.conftest import invoke
 from tiledet.cli import toolkit as commands
 from tiledet.errors import DeviceError
 from tiledet.model import catalogue
-from tiledet.toolkit.attachments import attach
+from tiledet.model.attachments import attach
 from tiledet.toolkit.flatfile import read_network
 from tiledet.toolkit.logs import parse_log
 

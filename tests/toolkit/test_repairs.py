@@ -13,9 +13,9 @@ from tiledet.toolkit.agreement import compare
 from tiledet.toolkit.check import check
 from tiledet.toolkit.flatfile import unpack
 from tiledet.toolkit.heads import find_head
-from tiledet.toolkit.network import Tensor
 from tiledet.toolkit.prepare import prepare
 from tiledet.toolkit.repairs import repair
+from tiledet.toolkit.subgraph import Tensor
 from tiledet.toolkit.versions import Target
 from tiledet.toolkit.writer import pack
 
@@ -192,7 +192,7 @@ def test_a_transposed_convolution_gives_up_its_fused_activation():
 
 def test_the_identity_convolution_changes_none_of_the_256_values():
     b = Builder((1, 16, 16, 1), span=(-3, 7))
-    b.ops.append(affine(b.input, output := b.input.sibling("copy"), 1.0, 0.0))
+    b.ops.append(affine(b.input, output := b.input.derive("copy"), 1.0, 0.0))
     values = np.arange(-128, 128, dtype=np.int8).reshape(b.input.shape)
     np.testing.assert_allclose(run(pack(b.network(output)), values)[0], b.input.real(values))
 

@@ -14,21 +14,22 @@ from tiledet.cli.catalogue import show_downloads
 from tiledet.errors import SettingError, TiledetError
 from tiledet.labels import read_labels
 from tiledet.model import catalogue
+from tiledet.model.attachments import attach
+from tiledet.model.graph import reporting_damage
 from tiledet.model.loading import Model, load_model
 from tiledet.model.variants import find_twins
 from tiledet.sources.opening import pictures_in
 from tiledet.toolkit import describe
 from tiledet.toolkit.activations import LeakyForm
-from tiledet.toolkit.attachments import attach
 from tiledet.toolkit.check import Report, check_compiled
 from tiledet.toolkit.check import check as predict
+from tiledet.toolkit.compiled import read_compiled
 from tiledet.toolkit.compiler import Attempt, find_compiler, run_compiler
-from tiledet.toolkit.flatfile import read_network, reporting_damage, unpack
+from tiledet.toolkit.flatfile import read_network, unpack
 from tiledet.toolkit.logs import Log, parse_log
-from tiledet.toolkit.network import Network
-from tiledet.toolkit.package import read_compiled
 from tiledet.toolkit.prepare import prepare as repair_and_compare
 from tiledet.toolkit.repairs import record_box_formula
+from tiledet.toolkit.subgraph import Subgraph
 from tiledet.toolkit.versions import COMPILER_READS, Release, Target
 from tiledet.toolkit.writer import save
 
@@ -170,7 +171,7 @@ def _table(facts: Iterable[tuple[str, str]]) -> list[str]:
     return [f"{name + ':':<14}{value}" for name, value in facts]
 
 
-def _compiled_table(path: Path, network: Network) -> list[str]:
+def _compiled_table(path: Path, network: Subgraph) -> list[str]:
     compiled, log = read_compiled(network), _log_beside(path)
     agrees = log and log.total - log.mapped == len(compiled.cpu_ops)
     return _table(describe.compiled_facts(compiled, log if agrees else None))
@@ -184,7 +185,7 @@ def _log_beside(path: Path) -> Log | None:
         return None
 
 
-def _report(network: Network, target: Target) -> Report:
+def _report(network: Subgraph, target: Target) -> Report:
     return check_compiled(read_compiled(network), target) if network.compiled else predict(network, target)
 
 

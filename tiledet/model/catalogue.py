@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from tiledet.errors import ModelError
 from tiledet.labels import COCO_80, COCO_90
 from tiledet.model import download
 from tiledet.model.download import Remote
+from tiledet.model.loading import Anchors, Labels, Model, load_model
 
 BUILTIN = Path(__file__).parents[1] / "builtin.tflite"
 BUILTIN_NAME = "builtin"
@@ -29,9 +30,11 @@ class Entry:
     megabytes: int  # of each file, estimated from the number of weights
     licence: str
     names: tuple[str, ...]
+    threshold: float  # the default least score
     compiled: Remote | None = None
     plain: Remote | None = None
     anchors: str | None = None
+    caveat: str = ""
 
     @property
     def files(self) -> list[Remote]:
@@ -41,13 +44,26 @@ class Entry:
     def folder(self) -> Path:
         return cache_folder() / self.name
 
+    @property
+    def own_compiled_path(self) -> Path:
+        """Where `tiledet model compile NAME` writes. It need not exist."""
+        return self.folder / "compiled" / f"{self.name}_edgetpu.tflite"
+
+    def load(self, path: Path, labels: Labels | None = None, anchors: Anchors | None = None) -> Model:
+        """One of its files, with what the catalogue knows and the file does not."""
+        labels, anchors = (
+            self.names if labels is None else labels,
+            self.anchors if anchors is None else anchors,
+        )
+        return replace(load_model(path, labels, anchors), threshold=self.threshold)
+
     def get(self) -> list[Path]:
         """All its files, downloaded if need be."""
         download.fetch(self.files, self.folder)
         return [self.folder / remote.name for remote in self.files]
 
     def path(self, remote: Remote) -> Path:
-        """One of its files. If that is missing its twin comes too, for the day that there is no network."""
+        """One of its files. If that is missing the other comes too, for the day that there is no network."""
         if not remote.is_in(self.folder):
             self.get()
         return self.folder / remote.name
@@ -92,23 +108,25 @@ _TINY = ("guichristmann/edge-tpu-tiny-yolo", "a389fd6fc521045efd519e13ab83e7f799
 _YOLOX = ("MaxCYCHEN/yolox-ti-lite_tflite_int8", "1266ba056364368731d8f9359bbbaf6cae53b3de")
 _YOLOV9_NAMES = (*COCO_80[:9], *COCO_80[14:22])  # person to boat, and bird to bear
 
+# The SSDs' thresholds are those that Frigate uses with MobileDet and pycoral's detection example uses.
+# yolov9s scores low: by its author's figures it finds only a sixth of all objects at 0.7.
 _ENTRIES = (
     Entry(
-        "yolov9s-320", 320, 8, "GPL-3.0", _YOLOV9_NAMES,
+        "yolov9s-320", 320, 8, "GPL-3.0", _YOLOV9_NAMES, 0.2,
         compiled=_yolov9(
             "v1.0/yolov9-s-relu6-best_320_int8_edgetpu.tflite",
             "49a38e77439b475d0d259a6d9fe7ea32fcaa58de3748499dd120aceebad9c591",
         ),
     ),
     Entry(
-        "yolov9s-512", 512, 8, "GPL-3.0", _YOLOV9_NAMES,
+        "yolov9s-512", 512, 8, "GPL-3.0", _YOLOV9_NAMES, 0.2,
         compiled=_yolov9(
             "v1.5/yolov9-s-relu6-tpumax_512_int8_edgetpu.tflite",
             "f634f60259101556825fd69662f96282e74364b507f83e6382cc34d5d0e6170e",
         ),
     ),
     Entry(
-        "mobiledet-320", 320, 5, "Apache-2.0", COCO_90,
+        "mobiledet-320", 320, 5, "Apache-2.0", COCO_90, 0.5,
         compiled=_at_commit(
             *_CORAL, "ssdlite_mobiledet_coco_qat_postprocess_edgetpu.tflite",
             "88d57192111241e540384f59c8d108a8452b920c",
@@ -119,7 +137,7 @@ _ENTRIES = (
         ),
     ),
     Entry(
-        "efficientdet-lite0-320", 320, 5, "Apache-2.0", COCO_90,
+        "efficientdet-lite0-320", 320, 5, "Apache-2.0", COCO_90, 0.4,
         compiled=_at_commit(
             *_CORAL, "efficientdet_lite0_320_ptq_edgetpu.tflite", "f25f21ebd46eef3e151de0c5cad1aa493b6cd5dc"
         ),
@@ -128,14 +146,16 @@ _ENTRIES = (
         ),
     ),
     Entry(
-        "yolov5s-224", 224, 8, "GPL-3.0", COCO_80,
+        "yolov5s-224", 224, 8, "not stated", COCO_80, 0.3,
+        caveat="Its repository states no licence. It is an export of YOLOv5 weights, which were GPL-3.0.",
         compiled=_at_commit(
             *_YOLOV5, "yolov5s-int8-224_edgetpu.tflite", "239ca6532994e62687d97a8ef36c2dbb1192b571"
         ),
         plain=_at_commit(*_YOLOV5, "yolov5s-int8-224.tflite", "40d2c1770fba393d792d4a514180bd074ade5a6a"),
     ),
     Entry(
-        "tiny-yolov3-416", 416, 9, "MIT", COCO_80,
+        "tiny-yolov3-416", 416, 9, "MIT", COCO_80, 0.3,
+        caveat="Not recommended: it was quantised on noise, and its author's files disagree on its anchors.",
         compiled=_at_commit(
             *_TINY, "models/quant_coco-tiny-v3-relu_edgetpu.tflite",
             "e91fa9ed6d7f194f17dfed3d207a5720f47609f7",
@@ -143,11 +163,12 @@ _ENTRIES = (
         plain=_at_commit(
             *_TINY, "models/quant_coco-tiny-v3-relu.tflite", "7ae7f370a5d9b319d85feff96fcdcc1b88b3015c"
         ),
-        # Of its six anchors, its author's inference.py gives the fine grid numbers 1 to 3, not 0 to 2.
+        # Of its six anchors, its author's inference.py gives the fine grid numbers 1 to 3. His training
+        # configuration says 0 to 2, and the file has not been run to tell which is right.
         anchors="23,27 37,58 81,82 81,82 135,169 344,319",
     ),
     Entry(
-        "yolox-nano-320", 320, 2, "BSD-3-Clause, Apache-2.0", COCO_80,
+        "yolox-nano-320", 320, 2, "BSD-3-Clause, Apache-2.0", COCO_80, 0.3,
         plain=_at_commit(
             *_YOLOX,
             "pretrain/tflite_yolox_nano_ti/320/saved_model/yolox_nano_320_test_ti_lite_full_integer_quant.tflite",

@@ -12,7 +12,7 @@ import numpy as np
 
 from tiledet.boxes import Floats
 from tiledet.errors import ModelError, SettingError
-from tiledet.labels import parse_labels
+from tiledet.labels import parse_labels, plain_name
 
 Anchors = str | Sequence[float] | Sequence[Sequence[float]]
 
@@ -35,6 +35,7 @@ class Metadata:
     grid: str | None = None  # the box formula of an anchored head: "darknet" or "yolov5"
     channels: str | None = None  # "rgb" or "bgr"
     pixel_max: float | None = None  # the real value of white at the input
+    source_sha256: str | None = None  # of the file that this one was compiled from
 
 
 def read_metadata(attachments: Mapping[str, bytes], path: Path) -> Metadata:
@@ -49,11 +50,12 @@ def read_metadata(attachments: Mapping[str, bytes], path: Path) -> Metadata:
         return Metadata(
             names=_names(facts.get("names"), attachments),
             task=facts.get("task", "detect"),
-            end2end=bool(facts.get("end2end") or facts.get("args", {}).get("nms")),
+            end2end=bool(facts.get("end2end") or (facts.get("args") or {}).get("nms")),
             anchors=parse_anchors(facts["anchors"]) if facts.get("anchors") else None,
             grid=facts.get("grid"),
             channels=facts.get("channels") if facts.get("channels") in ("rgb", "bgr") else None,
             pixel_max=float(facts["pixel_max"]) if facts.get("pixel_max") else None,
+            source_sha256=facts.get("source_sha256"),
         )
     except (ValueError, SyntaxError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise ModelError(f"The metadata in {path} is damaged: export the model again.") from error
@@ -61,9 +63,9 @@ def read_metadata(attachments: Mapping[str, bytes], path: Path) -> Metadata:
 
 def _names(names: Any, attachments: Mapping[str, bytes]) -> tuple[str, ...] | None:
     if isinstance(names, Mapping):
-        return tuple(str(names[key]) for key in sorted(names, key=int))
+        return tuple(plain_name(names[key]) for key in sorted(names, key=int))
     if names:
-        return tuple(map(str, names))
+        return tuple(map(plain_name, names))
     label_files = [name for name in attachments if name.endswith(".txt") and name not in _READERS]
     return parse_labels(attachments[label_files[0]].decode("utf-8-sig")) if label_files else None
 

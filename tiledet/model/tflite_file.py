@@ -1,100 +1,52 @@
 """What a `.tflite` file says about itself, read without an interpreter."""
 
-import io
-import struct
-import zipfile
-import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tflite
 from flatbuffers import flexbuffers
-from numpy.typing import NDArray
 
 from tiledet.errors import ModelError
+from tiledet.model.attachments import read_attachments
+from tiledet.model.graph import DAMAGE, EDGETPU_OP, SSD_OP, Graph, Tensor, read_file, reporting_damage
+from tiledet.model.onnx_file import is_onnx, read_onnx
+from tiledet.model.package import read_package
 
-EDGETPU_OP = "edgetpu-custom-op"
-SSD_OP = "TFLite_Detection_PostProcess"
-MAX_MODEL_BYTES = 512 * 2**20
-MAX_ATTACHMENT_BYTES = 4 * 2**20
+__all__ = ["EDGETPU_OP", "Tensor", "read_graph", "read_model_bytes"]
+
+# Exports stop at 10 to 25 boxes, which one tile of a crowd exceeds. The option has room for up to 127.
+SSD_BOXES = 100
 
 _DTYPES = {
-    tflite.TensorType.FLOAT32: "float32",
-    tflite.TensorType.FLOAT16: "float16",
-    tflite.TensorType.INT8: "int8",
-    tflite.TensorType.UINT8: "uint8",
-    tflite.TensorType.INT16: "int16",
-    tflite.TensorType.INT32: "int32",
-    tflite.TensorType.INT64: "int64",
-    tflite.TensorType.BOOL: "bool",
+    getattr(tflite.TensorType, name.upper()): np.dtype(name)
+    for name in ("float32", "float16", "int8", "uint8", "int16", "int32", "int64", "bool")
 }
-# FlatBuffers checks no offset, so damage surfaces as whichever error the bad read causes.
-_DAMAGE = (struct.error, ArithmeticError, LookupError, TypeError, ValueError, AttributeError)
-_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError)
-
-
-@dataclass(frozen=True)
-class Tensor:
-    """An input or output. A float tensor has scale 1 and zero point 0."""
-
-    name: str
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    scale: float = 1.0
-    zero_point: int = 0
-    step: float = 0.0  # the gap between possible values, also behind a float wrapper; 0 if there is none
-    ssd_slot: int | None = None  # which output of the SSD post-processing op this is
-
-    def real(self, values: NDArray[Any]) -> NDArray[np.float32]:
-        """Dequantise."""
-        return (values.astype(np.float32) - np.float32(self.zero_point)) * np.float32(self.scale)
-
-    def level(self, real: float) -> float:
-        """The stored value that stands for `real`, so that a threshold needs no dequantising."""
-        return real / self.scale + self.zero_point
-
-
-@dataclass(frozen=True)
-class Graph:
-    """A model's edges, its custom ops, and the files in the zip archive appended to it."""
-
-    inputs: tuple[Tensor, ...]
-    outputs: tuple[Tensor, ...]
-    custom_ops: frozenset[str]
-    has_sigmoid: bool
-    ssd_options: Mapping[str, Any]
-    attachments: Mapping[str, bytes]
-
-    @property
-    def compiled(self) -> bool:
-        """Whether the Edge TPU compiler made this file."""
-        return EDGETPU_OP in self.custom_ops
+_PYTORCH_SUFFIXES = (".pt", ".pth", ".torchscript")
 
 
 def read_model_bytes(path: Path) -> bytes:
     """The bytes of a file that is marked as a TFLite model."""
-    try:
-        if path.stat().st_size > MAX_MODEL_BYTES:
-            raise ModelError(f"{path} is over the limit of {MAX_MODEL_BYTES >> 20} MB for a model.")
-        with path.open("rb") as file:
-            content = file.read(path.stat().st_size)
-    except OSError as error:
-        raise ModelError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from error
-    if content[4:8] != b"TFL3":
-        raise ModelError(f"{path} is not a TFLite model: export the network as an int8 .tflite file.")
-    return content
+    content = read_file(path)
+    if content[4:8] == b"TFL3":
+        return content
+    if path.suffix.lower() in _PYTORCH_SUFFIXES:
+        raise ModelError(
+            f"{path} is a PyTorch model, which must be exported first. With Ultralytics, run "
+            f"`yolo export model={path} format=saved_model int8=True imgsz=320` and give the "
+            "*_full_integer_quant.tflite that it writes, or export with format=onnx for a CPU alone."
+        )
+    raise ModelError(f"{path} is not a TFLite model: export the network as an int8 .tflite file.")
 
 
 def read_graph(path: Path) -> Graph:
     """Describe the model at `path`."""
+    if is_onnx(path):
+        return read_onnx(path)
     content = read_model_bytes(path)
-    try:
+    with reporting_damage(path):
         return _describe(content)
-    except (*_DAMAGE, *_ZIP_DAMAGE) as error:
-        raise ModelError(f"{path} is cut short or damaged: download or export it again.") from error
 
 
 def _describe(content: bytes) -> Graph:
@@ -102,56 +54,67 @@ def _describe(content: bytes) -> Graph:
     subgraph = model.Subgraphs(0)
     codes = [model.OperatorCodes(index) for index in range(model.OperatorCodesLength())]
     customs = [(code.CustomCode() or b"").decode(errors="replace") for code in codes]
-    wrapped: dict[int, int] = {}
-    ssd_slots: dict[int, int] = {}
-    ssd_options: Mapping[str, Any] = {}
     inputs = subgraph.InputsAsNumpy().tolist()
-    used = set()
+    wrapped: dict[int, int] = {}  # for a float input or output, the quantised tensor behind it
+    ssd_slots: dict[int, int] = {}
+    ssd_options: dict[str, Any] = {}
+    used, runtime = set(), 0
     for operator in map(subgraph.Operators, range(subgraph.OperatorsLength())):
         code = operator.OpcodeIndex()
         used.add(customs[code])
         if customs[code] == SSD_OP:
             ssd_slots = {int(tensor): slot for slot, tensor in enumerate(operator.OutputsAsNumpy())}
-            ssd_options = flexbuffers.Loads(operator.CustomOptionsAsNumpy().tobytes())
+            options = operator.CustomOptionsAsNumpy().tobytes()
+            ssd_options = flexbuffers.Loads(options)
+            content = content.replace(options, _raise_box_limit(options))
+        elif customs[code] == EDGETPU_OP:
+            with suppress(*DAMAGE):  # the driver is the judge of a package that we cannot read
+                runtime = max(runtime, read_package(operator.CustomOptionsAsNumpy().tobytes()).runtime)
         elif codes[code].BuiltinCode() == tflite.BuiltinOperator.DEQUANTIZE:
             wrapped[operator.Outputs(0)] = operator.Inputs(0)
         elif codes[code].BuiltinCode() == tflite.BuiltinOperator.QUANTIZE and operator.Inputs(0) in inputs:
             wrapped[operator.Inputs(0)] = operator.Outputs(0)
 
-    def tensor(index: int) -> Tensor:
-        stored = subgraph.Tensors(index)
-        scale, zero_point = _quantisation(stored)
+    def describe(index: int) -> Tensor:
+        stored, inner = subgraph.Tensors(index), subgraph.Tensors(wrapped.get(index, index))
+        (scale, zero_point), (step, _) = _quantisation(stored), _quantisation(inner)
         return Tensor(
             name=(stored.Name() or b"").decode(errors="replace"),
             shape=tuple(stored.ShapeAsNumpy().tolist()) if stored.ShapeLength() else (),
-            dtype=np.dtype(_DTYPES.get(stored.Type(), "void")),
+            dtype=_dtype(stored),
             scale=scale or 1.0,
             zero_point=zero_point,
-            step=_quantisation(subgraph.Tensors(wrapped.get(index, index)))[0],
+            step=step,
+            span=step * (256 ** _dtype(inner).itemsize - 1),
             ssd_slot=ssd_slots.get(index),
         )
 
     return Graph(
-        inputs=tuple(map(tensor, inputs)),
-        outputs=tuple(map(tensor, subgraph.OutputsAsNumpy().tolist())),
-        custom_ops=frozenset(used - {""}),
+        inputs=tuple(map(describe, inputs)),
+        outputs=tuple(map(describe, subgraph.OutputsAsNumpy().tolist())),
         has_sigmoid=any(code.BuiltinCode() == tflite.BuiltinOperator.LOGISTIC for code in codes),
+        attachments=read_attachments(content),
+        content=content,
+        custom_ops=frozenset(used - {""}),
         ssd_options=ssd_options,
-        attachments=_attachments(io.BytesIO(content)),
+        runtime=runtime,
     )
+
+
+def _raise_box_limit(options: bytes) -> bytes:
+    """The op runs on the CPU and sizes its outputs by this option, so that serves compiled models too."""
+    raised = bytearray(options)
+    limit = flexbuffers.GetRoot(raised).AsMap["max_detections"]
+    limit.MutateInt(max(limit.AsInt, SSD_BOXES))
+    return bytes(raised)
+
+
+def _dtype(stored: Any) -> np.dtype[Any]:
+    return _DTYPES.get(stored.Type(), np.dtype("void"))
 
 
 def _quantisation(stored: Any) -> tuple[float, int]:
     parameters = stored.Quantization()
-    is_float = stored.Type() in (tflite.TensorType.FLOAT32, tflite.TensorType.FLOAT16)
-    if is_float or parameters is None or not parameters.ScaleLength():
+    if _dtype(stored).kind == "f" or parameters is None or not parameters.ScaleLength():
         return 0.0, 0
     return parameters.Scale(0), parameters.ZeroPoint(0) if parameters.ZeroPointLength() else 0
-
-
-def _attachments(file: io.BytesIO) -> dict[str, bytes]:
-    if not zipfile.is_zipfile(file):
-        return {}
-    with zipfile.ZipFile(file) as archive:
-        small = [member for member in archive.infolist()[:16] if member.file_size <= MAX_ATTACHMENT_BYTES]
-        return {member.filename: archive.read(member) for member in small}

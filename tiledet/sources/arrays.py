@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from tiledet.errors import SettingError, SourceError
 from tiledet.frames import Image
+from tiledet.sources.depth import Scale, find_range, to_8_bits
 
-_DEPTHS = (8, 10, 12, 14, 16)  # the bit depths that sensors deliver
+__all__ = ["Scale", "check_color", "check_shape", "to_bgr"]
+
 _TO_BGR = {
     ("bgr", 1): cv2.COLOR_GRAY2BGR,
     ("rgb", 1): cv2.COLOR_GRAY2BGR,
@@ -33,28 +35,18 @@ def check_shape(shape: tuple[int, ...]) -> None:
         )
 
 
-def to_bgr(array: NDArray[Any], color: str) -> Image:
-    """The array itself if it is in that form already. A fourth channel is ignored."""
+def to_bgr(array: NDArray[Any], color: str, scale: Scale | None = None) -> Image:
+    """The array itself if it is in that form already. A fourth channel is ignored.
+
+    The frames of a stream share one `scale`.
+    """
+    if array.dtype.kind not in "buif":
+        raise SourceError(f"Pixels of type {array.dtype} cannot be read. Convert them to uint8.")
+    if array.dtype.kind == "b":
+        array = array * np.uint8(255)
     if array.dtype != np.uint8:
-        array = _to_8_bits(array[..., :3] if array.ndim == 3 else array)
+        deep = array[..., :3] if array.ndim == 3 else array
+        array = to_8_bits(deep, scale.update_range(deep) if scale else find_range(deep))
     array = np.ascontiguousarray(array)
     conversion = _TO_BGR.get((color, array.shape[2] if array.ndim == 3 else 1))
     return array if conversion is None else cast(Image, cv2.cvtColor(array, conversion))
-
-
-def _to_8_bits(array: NDArray[Any]) -> NDArray[np.uint8]:
-    if array.dtype.kind not in "buif":
-        raise SourceError(f"Pixels of type {array.dtype} cannot be read. Convert them to uint8.")
-    low, high = array.min(), array.max()
-    if array.dtype.kind in "bf":
-        if not 0 <= low <= high <= 1:  # also false for NaN
-            raise SourceError(
-                f"Float pixels must lie in 0-1, and these run from {low:g} to {high:g}. "
-                "Scale them, or convert them to uint8."
-            )
-        return np.asarray(np.rint(array * np.float32(255)), np.uint8)
-    if not 0 <= low <= high < 2**16:
-        raise SourceError(f"Pixels from {low} to {high} do not fit in 16 bits. Convert them to uint8.")
-    # Cameras store 10, 12 or 14 bits in 16-bit words, and rarely say so.
-    depth = next(depth for depth in _DEPTHS if int(high) < 2**depth)
-    return np.asarray(array >> (depth - 8), np.uint8)

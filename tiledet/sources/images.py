@@ -1,29 +1,32 @@
 """Still pictures, read from files, bytes, arrays or Pillow images, and written to files."""
 
-import ctypes
-import functools
 import io
+import logging
 import os
 import stat
-import threading
-import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+import cv2
 import numpy as np
-import PIL._imaging
+import PIL.ExifTags
 import PIL.Image
+import PIL.ImageOps
 from numpy.typing import NDArray
-from PIL.ExifTags import Base as Tag
-from PIL.Image import Transpose
 from PIL.ImageFile import ImageFile
 
 from tiledet.errors import SettingError, SourceError, TiledetError
-from tiledet.frames import Image
+from tiledet.frames import Frame, Image
+from tiledet.sources import tiff
 from tiledet.sources.arrays import check_color, check_shape, to_bgr
+from tiledet.sources.depth import BAND_PIXELS, Scale, find_range, to_8_bits
 from tiledet.sources.urls import redact
+
+log = logging.getLogger(__name__)
+
+Opaque = NDArray[np.bool_] | None
 
 MAX_PIXELS = 175_000_000  # just under Pillow's own limit, which is a global that we leave alone
 MAX_BYTES = 2_000_000_000  # MAX_PIXELS of uncompressed 16-bit RGBA, with overviews
@@ -43,78 +46,84 @@ _FORMATS = {
 _HEIC_SUFFIXES = (".heic", ".heif", ".hif")
 SUFFIXES = frozenset(_HEIC_SUFFIXES).union(*_FORMATS.values())
 
-_UPRIGHT = {
-    2: Transpose.FLIP_LEFT_RIGHT,
-    3: Transpose.ROTATE_180,
-    4: Transpose.FLIP_TOP_BOTTOM,
-    5: Transpose.TRANSPOSE,
-    6: Transpose.ROTATE_270,
-    7: Transpose.TRANSVERSE,
-    8: Transpose.ROTATE_90,
+# Full-resolution colour, or thin boxes bleed. PNG's default compression takes four times as long.
+_SAVE_OPTIONS: dict[str, dict[str, Any]] = {
+    "JPEG": {"quality": 90, "subsampling": 0},
+    "WEBP": {"quality": 90},
+    "PNG": {"compress_level": 1},
 }
-_BAND_PIXELS = 2**18
-_GDAL_REMEDY = "Convert it, as with gdal_translate -ot Byte -scale -b 1 -b 2 -b 3."
+_PNG_DEPTH = 24  # the offset of that byte in every PNG
+_FEWEST_LEVELS = 16  # of 256; this many are left of 12-bit values that were saved as if they had 16
 
 
 class TooLargeError(SourceError):
     """A picture is over the limit on pixels or bytes."""
 
 
-def read_image(image: Any, color: str = "bgr", *, max_pixels: int = MAX_PIXELS) -> Image:
-    """An upright 8-bit BGR array from a path, encoded bytes, an array or a Pillow image.
+def read_frame(picture: Any, name: str, color: str = "bgr") -> Frame:
+    """A still, as `read_image` reads it, with the places that alpha or a mask marks as empty."""
+    image, opaque = _read(picture, name, color, MAX_PIXELS, None)
+    sample = image[:: len(image) // 256 + 1, :: image.shape[1] // 256 + 1]
+    if 0 < np.ptp(sample) < _FEWEST_LEVELS and np.ptp(sample, axis=(0, 1)).any():
+        low, high = sample.min(), sample.max()
+        log.warning("%s is almost blank: its values run only from %d to %d, of 0 to 255.", name, low, high)
+    # Some programs write an alpha of 0 everywhere, and mean nothing by it.
+    return Frame(image, name, opaque=opaque if opaque is not None and opaque.any() != opaque.all() else None)
+
+
+def read_image(
+    image: Any, color: str = "bgr", *, max_pixels: int = MAX_PIXELS, scale: Scale | None = None
+) -> Image:
+    """An upright 8-bit BGR array from a path, encoded bytes, an open file, an array or a Pillow image.
 
     `color` is the channel order of an array. An array that needs no change is returned, not copied.
+    The frames of a stream share one `scale`.
     """
-    color = check_color(color)
-    if isinstance(image, str | os.PathLike):
-        with _reading(redact(os.fspath(image))), _open_file(Path(image)) as file:
-            return _decode(file, Path(image).suffix, max_pixels)
-    if isinstance(image, bytes | bytearray) or (isinstance(image, memoryview) and image.ndim == 1):
-        return read_encoded(io.BytesIO(image), "the picture", max_pixels)
-    if isinstance(image, PIL.Image.Image):
-        with _reading("the picture"):
-            check_pixels(*image.size, max_pixels)
-            return _from_pillow(image)
-    array = np.asarray(image) if hasattr(image, "shape") else None
-    if array is None:
-        raise SourceError(
-            f"{type(image).__name__} is not a picture. Give a path, encoded bytes, an array or a PIL image."
-        )
-    check_shape(array.shape)
-    check_pixels(array.shape[1], array.shape[0], max_pixels)
-    return to_bgr(array, color)
+    return _read(image, "the picture", color, max_pixels, scale)[0]
 
 
 def read_encoded(file: IO[bytes], name: str, max_pixels: int = MAX_PIXELS) -> Image:
-    with _reading(name):
-        return _decode(file, Path(name).suffix, max_pixels)
+    return _read(file, name, "bgr", max_pixels, None)[0]
+
+
+def read_exif(path: Path) -> PIL.Image.Exif:
+    """Empty if the picture has none, or if it is broken."""
+    with suppress(SourceError), _reading(str(path)), _open_file(path) as file:
+        exif = _identify(file, path.suffix).getexif()
+        for directory in (PIL.ExifTags.IFD.Exif, PIL.ExifTags.IFD.GPSInfo):
+            exif.get_ifd(directory)  # a TIFF's are read on demand, and so while the file is open
+        return exif
+    return PIL.Image.Exif()
+
+
+def encode_image(image: Image, suffix: str, **options: Any) -> bytes:
+    """A BGR array as a file of the format that `suffix` names. `options` go to Pillow."""
+    kind = next((kind for kind, suffixes in _FORMATS.items() if suffix.lower() in suffixes), None)
+    if kind is None:
+        raise SettingError(f"Cannot write a picture as {suffix!r}. End its name with .jpg, .png or .webp.")
+    height, width = image.shape[:2]
+    picture = PIL.Image.frombytes("RGB", (width, height), np.ascontiguousarray(image).data, "raw", "BGR")
+    try:
+        picture.save(file := io.BytesIO(), kind, **_SAVE_OPTIONS.get(kind, {}) | options)
+    except (OSError, ValueError) as error:
+        raise SourceError(f"Cannot write {width} x {height} pixels as {kind} ({error}). Use .png.") from None
+    return file.getvalue()
 
 
 def write_image(path: str | os.PathLike[str], image: Image) -> None:
     """Save a BGR array in the format that the extension names."""
-    suffix = Path(path).suffix.lower()
-    kind = next((kind for kind, suffixes in _FORMATS.items() if suffix in suffixes), None)
-    if kind is None:
-        raise SettingError(f"Cannot write a picture named {path}. End its name with .jpg, .png or .webp.")
-    height, width = image.shape[:2]
-    picture = PIL.Image.frombytes("RGB", (width, height), np.ascontiguousarray(image).data, "raw", "BGR")
-    # Full-resolution colour, or thin boxes bleed. PNG's default compression takes four times as long.
-    options: dict[str, dict[str, Any]] = {
-        "JPEG": {"quality": 90, "subsampling": 0},
-        "WEBP": {"quality": 90},
-        "PNG": {"compress_level": 1},
-    }
     try:
-        picture.save(path, kind, **options.get(kind, {}))
-    except (OSError, ValueError) as error:
-        raise TiledetError(f"Cannot write {path}: {getattr(error, 'strerror', None) or error}.") from None
+        Path(path).write_bytes(encode_image(image, Path(path).suffix))
+    except OSError as error:
+        raise TiledetError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def holds_picture(path: Path) -> bool:
     """Whether the file starts like a picture, whatever its name."""
     try:
         with _reading(str(path)), _open_file(path) as file:
-            _identify(file, path.suffix)
+            if not _read_start(file).startswith(tiff.SIGNATURES):
+                _identify(file, path.suffix)
     except SourceError as error:
         return isinstance(error, TooLargeError) and path.stat().st_size <= MAX_BYTES
     return True
@@ -128,51 +137,42 @@ def check_pixels(width: int, height: int, max_pixels: int = MAX_PIXELS) -> None:
         )
 
 
-@functools.cache
-def _libtiff_handler_setter() -> Any:
-    """libtiff prints the errors that Pillow then raises, and Pillow has no switch for it."""
-    setter = getattr(ctypes.CDLL(PIL._imaging.__file__), "TIFFSetErrorHandler", None)
-    if setter is not None:
-        setter.argtypes, setter.restype = [ctypes.c_void_p], ctypes.c_void_p
-    return setter
-
-
-class _Quiet:
-    """Hides Pillow's warnings (large picture, odd EXIF) and libtiff's errors while any thread is decoding.
-
-    Both are globals, so overlapping threads share one change, and the last to leave undoes it.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._readers = 0
-        self._restore = ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._readers:
-                self._restore.enter_context(warnings.catch_warnings())
-                warnings.filterwarnings("ignore", module=r"PIL\.")
-                if set_handler := _libtiff_handler_setter():
-                    self._restore.callback(set_handler, set_handler(None))
-            self._readers += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._readers -= 1
-            if not self._readers:
-                self._restore.close()
-
-
-_quiet = _Quiet()
+def _read(picture: Any, name: str, color: str, max_pixels: int, scale: Scale | None) -> tuple[Image, Opaque]:
+    color = check_color(color)
+    if isinstance(picture, bytes | bytearray) or (isinstance(picture, memoryview) and picture.ndim == 1):
+        picture = io.BytesIO(picture)
+    if hasattr(picture, "shape"):
+        array = np.asarray(picture)
+        check_shape(array.shape)
+        check_pixels(array.shape[1], array.shape[0], max_pixels)
+        return to_bgr(array, color, scale), None
+    is_path = isinstance(picture, str | os.PathLike)
+    if not (is_path or isinstance(picture, PIL.Image.Image | io.IOBase)):
+        raise SourceError(
+            f"{type(picture).__name__} is not a picture. Give a path, encoded bytes, an array or a PIL image."
+        )
+    with _reading(redact(os.fspath(picture)) if is_path else name):
+        if is_path:
+            with _open_file(Path(picture)) as file:
+                pixels, opaque = _decode(file, Path(picture).suffix, max_pixels)
+        elif isinstance(picture, PIL.Image.Image):
+            check_pixels(*picture.size, max_pixels)
+            pixels, opaque = _from_pillow(picture.copy())
+        else:
+            pixels, opaque = _decode(picture, Path(name).suffix, max_pixels)
+        if pixels.dtype.kind == "f":
+            is_number = np.isfinite(np.atleast_3d(pixels)).all(axis=2)
+            opaque = is_number if opaque is None else opaque & is_number
+        if pixels.dtype != np.uint8 and not scale:
+            pixels = to_8_bits(pixels, find_range(pixels, opaque))
+        return to_bgr(pixels, "bgr", scale), opaque
 
 
 @contextmanager
 def _reading(name: str) -> Iterator[None]:
     """Turn whatever goes wrong into an error that names the picture."""
     try:
-        with _quiet:
-            yield
+        yield
     except SourceError as error:
         raise type(error)(f"Cannot read {name}: {error}") from None
     except PIL.Image.DecompressionBombError:
@@ -192,83 +192,89 @@ def _open_file(path: Path) -> IO[bytes]:
     return path.open("rb")
 
 
-def _identify(file: IO[bytes], suffix: str) -> ImageFile:
-    """Read the header, and no pixels."""
+def _read_start(file: IO[bytes]) -> bytes:
     size = file.seek(0, os.SEEK_END)
     if not size:
         raise SourceError("it is empty.")
     if size > MAX_BYTES:
         raise TooLargeError(f"it is over the limit of {MAX_BYTES / 1e9:g} GB. Cut it up or scale it down.")
-    try:
+    file.seek(0)
+    return file.read(32)
+
+
+def _identify(file: IO[bytes], suffix: str) -> ImageFile:
+    """Read the header, and no pixels."""
+    with suppress(PIL.UnidentifiedImageError):
         return PIL.Image.open(file, formats=list(_FORMATS))
-    except PIL.UnidentifiedImageError:
-        file.seek(0)
-    if suffix.lower() in _FORMATS["TIFF"]:
-        raise SourceError(f"it is damaged, or a TIFF of a kind that Pillow cannot read. {_GDAL_REMEDY}")
+    if _read_start(file).startswith(b"\xff\xd8\xff"):
+        raise SourceError("it is damaged, or a JPEG of more than 8 bits. Save it as PNG or TIFF.")
     unknown = "it is not a picture in a known format (JPEG, PNG, WebP, TIFF, BMP, GIF, AVIF, HEIC...)."
     try:
         import pillow_heif
     except ImportError:
-        remedy = "needs an extra package: pip install 'tiledet[heic]'."
+        remedy = "needs an extra package: pip install pillow-heif"
         is_heic = suffix.lower() in _HEIC_SUFFIXES
         raise SourceError(f"HEIC {remedy}" if is_heic else f"{unknown} HEIC {remedy}") from None
+    file.seek(0)
     if not pillow_heif.is_supported(file):
         raise SourceError(unknown)
     heic: ImageFile = pillow_heif.HeifImageFile(file)  # registering the plugin would change Pillow for all
     return heic
 
 
-def _decode(file: IO[bytes], suffix: str, max_pixels: int) -> Image:
+def _decode(file: IO[bytes], suffix: str, max_pixels: int) -> tuple[NDArray[Any], Opaque]:
+    """Grey or BGR pixels, as deep as the file has them."""
+    start = _read_start(file)
+    if start.startswith(tiff.SIGNATURES):
+        return _decode_tiff(file, max_pixels)
     picture = _identify(file, suffix)
     check_pixels(*picture.size, max_pixels)
-    tags = getattr(picture, "tag_v2", {})
-    if tags.get(Tag.PlanarConfiguration) == 2 and tags.get(Tag.BitsPerSample, ())[1:2] == (16,):
-        raise SourceError(f"Pillow can misread 16-bit bands stored one after another. {_GDAL_REMEDY}")
-    is_deep_color = picture.mode.startswith("RGB") and any(";16" in str(tile.args) for tile in picture.tile)
-    image = _from_pillow(picture)
-    if is_deep_color and picture.format in ("PNG", "TIFF") and image.max() < 2**6:  # 14 bits or fewer
-        del picture
-        return to_bgr(image.astype(np.uint16) << 8 | _low_bytes(_identify(file, suffix)), "bgr")
-    return image
-
-
-def _low_bytes(picture: ImageFile) -> Image:
-    """Pillow keeps only the high byte of 16-bit colour. Told the other byte order, it keeps the low one."""
-
-    def swapped(raw_mode: str) -> str:
-        return raw_mode[:-1] + ("L" if raw_mode.endswith("B") else "B")
-
-    tiles: list[Any] = picture.tile
-    picture.tile = [
-        tile._replace(
-            args=swapped(args) if isinstance(args := tile.args, str) else (swapped(args[0]), *args[1:])
-        )
-        for tile in tiles
-    ]
+    # Of 16-bit colour Pillow keeps the high byte, which may be all that a sensor leaves unused.
+    if picture.format == "PNG" and start[_PNG_DEPTH] == 16 and picture.mode.startswith("RGB"):
+        return _from_opencv(file, picture.mode == "RGBA")
     return _from_pillow(picture)
 
 
-def _from_pillow(picture: PIL.Image.Image) -> Image:
-    picture.load()  # first, because a TIFF turns itself upright and drops the tag
-    if (turn := _UPRIGHT.get(_orientation(picture))) is not None:
-        picture = picture.transpose(turn)
-    if picture.mode.startswith(("I", "F")):
-        deep: NDArray[Any] = np.asarray(picture)
-        return to_bgr(deep, "bgr")
-    # A band at a time stays in the cache, and spares a large picture two more copies of itself.
+def _decode_tiff(file: IO[bytes], max_pixels: int) -> tuple[NDArray[Any], Opaque]:
+    header = tiff.read_header(file)
+    check_pixels(*header.size, max_pixels)
+    if not (header.suits_pillow or header.suits_opencv):
+        return tiff.read_bands(file)
+    try:
+        if header.suits_pillow:
+            pixels, opaque = _from_pillow(PIL.Image.open(file, formats=["TIFF"]))
+        else:
+            pixels, opaque = _from_opencv(file, header.has_alpha)
+    except (OSError, ValueError):  # GDAL knows more kinds, and is as strict about damage
+        return tiff.read_bands(file)
+    mask = tiff.read_mask(file) if header.has_mask else None
+    return pixels, mask if mask is not None and mask.shape == pixels.shape[:2] else opaque
+
+
+def _from_opencv(file: IO[bytes], has_alpha: bool) -> tuple[NDArray[Any], Opaque]:
+    file.seek(0)
+    flags = cv2.IMREAD_UNCHANGED if has_alpha else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+    if (pixels := cv2.imdecode(np.frombuffer(file.read(), np.uint8), flags)) is None:
+        raise ValueError("its pixels cannot be decoded")
+    return (pixels[..., :3], pixels[..., 3] > 0) if has_alpha else (pixels, None)
+
+
+def _from_pillow(picture: PIL.Image.Image) -> tuple[NDArray[Any], Opaque]:
+    picture.load()
+    with suppress(Exception):  # broken EXIF raises many types, and does not spoil the pixels
+        PIL.ImageOps.exif_transpose(picture, in_place=True)
     width, height = picture.size
     check_shape((height, width))
+    if picture.mode.startswith(("I", "F")):
+        return np.asarray(picture), None
     image = np.empty((height, width, 3), np.uint8)
-    rows = max(1, _BAND_PIXELS // width)
+    opaque = np.empty((height, width), bool) if picture.has_transparency_data else None
+    rows = max(1, BAND_PIXELS // width)
     for top in range(0, height, rows):
         band = picture.crop((0, top, width, min(top + rows, height)))
+        if opaque is not None:
+            band = band.convert("RGBA")
+            opaque[top : top + rows] = np.asarray(band.getchannel("A"))
         packed = (band if band.mode == "RGB" else band.convert("RGB")).tobytes("raw", "BGR")
         image[top : top + rows] = np.frombuffer(packed, np.uint8).reshape(-1, width, 3)
-    return image
-
-
-def _orientation(picture: PIL.Image.Image) -> int:
-    try:
-        return int(picture.getexif().get(Tag.Orientation, 1))
-    except Exception:  # broken EXIF raises many types, and does not spoil the pixels
-        return 1
+    return image, opaque

@@ -8,7 +8,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from tiledet.toolkit.evaluate import ELEMENTWISE, Array, evaluate
-from tiledet.toolkit.network import CONVERSIONS, Network, Op, Tensor
+from tiledet.toolkit.subgraph import CONVERSIONS, Op, Subgraph, Tensor
 
 LeakyForm = Literal["prelu", "maximum"]
 
@@ -38,7 +38,7 @@ class Replacement:
     error: float  # the most by which it differs from the exact function, over all 256 inputs
 
 
-def find_activations(network: Network) -> Iterator[Activation]:
+def find_activations(network: Subgraph) -> Iterator[Activation]:
     """Each one with the conversions round it, where an old converter left it in float."""
     producers = {tensor: op for op in network.ops for tensor in op.outputs}
     has_exp = any(op.kind == "EXP" for op in network.ops)
@@ -51,7 +51,7 @@ def find_activations(network: Network) -> Iterator[Activation]:
             yield Activation("mish", *_extent(network, op, source))
 
 
-def _extent(network: Network, last: Op, source: Tensor) -> tuple[Tensor, Tensor, list[Op]]:
+def _extent(network: Subgraph, last: Op, source: Tensor) -> tuple[Tensor, Tensor, list[Op]]:
     result = last.output
     if not source.quantised:
         source = network.unconverted(source)
@@ -115,8 +115,8 @@ def _error(activation: Activation, ops: list[Op]) -> float:
             made = known[x] * weight + bias
         else:
             made = evaluate([op], known)[op.output]
-        known[op.output] = op.output.real(op.output.levels(made))
-    return float(np.abs(known[y] - y.real(y.levels(activation.exact(known[x])))).max())
+        known[op.output] = op.output.real(op.output.quantise(made))
+    return float(np.abs(known[y] - y.real(y.quantise(activation.exact(known[x])))).max())
 
 
 def filled(name: str, shape: tuple[int, ...], value: float, dtype: str) -> Tensor:
@@ -152,16 +152,16 @@ def _prelu(x: Tensor, y: Tensor, slope: float) -> list[Op]:
 
 def _maximum(x: Tensor, y: Tensor, slope: float) -> list[Op]:
     # MAXIMUM needs its inputs on its output's scale. The MUL writes on that; only x may need moving.
-    scaled = y.sibling("scaled")
+    scaled = y.derive("scaled")
     ops = [simple("MUL", [x, filled(f"{y.name}/slope", (1,) * len(x.shape), slope, x.dtype)], scaled)]
     if (x.scales, x.zero_points) != (y.scales, y.zero_points):
-        ops.append(Op("QUANTIZE", [x], [x := y.sibling("rescaled")]))
+        ops.append(Op("QUANTIZE", [x], [x := y.derive("rescaled")]))
     return [*ops, simple("MAXIMUM" if slope <= 1 else "MINIMUM", [x, scaled], y)]
 
 
 def _spanning(y: Tensor, suffix: str, low: float, step: float) -> Tensor:
     zero_point = int(np.iinfo(y.dtype).min) - round(low / step)
-    return y.sibling(suffix, scales=(step,), zero_points=(zero_point,))
+    return y.derive(suffix, scales=(step,), zero_points=(zero_point,))
 
 
 def _gated_hard_swish(x: Tensor, y: Tensor) -> list[Op]:

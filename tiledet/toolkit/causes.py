@@ -9,8 +9,8 @@ from typing import Literal
 from tiledet.toolkit import lowering, repairs, reversal
 from tiledet.toolkit.activations import Activation, find_activations, replacement
 from tiledet.toolkit.heads import Head, input_size_wh
-from tiledet.toolkit.network import CONVERSIONS, CONVOLUTIONS, FLOAT, Network, Op
 from tiledet.toolkit.rules import Fault
+from tiledet.toolkit.subgraph import CONVERSIONS, CONVOLUTIONS, FLOAT, Op, Subgraph
 from tiledet.toolkit.versions import CHIP_BYTES
 from tiledet.toolkit.wording import byte_size, counted, tallied
 
@@ -50,7 +50,7 @@ class Cause:
     ops: list[Op] = field(default_factory=list)  # those that it keeps off the TPU directly
 
 
-def find_causes(network: Network, faults: Mapping[Op, Fault], head: Head | None) -> list[Cause]:
+def find_causes(network: Subgraph, faults: Mapping[Op, Fault], head: Head | None) -> list[Cause]:
     """Every op with a fault is in exactly one cause."""
     unexplained = dict(faults)
     causes = []
@@ -65,7 +65,7 @@ def find_causes(network: Network, faults: Mapping[Op, Fault], head: Head | None)
     return [*causes, *_size_warnings(network), *_version_notes(network, faults)]
 
 
-def _patterns(network: Network, faults: Mapping[Op, Fault], head: Head | None) -> Iterator[Cause]:
+def _patterns(network: Subgraph, faults: Mapping[Op, Fault], head: Head | None) -> Iterator[Cause]:
     """The arrangements of ops that are known by name, each with all its ops."""
     convolutions = [op for op in network.ops if op.kind in CONVOLUTIONS]
     if 2 * sum(op.output.dtype in FLOAT for op in convolutions) > len(convolutions):
@@ -131,7 +131,7 @@ def _activations(activations: list[Activation], repairable: bool) -> Cause:
     return Cause(name.lower().replace("_", "-"), problem, remedy, repairable, ops=ops)
 
 
-def _wrappers(network: Network) -> Iterator[Cause]:
+def _wrappers(network: Subgraph) -> Iterator[Cause]:
     ops = [op for tensor in network.inputs for op in repairs.input_wrapper(network, tensor)]
     ops += [op for tensor in network.outputs for op in repairs.output_wrapper(network, tensor)]
     if conversions := [op for op in ops if op.kind in CONVERSIONS]:
@@ -143,7 +143,7 @@ def _wrappers(network: Network) -> Iterator[Cause]:
     yield Cause("channels-first", problem, "Take the picture channels-last.", True, ops=turns)
 
 
-def _grouped(network: Network, faults: Mapping[Op, Fault]) -> list[list[Op]]:
+def _grouped(network: Subgraph, faults: Mapping[Op, Fault]) -> list[list[Op]]:
     """Ops with the same fault. One that is only on the wrong type because of a neighbour goes with that."""
 
     def key(op: Op) -> tuple[object, ...]:
@@ -200,7 +200,7 @@ def streaming_cost(streamed_bytes: float) -> str:
     return " and ".join(f"{mib * ms:.1f} ms on {link}" for link, ms in _STREAMING_MS_PER_MIB.items())
 
 
-def weight_bytes(network: Network) -> int:
+def weight_bytes(network: Subgraph) -> int:
     """As compiled. The chip takes filters 16 at a time, so a layer with few of them grows."""
     total = 0
     for op in network.ops:
@@ -212,7 +212,7 @@ def weight_bytes(network: Network) -> int:
     return total
 
 
-def _size_warnings(network: Network) -> Iterator[Cause]:
+def _size_warnings(network: Subgraph) -> Iterator[Cause]:
     weights = weight_bytes(network)
     if (excess := weights - _LEAST_CACHE_BYTES) > 0:
         problem = (
@@ -240,7 +240,7 @@ def _size_warnings(network: Network) -> Iterator[Cause]:
         yield Cause("dynamic-shape", problem, "Export with a fixed size (`dynamic=False`).")
 
 
-def _version_notes(network: Network, faults: Mapping[Op, Fault]) -> Iterator[Cause]:
+def _version_notes(network: Subgraph, faults: Mapping[Op, Fault]) -> Iterator[Cause]:
     resizes = [op for op in network.ops if op.kind == "RESIZE_NEAREST_NEIGHBOR" and op.version == 3]
     if ops := [op for op in resizes if op not in faults]:
         problem = (

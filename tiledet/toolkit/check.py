@@ -10,10 +10,10 @@ from typing import Any
 from tiledet.devices.edgetpu.listing import list_tpus
 from tiledet.errors import DeviceError
 from tiledet.toolkit.causes import SMALLER_INPUT, Cause, find_causes, streaming_cost
+from tiledet.toolkit.compiled import Compiled
 from tiledet.toolkit.heads import find_head
-from tiledet.toolkit.network import Network, Op, Tensor
-from tiledet.toolkit.package import Compiled
 from tiledet.toolkit.rules import Fault, find_fault
+from tiledet.toolkit.subgraph import Op, Subgraph, Tensor
 from tiledet.toolkit.versions import OLDEST, Release, Target, interpreter_needed, spelled
 from tiledet.toolkit.wording import byte_size
 
@@ -73,7 +73,7 @@ class Report:
         }
 
 
-def check(network: Network, target: Target) -> Report:
+def check(network: Subgraph, target: Target) -> Report:
     """The prediction for a model that is not compiled yet."""
     faults = {op: fault for op in network.ops if (fault := find_fault(network, op, target))}
     rejected = any(map(target.rejects, network.ops))
@@ -101,7 +101,7 @@ def check_compiled(compiled: Compiled, target: Target) -> Report:
 
 
 def _partition(
-    network: Network, faults: Mapping[Op, Fault], rejected: bool
+    network: Subgraph, faults: Mapping[Op, Fault], rejected: bool
 ) -> tuple[dict[Op, Verdict], list[Op]]:
     """The compiler makes one segment: CPU ops may come before it, but what follows one after it is lost."""
     verdicts, cuts = {}, []

@@ -9,11 +9,11 @@ from tiledet.model.loading import Model
 from tiledet.toolkit.agreement import Agreement
 from tiledet.toolkit.causes import SMALLER_INPUT, Cause, streaming_cost, weight_bytes
 from tiledet.toolkit.check import Report, Verdict
+from tiledet.toolkit.compiled import Compiled
 from tiledet.toolkit.compiler import Attempt
 from tiledet.toolkit.heads import find_head
 from tiledet.toolkit.logs import FOLLOWS_A_CUT, MAPPED, Log, Row
-from tiledet.toolkit.network import CONVOLUTIONS, Network, Tensor
-from tiledet.toolkit.package import Compiled
+from tiledet.toolkit.subgraph import CONVOLUTIONS, Subgraph, Tensor
 from tiledet.toolkit.versions import OLDEST, Release, interpreter_needed, spelled
 from tiledet.toolkit.wording import byte_size, counted, listed, percent, tallied
 
@@ -30,7 +30,7 @@ _STATUSES = {
 }
 
 
-def model_facts(network: Network, load: Callable[[], Model]) -> Facts:
+def model_facts(network: Subgraph, load: Callable[[], Model]) -> Facts:
     yield from (("Input", _tensor(tensor)) for tensor in network.inputs)
     yield from (("Output", _tensor(tensor)) for tensor in network.outputs)
     try:
@@ -39,7 +39,7 @@ def model_facts(network: Network, load: Callable[[], Model]) -> Facts:
         yield "Head", str(refusal)
     else:
         names = ", ".join(model.names[:_SHOWN]) + (", ..." if len(model.names) > _SHOWN else "")
-        yield "Picture", "{} x {}, {}".format(*model.size_wh, model.channels.upper())
+        yield "Picture", "{} x {}, {}".format(*model.size_wh, model.encoding.channels.upper())
         yield "Head", model.head.kind
         yield "Classes", f"{len(model.names)}: {names}"
     if (head := find_head(network)) and head.box_step_px:
@@ -59,7 +59,7 @@ def _tensor(tensor: Tensor) -> str:
     return f"{tensor.dtype} {list(tensor.shape)}{steps}"
 
 
-def _quantisation(network: Network) -> str:
+def _quantisation(network: Subgraph) -> str:
     layers = [op for op in network.ops if op.kind in (*CONVOLUTIONS, "FULLY_CONNECTED")]
     if network.compiled:
         return "8-bit, compiled for the Edge TPU"
@@ -182,7 +182,7 @@ def attempt(run: Attempt) -> str:
     return f"Ran the compiler {how}: {run.ending}{said}."
 
 
-def outcome(source: Network, compiled: Compiled, log: Log) -> Iterator[str]:
+def outcome(source: Subgraph, compiled: Compiled, log: Log) -> Iterator[str]:
     if not compiled.cpu_ops:
         yield "The whole network runs on the Edge TPU."
         return

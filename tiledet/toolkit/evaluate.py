@@ -8,7 +8,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 
-from tiledet.toolkit.network import ABSENT, Op, Tensor
+from tiledet.toolkit.subgraph import ABSENT, Op, Tensor
 
 Array = NDArray[Any]
 

@@ -1,39 +1,24 @@
-"""Reading a `.tflite` file into a `Network`."""
+"""Reading a `.tflite` file into a `Subgraph`."""
 
-import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
 
-from tiledet.errors import ModelError, TiledetError
+from tiledet.model.attachments import read_attachments
+from tiledet.model.graph import reporting_damage
 from tiledet.model.tflite_file import read_model_bytes
-from tiledet.toolkit.attachments import attachments_of
-from tiledet.toolkit.network import ABSENT, Network, Op, Tensor
 from tiledet.toolkit.soundness import require, validate
+from tiledet.toolkit.subgraph import ABSENT, Op, Subgraph, Tensor
 
 MAX_RECORDS = 50_000  # tensors, ops and buffers together; the largest YOLO has about 4,000
 
 _KINDS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _DTYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
-# FlatBuffers checks no offset, so damage surfaces as whichever error the bad read causes.
-_DAMAGE = (struct.error, ArithmeticError, LookupError, TypeError, ValueError, AttributeError)
 
 
-@contextmanager
-def reporting_damage(path: Path) -> Iterator[None]:
-    """Turn what nonsense in a model file raises into one sentence."""
-    try:
-        yield
-    except TiledetError:
-        raise
-    except _DAMAGE as error:
-        raise ModelError(f"{path} is cut short or damaged: download or export it again.") from error
-
-
-def read_network(path: Path) -> Network:
+def read_network(path: Path) -> Subgraph:
     content = read_model_bytes(path)
     with reporting_damage(path):
         return unpack(content)
@@ -53,7 +38,7 @@ class _Metered(bytes):
         return bytes(part)
 
 
-def unpack(content: bytes) -> Network:
+def unpack(content: bytes) -> Subgraph:
     """The network in a file's bytes."""
     metered = _Metered(content)
     root = schema.Model.GetRootAs(metered)
@@ -69,7 +54,7 @@ def unpack(content: bytes) -> Network:
     network.branches = branches
     network.description = _text(model.description)
     network.metadata = [(_text(entry.name), buffers[entry.buffer]) for entry in model.metadata or []]
-    network.attachments = attachments_of(content)
+    network.attachments = read_attachments(content)
     for signature in (model.signatureDefs or [])[:1]:
         ends = (signature.inputs or []) + (signature.outputs or [])
         network.signature_key = _text(signature.signatureKey)
@@ -143,7 +128,7 @@ def _tensor(stored: Any, buffers: list[bytes]) -> Tensor:
     )
 
 
-def _graph(graph: Any, tensors: list[Tensor], codes: list[Any], content: _Metered) -> Network:
+def _graph(graph: Any, tensors: list[Tensor], codes: list[Any], content: _Metered) -> Subgraph:
     by_index = dict(enumerate(tensors)) | {-1: ABSENT}
 
     def named(indexes: Any) -> list[Tensor]:
@@ -165,4 +150,4 @@ def _graph(graph: Any, tensors: list[Tensor], codes: list[Any], content: _Metere
         )
 
     ops = [op(stored) for stored in graph.operators or []]
-    return Network(named(graph.inputs), named(graph.outputs), ops, _text(graph.name))
+    return Subgraph(named(graph.inputs), named(graph.outputs), ops, _text(graph.name))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tiledet.toolkit.evaluate import Array, evaluate, sigmoid
-from tiledet.toolkit.network import CONVERSIONS, Network, Op, Tensor
+from tiledet.toolkit.subgraph import CONVERSIONS, Op, Subgraph, Tensor
 
 BINS = 16  # YOLOv8 and 11 give each side of a box as a distribution over this many distances
 _LAYOUT = (*CONVERSIONS, "TRANSPOSE", "RESHAPE", "CONCATENATION", "STRIDED_SLICE", "SLICE")
@@ -34,7 +34,7 @@ class Head:
     settings: dict[str, Any] = field(default_factory=dict)  # what the host decoder must be told
 
 
-def input_size_wh(network: Network) -> tuple[int, int] | None:
+def input_size_wh(network: Subgraph) -> tuple[int, int] | None:
     """The size of the picture that the network takes, if it takes one."""
     match network.inputs[0].shape:
         case (1, height, width, 1 | 3) | (1, 1 | 3, height, width) if height and width:
@@ -42,7 +42,7 @@ def input_size_wh(network: Network) -> tuple[int, int] | None:
     return None
 
 
-def find_head(network: Network) -> Head | None:
+def find_head(network: Subgraph) -> Head | None:
     size_wh = input_size_wh(network)
     levels = _levels(network, size_wh) if size_wh else {}
     ends = [tensor for level in levels.values() for tensor in level]
@@ -61,7 +61,7 @@ def find_head(network: Network) -> Head | None:
     return None
 
 
-def _levels(network: Network, size_wh: tuple[int, int]) -> dict[int, list[Tensor]]:
+def _levels(network: Subgraph, size_wh: tuple[int, int]) -> dict[int, list[Tensor]]:
     """By stride, finest first, the convolutions' results that reach an output with no further layer."""
     width, height = size_wh
     levels = defaultdict(list)
@@ -79,7 +79,7 @@ def _levels(network: Network, size_wh: tuple[int, int]) -> dict[int, list[Tensor
     return dict(sorted(levels.items())) if wanted.isdisjoint(network.inputs) else {}
 
 
-def _pairings(network: Network, levels: Mapping[int, list[Tensor]]) -> Iterator[dict[int, list[Tensor]]]:
+def _pairings(network: Subgraph, levels: Mapping[int, list[Tensor]]) -> Iterator[dict[int, list[Tensor]]]:
     """Each way to call one tensor of a level its boxes and the other its scores."""
 
     def branch(tensor: Tensor) -> tuple[int, int]:

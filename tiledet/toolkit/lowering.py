@@ -5,7 +5,7 @@ from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 
 from tiledet.toolkit.activations import simple
-from tiledet.toolkit.network import Network, Op
+from tiledet.toolkit.subgraph import Op, Subgraph
 from tiledet.toolkit.versions import CHIP_BYTES, OLDEST, interpreter_needed
 
 # A file lists one version for each kind of op: the highest that any op of the kind needs. So one grouped
@@ -60,14 +60,14 @@ def can_lower(op: Op) -> bool:
     return True
 
 
-def lower(network: Network, op: Op) -> None:
+def lower(network: Subgraph, op: Op) -> None:
     """Lower an op for which `can_lower` holds. Every result stays the same, bit for bit."""
     if is_grouped(op):
         _ungroup(op)
     elif op.kind == "RESIZE_NEAREST_NEIGHBOR":
         op.options = schema.ResizeNearestNeighborOptionsT()
     elif op.kind == "TRANSPOSE_CONV" and op.fused_activation:
-        result, op.outputs = op.output, [op.output.sibling("linear")]
+        result, op.outputs = op.output, [op.output.derive("linear")]
         network.substitute(op, [op, simple(_FUSED_KINDS[op.fused_activation], [op.output], result)])
         op.options.fusedActivationFunction = schema.ActivationFunctionType.NONE
     op.version = _INT8_VERSION[op.kind]
@@ -107,7 +107,7 @@ def _ungroup(op: Op) -> None:
     filters, height, width, group_size = weights.shape
     groups = channels // group_size
     if group_size == 1:
-        op.inputs[1] = weights.holding(weights.values().transpose(3, 1, 2, 0))
+        op.inputs[1] = weights.with_values(weights.values().transpose(3, 1, 2, 0))
         op.inputs[1].axis = 3
         options = schema.DepthwiseConv2DOptionsT()
         vars(options).update(
@@ -118,4 +118,4 @@ def _ungroup(op: Op) -> None:
     else:
         full = np.full((filters, height, width, groups, group_size), weights.zero_point, weights.dtype)
         full[np.arange(filters), :, :, np.arange(filters) // (filters // groups)] = weights.values()
-        op.inputs[1] = weights.holding(full.reshape(filters, height, width, channels))
+        op.inputs[1] = weights.with_values(full.reshape(filters, height, width, channels))

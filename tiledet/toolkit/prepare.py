@@ -6,21 +6,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tiledet.errors import ModelError
+from tiledet.model.graph import reporting_damage
 from tiledet.model.loading import load_model
 from tiledet.model.metadata import parse_anchors, read_metadata
 from tiledet.model.tflite_file import read_model_bytes
 from tiledet.toolkit.activations import LeakyForm
 from tiledet.toolkit.agreement import Agreement, Trial, compare_safely
-from tiledet.toolkit.flatfile import reporting_damage, unpack
-from tiledet.toolkit.network import Network, Tensor
+from tiledet.toolkit.flatfile import unpack
 from tiledet.toolkit.repairs import has_sigmoid, record, record_box_formula, repair
+from tiledet.toolkit.subgraph import Subgraph, Tensor
 from tiledet.toolkit.writer import pack
 
 
 @dataclass(frozen=True)
 class Prepared:
     content: bytes
-    network: Network
+    network: Subgraph
     repairs: list[str]
     agreement: Agreement | None  # None when nothing was changed
 
@@ -39,11 +40,11 @@ def prepare(
     with reporting_damage(path):
         old, network = unpack(content), unpack(content)
         read_metadata(network.attachments, path)  # refuses a format that is newer than ours
-        twins = dict(zip(_activations(network), _activations(old), strict=True))
+        originals = dict(zip(_activations(network), _activations(old), strict=True))
         repairs = repair(network, leaky_form) + _record_settings(network, old, labels, anchors)
         if not repairs:
             return Prepared(content, network, [], None)
-        reference = replace(old, outputs=[twins[tensor] for tensor in network.outputs])
+        reference = replace(old, outputs=[originals[tensor] for tensor in network.outputs])
         reference.prune()
         files = {"old": content, "reference": pack(reference), "new": pack(network)}
     with tempfile.TemporaryDirectory() as folder:
@@ -65,13 +66,13 @@ def prepare(
     return Prepared(files["new"], network, repairs, agreement)
 
 
-def _activations(network: Network) -> list[Tensor]:
+def _activations(network: Subgraph) -> list[Tensor]:
     made = [tensor for op in network.ops for tensor in op.outputs]
     return [*network.inputs, *made, *network.outputs]
 
 
 def _record_settings(
-    network: Network, old: Network, labels: Sequence[str] | None, anchors: str | None
+    network: Subgraph, old: Subgraph, labels: Sequence[str] | None, anchors: str | None
 ) -> list[str]:
     lines = []
     if labels and record(network, {"names": list(labels)}):

@@ -12,13 +12,13 @@ from tiledet.model.metadata import OWN_FILE, VERSION
 from tiledet.toolkit import lowering, reversal
 from tiledet.toolkit.activations import LeakyForm, Replacement, affine, find_activations, replacement
 from tiledet.toolkit.heads import find_head
-from tiledet.toolkit.network import CONVERSIONS, FLOAT, Network, Op, Tensor
+from tiledet.toolkit.subgraph import CONVERSIONS, FLOAT, Op, Subgraph, Tensor
 from tiledet.toolkit.wording import counted, listed
 
 _TO_CHANNELS_FIRST, _TO_CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 
 
-def repair(network: Network, leaky_form: LeakyForm = "prelu") -> list[str]:
+def repair(network: Subgraph, leaky_form: LeakyForm = "prelu") -> list[str]:
     """Make every repair that applies. The inputs and outputs afterwards are tensors that it had before."""
     return [
         *_cut_head(network),
@@ -32,7 +32,7 @@ def repair(network: Network, leaky_form: LeakyForm = "prelu") -> list[str]:
     ]
 
 
-def record(network: Network, settings: Mapping[str, Any]) -> bool:
+def record(network: Subgraph, settings: Mapping[str, Any]) -> bool:
     """Store what the host decoder needs to know in the file. Returns whether any of it is new."""
     stored = _recorded(network)
     if all(stored.get(key) == value for key, value in settings.items()):
@@ -41,22 +41,22 @@ def record(network: Network, settings: Mapping[str, Any]) -> bool:
     return True
 
 
-def _recorded(network: Network) -> dict[str, Any]:
+def _recorded(network: Subgraph) -> dict[str, Any]:
     return dict(json.loads(network.attachments.get(OWN_FILE, "{}")))
 
 
-def has_sigmoid(network: Network) -> bool:
+def has_sigmoid(network: Subgraph) -> bool:
     return any(op.kind == "LOGISTIC" for op in network.ops)
 
 
-def record_box_formula(network: Network, original: Network) -> None:
+def record_box_formula(network: Subgraph, original: Subgraph) -> None:
     """The host tells YOLOv5's grids from Darknet's by the sigmoids, which repairs add and compiling hides."""
     channels = {tensor.shape[3] if len(tensor.shape) == 4 else 0 for tensor in network.outputs}
     if len(channels) == 1 and 0 not in channels and "grid" not in _recorded(network):
         record(network, {"grid": "yolov5" if has_sigmoid(original) else "darknet"})
 
 
-def _cut_head(network: Network) -> Iterator[str]:
+def _cut_head(network: Subgraph) -> Iterator[str]:
     if not (head := find_head(network)):
         return
     for name, tensor in head.outputs.items():
@@ -75,7 +75,7 @@ def _permutation(op: Op | None) -> list[int]:
     return op.inputs[1].values().tolist() if op and op.kind == "TRANSPOSE" and op.inputs[1].constant else []
 
 
-def needless_transposes(network: Network, last: Op) -> list[Op]:
+def needless_transposes(network: Subgraph, last: Op) -> list[Op]:
     """YOLOX's ending: grids turned channels-first, flattened, joined, and turned back by `last`."""
     joined = network.producer(last.inputs[0]) if _permutation(last) == [0, 2, 1] else None
     if not (joined and joined.kind == "CONCATENATION" and joined.options.axis in (2, -1)):
@@ -90,7 +90,7 @@ def needless_transposes(network: Network, last: Op) -> list[Op]:
     return [*turns, joined, last]
 
 
-def _flatten_directly(network: Network) -> Iterator[str]:
+def _flatten_directly(network: Subgraph) -> Iterator[str]:
     for op in list(network.ops):
         if not (ops := needless_transposes(network, op)):
             continue
@@ -98,7 +98,7 @@ def _flatten_directly(network: Network) -> Iterator[str]:
         reshapes = []
         for grid in (turn.inputs[0] for turn in turns):
             shape = (grid.shape[0], grid.shape[1] * grid.shape[2], grid.shape[3])
-            rows = grid.sibling("rows", shape=shape, signature=())
+            rows = grid.derive("rows", shape=shape, signature=())
             reshapes.append(
                 Op("RESHAPE", [grid, Tensor.of(f"{rows.name}/shape", np.array(shape, np.int32))], [rows])
             )
@@ -112,7 +112,7 @@ def _flatten_directly(network: Network) -> Iterator[str]:
         yield f"Removed {len(turns) + 1} TRANSPOSE ops that undid each other round the output's RESHAPE."
 
 
-def _replace_activations(network: Network, leaky_form: LeakyForm) -> Iterator[str]:
+def _replace_activations(network: Subgraph, leaky_form: LeakyForm) -> Iterator[str]:
     done: dict[str, list[Replacement]] = defaultdict(list)
     for activation in list(find_activations(network)):
         if new := replacement(activation, leaky_form):
@@ -127,14 +127,14 @@ def _replace_activations(network: Network, leaky_form: LeakyForm) -> Iterator[st
         yield f"Replaced {len(made)} {name} with {kinds}.{measured}"
 
 
-def _fold_reversals(network: Network) -> Iterator[str]:
+def _fold_reversals(network: Subgraph) -> Iterator[str]:
     for op in list(network.ops):
         if reversal.can_fold(network, op):
             reversal.fold(network, op)
             yield f"Folded a reversal of the channels ({op.kind}) into the neighbouring convolution."
 
 
-def input_wrapper(network: Network, tensor: Tensor) -> list[Op]:
+def input_wrapper(network: Subgraph, tensor: Tensor) -> list[Op]:
     """The ops at an input that only quantise floats or put the channels last."""
     ops = []
     while op := network.only_consumer(tensor):
@@ -147,20 +147,20 @@ def input_wrapper(network: Network, tensor: Tensor) -> list[Op]:
     return ops if tensor.quantised else []
 
 
-def output_wrapper(network: Network, tensor: Tensor) -> list[Op]:
+def output_wrapper(network: Subgraph, tensor: Tensor) -> list[Op]:
     """The op at an output that only turns 8-bit values into floats."""
     op = network.producer(tensor)
     wraps = op and op.kind == "DEQUANTIZE" and op.inputs[0].quantised and not network.consumers(tensor)
     return [op] if op and wraps and op.inputs[0] not in network.outputs + network.inputs else []
 
 
-def _inherit(network: Network, old: Tensor, new: Tensor) -> None:
+def _inherit(network: Subgraph, old: Tensor, new: Tensor) -> None:
     """Programs that find an input or output by its name still do."""
     new.name = old.name
     network.aliases[new] = network.aliases.get(old, old.name)
 
 
-def _strip_input_wrappers(network: Network) -> Iterator[str]:
+def _strip_input_wrappers(network: Subgraph) -> Iterator[str]:
     for position, old in enumerate(network.inputs):
         if ops := input_wrapper(network, old):
             new = network.inputs[position] = ops[-1].output
@@ -170,7 +170,7 @@ def _strip_input_wrappers(network: Network) -> Iterator[str]:
             yield f"Removed the {kinds} at the input, which is now {new.dtype} {new.dimensions}."
 
 
-def _strip_output_wrappers(network: Network) -> Iterator[str]:
+def _strip_output_wrappers(network: Subgraph) -> Iterator[str]:
     count = 0
     for position, old in enumerate(network.outputs):
         for op in output_wrapper(network, old):
@@ -182,7 +182,7 @@ def _strip_output_wrappers(network: Network) -> Iterator[str]:
         yield f"Removed the DEQUANTIZE at {counted(count, 'output')}."
 
 
-def padded_on_top(network: Network, add: Op) -> list[Tensor]:
+def padded_on_top(network: Subgraph, add: Op) -> list[Tensor]:
     """The inputs of an ADD that come straight from a PAD of the top or the left."""
 
     def is_padded(tensor: Tensor) -> bool:
@@ -198,10 +198,10 @@ def padded_on_top(network: Network, add: Op) -> list[Tensor]:
     )
 
 
-def _separate_pads(network: Network) -> Iterator[str]:
+def _separate_pads(network: Subgraph) -> Iterator[str]:
     for add in list(network.ops):
         for padded in padded_on_top(network, add):
-            same = padded.sibling("copy")
+            same = padded.derive("copy")
             network.substitute(add, [affine(padded, same, 1.0, 0.0), add])
             add.inputs = [same if tensor is padded else tensor for tensor in add.inputs]
             yield (
@@ -210,7 +210,7 @@ def _separate_pads(network: Network) -> Iterator[str]:
             )
 
 
-def _lower_versions(network: Network) -> Iterator[str]:
+def _lower_versions(network: Subgraph) -> Iterator[str]:
     lowered: Counter[tuple[str, int, int]] = Counter()
     ungrouped: Counter[str] = Counter()
     for op in list(network.ops):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tiledet.toolkit.evaluate import ELEMENTWISE
-from tiledet.toolkit.network import ABSENT, Network, Op, Tensor
+from tiledet.toolkit.subgraph import ABSENT, Op, Subgraph, Tensor
 
 Rewiring = dict[Op, list[Tensor]]  # new inputs for some ops
 
@@ -26,11 +26,11 @@ def reverses_channels(op: Op) -> bool:
     )
 
 
-def can_fold(network: Network, op: Op) -> bool:
+def can_fold(network: Subgraph, op: Op) -> bool:
     return reverses_channels(op) and bool(_into_users(network, op.output) or _into_maker(network, op))
 
 
-def fold(network: Network, op: Op) -> None:
+def fold(network: Subgraph, op: Op) -> None:
     """Remove a reversal for which `can_fold` holds. Every result stays the same, bit for bit."""
     source, result = op.inputs[0], op.output
     if rewiring := _into_users(network, result):
@@ -47,7 +47,7 @@ def fold(network: Network, op: Op) -> None:
 def _flipped(constant: Tensor, axis: int) -> Tensor:
     if constant is ABSENT or not constant.shape:
         return constant
-    flipped = constant.holding(np.flip(constant.values(), axis))
+    flipped = constant.with_values(np.flip(constant.values(), axis))
     if axis % len(constant.shape) == constant.axis:
         return replace(flipped, scales=constant.scales[::-1], zero_points=constant.zero_points[::-1])
     return flipped
@@ -70,7 +70,7 @@ def _is_plain_convolution(op: Op) -> bool:
     )
 
 
-def _into_users(network: Network, start: Tensor) -> Rewiring:
+def _into_users(network: Subgraph, start: Tensor) -> Rewiring:
     rewiring, reversed_tensors = {}, {start}
     for op in network.ops:
         if reversed_tensors.isdisjoint(op.inputs):
@@ -85,7 +85,7 @@ def _into_users(network: Network, start: Tensor) -> Rewiring:
     return rewiring if reversed_tensors.isdisjoint(network.outputs) else {}
 
 
-def _into_maker(network: Network, reversal: Op) -> Rewiring:
+def _into_maker(network: Subgraph, reversal: Op) -> Rewiring:
     rewiring: Rewiring = {}
     tensor = reversal.inputs[0]
     while network.only_consumer(tensor) and (op := network.producer(tensor)):

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tiledet.toolkit.lowering import is_grouped
-from tiledet.toolkit.network import CONVOLUTIONS, EIGHT_BIT, FLOAT, Network, Op
 from tiledet.toolkit.repairs import padded_on_top
+from tiledet.toolkit.subgraph import CONVOLUTIONS, EIGHT_BIT, FLOAT, Op, Subgraph
 from tiledet.toolkit.versions import CHIP_BYTES, NEED_RUNTIME_14, Target
 
 SUPPORTED = frozenset(
@@ -37,12 +37,12 @@ class Fault:
     certain: bool = True
 
 
-def find_fault(network: Network, op: Op, target: Target) -> Fault | None:
+def find_fault(network: Subgraph, op: Op, target: Target) -> Fault | None:
     """The first reason for which `op` itself would stay on the CPU."""
     return next(_faults(network, op, target), None)
 
 
-def _faults(network: Network, op: Op, target: Target) -> Iterator[Fault]:
+def _faults(network: Subgraph, op: Op, target: Target) -> Iterator[Fault]:
     types = {tensor.dtype for tensor in op.variables + op.outputs} - {*EIGHT_BIT}
     if "LSTM" in op.kind:
         types -= {"int16"}  # its cell state

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tiledet.toolkit.network import ABSENT, CONVOLUTIONS, EIGHT_BIT, FLOAT, Network, Op, Tensor
+from tiledet.toolkit.subgraph import ABSENT, CONVOLUTIONS, EIGHT_BIT, FLOAT, Op, Subgraph, Tensor
 
 MAX_TENSOR_VALUES = 2**28
 MAX_AXIS_LENGTH = 2**24
@@ -24,7 +24,7 @@ def require(condition: object, fault: str) -> None:
         raise ValueError(fault)
 
 
-def validate(network: Network) -> None:
+def validate(network: Subgraph) -> None:
     require(network.inputs and network.outputs, "no input or no output")
     ends = network.inputs + network.outputs
     require(ABSENT not in ends, "an input or output is missing")

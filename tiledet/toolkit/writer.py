@@ -1,4 +1,4 @@
-"""Writing a `Network` as a `.tflite` file."""
+"""Writing a `Subgraph` as a `.tflite` file."""
 
 import copy
 from collections.abc import Mapping
@@ -10,8 +10,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from tiledet.errors import SettingError
-from tiledet.toolkit.attachments import attach
-from tiledet.toolkit.network import ABSENT, Network, Op, Tensor
+from tiledet.model.attachments import attach
+from tiledet.toolkit.subgraph import ABSENT, Op, Subgraph, Tensor
 
 
 class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
@@ -35,7 +35,7 @@ class _Writer:
     def buffer(self, data: bytes | None) -> int:
         return self.buffers.setdefault(data or b"", len(self.buffers))
 
-    def graph(self, network: Network) -> tuple[Any, dict[Tensor, int]]:
+    def graph(self, network: Subgraph) -> tuple[Any, dict[Tensor, int]]:
         used = [tensor for op in network.ops for tensor in op.inputs + op.intermediates + op.outputs]
         tensors = [t for t in dict.fromkeys(network.inputs + used + network.outputs) if t is not ABSENT]
         index = {tensor: number for number, tensor in enumerate(tensors)} | {ABSENT: -1}
@@ -95,7 +95,7 @@ def _code(kind: str, custom_name: str, version: int) -> Any:
     )
 
 
-def _signature(network: Network, index: Mapping[Tensor, int]) -> Any:
+def _signature(network: Subgraph, index: Mapping[Tensor, int]) -> Any:
     def ends(tensors: list[Tensor]) -> list[Any]:
         return [
             _record(schema.TensorMapT, name=network.aliases.get(end, end.name), tensorIndex=index[end])
@@ -106,7 +106,7 @@ def _signature(network: Network, index: Mapping[Tensor, int]) -> Any:
     return _record(schema.SignatureDefT, signatureKey=network.signature_key, inputs=inputs, outputs=outputs)
 
 
-def pack(network: Network) -> bytes:
+def pack(network: Subgraph) -> bytes:
     """The bytes of a file that holds `network`, its metadata and its attachments."""
     writer = _Writer()
     main, index = writer.graph(network)

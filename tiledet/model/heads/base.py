@@ -11,18 +11,20 @@ from numpy.typing import NDArray
 
 from tiledet.boxes import Boxes, Floats, Ints, Size
 from tiledet.errors import ModelError
+from tiledet.model.graph import Graph, Tensor
 from tiledet.model.metadata import Metadata
-from tiledet.model.tflite_file import Graph, Tensor
 
 Outputs = Sequence[NDArray[Any]]
 
 STRIDES = (4, 8, 16, 32, 64)
 PYRAMIDS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32), (4, 8, 16), (8, 16))
-MASK_CHANNELS = 32
+MASK_CHANNELS = 32  # of a segmentation model, whose masks are ignored
 SAMPLE = slice(None, None, 17)  # of a table's rows, enough to tell what kind of values it holds
-_COARSEST_STEP = 0.1
+SLACK = 0.1  # quantising takes a probability a little past 0 or 1, but never this far
+_COARSEST_STEP = 0.1  # usable int8 heads have steps under 0.01, and ruined ones of 0.3 or more
+_MOST_FIRING = 0.6  # of the cells; in a dense crowd about a tenth fire
 _NOT_SCORES = (
-    "its outputs are not class scores; it may be a pose, segmentation or rotated-box model "
+    "its outputs do not look like class scores; it may be a pose, segmentation or rotated-box model "
     "without metadata: export a plain detection model"
 )
 
@@ -34,6 +36,13 @@ class Head(Protocol):
     @property
     def classes(self) -> int | None:
         """How many classes the outputs have room for, where they tell."""
+
+    @property
+    def layout(self) -> str | None:
+        """Where the boxes and scores are and what they mean, in words. None until it is settled."""
+
+    def settle(self, outputs: Outputs) -> "Head":
+        """This head with the layout that the values show, or as it is if they show none."""
 
     def decode(self, outputs: Outputs, threshold: float) -> Boxes:
         """Boxes in pixels of the model's input, before any suppression."""
@@ -125,6 +134,10 @@ def sigmoid(logits: Floats) -> Floats:
     return 0.5 + 0.5 * np.tanh(logits / 2)  # the form that cannot overflow
 
 
+def safe_exp(logarithms: Floats) -> Floats:
+    return np.exp(logarithms.clip(max=10))  # larger than any picture, and far from overflowing
+
+
 def logit(probability: float) -> float:
     probability = min(max(probability, 1e-6), 1 - 1e-6)
     return math.log(probability / (1 - probability))
@@ -133,13 +146,11 @@ def logit(probability: float) -> float:
 def best_classes(stored: NDArray[Any], tensor: Tensor, threshold: float) -> tuple[Ints, Floats, Ints]:
     """The rows whose best value reaches `threshold`, that value and its column. The rest stay int8."""
     best = stored.max(axis=1)
-    rows = np.flatnonzero(best >= np.float32(tensor.level(threshold)))
+    level = tensor.level(threshold)
+    if stored.dtype.kind != "f":  # a model that clamps its logits gives every empty cell the lowest value
+        level = max(level, np.iinfo(stored.dtype).min + 1)
+    rows = np.flatnonzero(best >= np.float32(level))
     return rows, tensor.real(best[rows]), stored[rows].argmax(axis=1)
-
-
-def in_pixels(coordinates: Floats, size_wh: Size) -> Floats:
-    """Exports give boxes in 0-1 or in pixels, and do not say which."""
-    return coordinates if coordinates.max(initial=0) > 4 else coordinates * np.array(size_wh * 2, np.float32)
 
 
 def require_fine_steps(tensor: Tensor) -> None:
@@ -153,11 +164,11 @@ def require_fine_steps(tensor: Tensor) -> None:
 
 def require_probabilities(stored: NDArray[Any], tensor: Tensor) -> None:
     """Refuse what is taken for scores but leaves 0 to 1, as angles and keypoints do."""
-    if stored.min() < tensor.level(-0.1) or stored.max() > tensor.level(1.1):
+    if stored.min() < tensor.level(-SLACK) or stored.max() > tensor.level(1 + SLACK):
         raise ModelError(_NOT_SCORES)
 
 
 def require_sparse(scores: Floats, rows: int) -> None:
     """Most cells see nothing, but keypoints and mask weights, taken for classes, fire everywhere."""
-    if np.count_nonzero(scores > 0.3) > 0.6 * rows:
+    if np.count_nonzero(scores > 0.3) > _MOST_FIRING * rows:
         raise ModelError(_NOT_SCORES)

@@ -1,8 +1,6 @@
 """One table with a box and probabilities in each row: YOLOv8 and later, YOLOv5, YOLOv6 and YOLOX."""
 
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from tiledet.boxes import Boxes, Floats, Ints, Size, around
 from tiledet.errors import ModelError
@@ -10,27 +8,41 @@ from tiledet.model.heads.base import (
     MASK_CHANNELS,
     PYRAMIDS,
     SAMPLE,
+    SLACK,
     Clues,
     Outputs,
     Table,
     best_classes,
     cell_count,
     cells,
-    in_pixels,
     require_fine_steps,
     require_probabilities,
     require_sparse,
+    safe_exp,
 )
-from tiledet.model.heads.forms import placed_boxes
+from tiledet.model.heads.forms import Form, find_form, find_unit
 
 
 @dataclass(frozen=True)
 class Decoded:
-    kind: str  # "yolov8"; "yolov5" and "yolox" have an objectness ahead of the classes
+    kind: str  # "yolov8"; "yolov5", "yolov6" and "yolox" have an objectness ahead of the classes
     table: Table
     classes: int
     size_wh: Size
     strides: tuple[int, ...]
+    form: Form | None = None  # None also for YOLOX's own form, which is relative to the cells
+    layout: str | None = None
+
+    def settle(self, outputs: Outputs) -> "Decoded":
+        kind, sample = self.kind, self.table.real(outputs, SAMPLE)
+        form = None if kind == "yolov5" else find_form(self.table, outputs, self.size_wh, self.strides)
+        if form is None and kind != "yolox":
+            form = Form(False, find_unit(sample[:, :4], self.size_wh))
+        if kind == "yolox" and sample[:, 4].min() > 1 - SLACK:
+            kind = "yolov6"  # it has YOLOX's shape, but an objectness of 1 everywhere
+        boxes = form or "offsets from their cells"
+        layout = f"boxes in output {self.table.index} as {boxes}; scores as probabilities"
+        return replace(self, kind=kind, form=form, layout=layout)
 
     def decode(self, outputs: Outputs, threshold: float) -> Boxes:
         stored, tensor = self.table.stored(outputs), self.table.tensor
@@ -47,19 +59,11 @@ class Decoded:
         return Boxes(self._corners(outputs, rows), scores.clip(max=1), class_ids)[scores >= threshold]
 
     def _corners(self, outputs: Outputs, rows: Ints) -> Floats:
-        boxes = self.table.columns(0, 4)
-        if self.kind != "yolov5":
-            placed = placed_boxes(boxes, outputs, rows, self.size_wh, self.strides)
-            if placed is not None:
-                return placed
-        values = boxes.real(outputs, rows)
-        if self.kind == "yolox":
-            centre_xy, stride = (column[rows] for column in cells(self.size_wh, self.strides))
-            return around(
-                centre_xy + (values[:, :2] - 0.5) * stride, np.exp(values[:, 2:].clip(max=10)) * stride
-            )
-        values = in_pixels(values, self.size_wh)
-        return around(values[:, :2], values[:, 2:])
+        values = self.table.columns(0, 4).real(outputs, rows)
+        if self.form:
+            return self.form.to_xyxy(values)
+        centre_xy, stride = (column[rows] for column in cells(self.size_wh, self.strides))
+        return around(centre_xy + (values[:, :2] - 0.5) * stride, safe_exp(values[:, 2:]) * stride)
 
 
 def recognise(clues: Clues) -> Decoded | None:

@@ -1,6 +1,6 @@
 """End-to-end heads (YOLOv10, YOLO26, exports with NMS): a short list of corners, score and class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,22 +13,35 @@ from tiledet.model.heads.base import (
     Table,
     best_classes,
     cell_count,
-    in_pixels,
     require_fine_steps,
 )
+from tiledet.model.heads.forms import Form, find_unit
 
 
 @dataclass(frozen=True)
 class Ranked:
     table: Table
     size_wh: Size
+    form: Form | None = None
     classes: None = None
     kind: str = "end-to-end"
 
+    @property
+    def layout(self) -> str | None:
+        return self.form and f"boxes in output {self.table.index} as {self.form}; scores as probabilities"
+
+    def settle(self, outputs: Outputs) -> "Ranked":
+        corners = self.table.real(outputs, slice(None))[:, :4]
+        if corners.max() <= 0:  # after NMS, a sheet with no object gives only zeros
+            return self
+        return replace(self, form=Form(True, find_unit(corners, self.size_wh)))
+
     def decode(self, outputs: Outputs, threshold: float) -> Boxes:
+        if self.form is None:
+            return Boxes.empty()
         rows, scores, _ = best_classes(self.table.stored(outputs)[:, 4:5], self.table.tensor, threshold)
         values = self.table.real(outputs, rows)
-        return Boxes(in_pixels(values[:, :4], self.size_wh), scores, np.rint(values[:, 5]).astype(np.intp))
+        return Boxes(self.form.to_xyxy(values), scores, np.rint(values[:, 5]).astype(np.intp))
 
 
 def recognise(clues: Clues) -> Ranked | None:

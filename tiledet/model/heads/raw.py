@@ -4,7 +4,7 @@ This covers YOLOv8 to 11 cut before their box decoding, the built-in model, and 
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -13,6 +13,7 @@ from tiledet.boxes import Boxes, Floats, Size
 from tiledet.model.heads.base import (
     MASK_CHANNELS,
     SAMPLE,
+    SLACK,
     Clues,
     Outputs,
     Table,
@@ -22,10 +23,10 @@ from tiledet.model.heads.base import (
     require_sparse,
     sigmoid,
 )
-from tiledet.model.heads.forms import placed_boxes
+from tiledet.model.heads.forms import Form, find_form
 
-BINS = 16
-_KEYPOINT_CHANNELS = 51
+BINS = 16  # YOLOv8 to 11 give each side of a box as a distribution over this many distances
+_KEYPOINT_CHANNELS = 51  # x, y and visibility of COCO's 17
 
 
 @dataclass(frozen=True)
@@ -34,51 +35,66 @@ class Level:
     scores: Table
     strides: tuple[int, ...]
 
-    def in_order(self, outputs: Outputs) -> tuple[Table, Table]:
-        """With 4 or 64 classes the shapes are alike; scores are the lower, as most cells see nothing."""
+    are_logits: bool = False
+    form: Form | None = None  # None for distances from the cell's centre
+
+    @property
+    def is_split(self) -> bool:
+        return self.boxes.width == 4 and len(self.strides) > 1
+
+    def settle(self, outputs: Outputs, size_wh: Size) -> "Level":
         boxes, scores = self.boxes, self.scores
+        # With 4 or 64 classes the shapes are alike; scores are the lower, as most cells see nothing.
         in_doubt = boxes.width == scores.width and not boxes.tensor.name.startswith("boxes_")
         if in_doubt and boxes.real(outputs, SAMPLE).mean() < scores.real(outputs, SAMPLE).mean():
-            return scores, boxes
-        return boxes, scores
+            boxes, scores = scores, boxes
+        are_logits = bool(scores.real(outputs, SAMPLE).min() < -SLACK)
+        form = find_form(boxes, outputs, size_wh, self.strides) if self.is_split else None
+        return Level(boxes, scores, self.strides, are_logits, form)
+
+    def decode(self, outputs: Outputs, threshold: float, size_wh: Size) -> Boxes:
+        least = logit(threshold) if self.are_logits else threshold
+        rows, best, class_ids = best_classes(self.scores.stored(outputs), self.scores.tensor, least)
+        if not len(rows):
+            return Boxes.empty()
+        values = self.boxes.real(outputs, rows)
+        if self.form:
+            xyxy = self.form.to_xyxy(values)
+        else:
+            centre_xy, stride = (column[rows] for column in cells(size_wh, self.strides))
+            distances = _distances(values) * stride
+            xyxy = np.concatenate([centre_xy - distances[:, :2], centre_xy + distances[:, 2:]], axis=1)
+        return Boxes(xyxy, sigmoid(best) if self.are_logits else best, class_ids)
 
 
 @dataclass(frozen=True)
 class Raw:
     levels: tuple[Level, ...]
     size_wh: Size
+    layout: str | None = None
 
     @property
     def kind(self) -> str:
-        level = self.levels[0]
-        return "split" if level.boxes.width == 4 and len(level.strides) > 1 else "raw"
+        return "split" if self.levels[0].is_split else "raw"
 
     @property
     def classes(self) -> int:
         return self.levels[0].scores.width
 
+    def settle(self, outputs: Outputs) -> "Raw":
+        levels = tuple(level.settle(outputs, self.size_wh) for level in self.levels)
+        finest, indexes = levels[0], ", ".join(str(level.boxes.index) for level in levels)
+        distances = "distances from their cells" + f" in {BINS} bins" * (finest.boxes.width > 4)
+        layout = (
+            f"boxes in output{'s' * (len(levels) > 1)} {indexes} as {finest.form or distances}; "
+            f"scores as {'logits' if finest.are_logits else 'probabilities'}"
+        )
+        return replace(self, levels=levels, layout=layout)
+
     def decode(self, outputs: Outputs, threshold: float) -> Boxes:
-        found = Boxes.joined([self._decode(level, outputs, threshold) for level in self.levels])
+        found = Boxes.joined([level.decode(outputs, threshold, self.size_wh) for level in self.levels])
         require_sparse(found.scores, sum(level.scores.rows for level in self.levels))
         return found
-
-    def _decode(self, level: Level, outputs: Outputs, threshold: float) -> Boxes:
-        boxes, scores = level.in_order(outputs)
-        stored = scores.stored(outputs)
-        are_logits = stored[SAMPLE].min() < scores.tensor.level(-0.1)
-        rows, best, class_ids = best_classes(
-            stored, scores.tensor, logit(threshold) if are_logits else threshold
-        )
-        if not len(rows):
-            return Boxes.empty()
-        xyxy = (
-            placed_boxes(boxes, outputs, rows, self.size_wh, level.strides) if self.kind == "split" else None
-        )
-        if xyxy is None:
-            centre_xy, stride = (values[rows] for values in cells(self.size_wh, level.strides))
-            distances = _distances(boxes.real(outputs, rows)) * stride
-            xyxy = np.concatenate([centre_xy - distances[:, :2], centre_xy + distances[:, 2:]], axis=1)
-        return Boxes(xyxy, sigmoid(best) if are_logits else best, class_ids)
 
 
 def _distances(values: Floats) -> Floats:
@@ -131,5 +147,6 @@ def _holds_bins_and_classes(channels: int, all_strides: bool, clues: Clues) -> b
         return False
     if classes == clues.name_count or classes == 80:
         return True
-    could_be_other = all_strides or channels % 3 == 0 or clues.takes_bytes  # decoded, anchored or YOLOX
+    could_be_anchored = channels % 3 == 0 or len(clues.graph.outputs) == 1
+    could_be_other = all_strides or could_be_anchored or clues.takes_bytes  # decoded, anchored or YOLOX
     return not (clues.name_count or could_be_other)

@@ -15,6 +15,13 @@ class Ssd:
     size_wh: Size
     kind: str = "ssd"
 
+    @property
+    def layout(self) -> str:
+        return f"boxes in output {self.indexes[0]} as corners from 0 to 1; scores as probabilities"
+
+    def settle(self, outputs: Outputs) -> "Ssd":
+        return self
+
     def decode(self, outputs: Outputs, threshold: float) -> Boxes:
         yxyx, class_ids, scores, count = (outputs[index][0] for index in self.indexes)
         rows = np.flatnonzero(scores[: int(count)] >= threshold)

@@ -6,21 +6,21 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 
-from tiledet.toolkit.soundness import require
-
-MAX_ATTACHED_BYTES = 16 * 2**20
+MAX_ATTACHED_BYTES = 16 * 2**20  # unpacked; label files and metadata take a few kilobytes
 
 _ZIP_MEMBER = re.compile(rb"PK\x03\x04[\x0a\x14\x2d]\x00")
 _ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError)
 
 
-def attachments_of(content: bytes) -> dict[str, bytes]:
+def read_attachments(content: bytes) -> dict[str, bytes]:
+    """The archive's members by name. Raises `ValueError` if it is broken."""
     if not _ZIP_MEMBER.search(content):
         return {}
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = archive.infolist()
-            require(sum(member.file_size for member in members) <= MAX_ATTACHED_BYTES, "too much is attached")
+            if sum(member.file_size for member in members) > MAX_ATTACHED_BYTES:
+                raise ValueError("too much is attached")
             return {member.filename: archive.read(member) for member in members}
     except _ZIP_DAMAGE as error:
         raise ValueError("the appended archive is broken") from error
@@ -28,7 +28,7 @@ def attachments_of(content: bytes) -> dict[str, bytes]:
 
 def attach(content: bytes, attachments: Mapping[str, bytes]) -> bytes:
     """`content`, with `attachments` among the members of the zip archive at its end."""
-    present = attachments_of(content)
+    present = read_attachments(content)
     if present.items() >= attachments.items():
         return content
     file = io.BytesIO(content)

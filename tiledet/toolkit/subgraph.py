@@ -75,7 +75,7 @@ class Tensor:
         along = [-1 if axis == self.axis else 1 for axis in range(array.ndim)]
         return np.asarray((array - np.reshape(self.zero_points, along)) * np.reshape(self.scales, along))
 
-    def levels(self, real: ArrayLike) -> NDArray[Any]:
+    def quantise(self, real: ArrayLike) -> NDArray[Any]:
         """The stored values nearest to `real`."""
         if not self.quantised:
             return np.asarray(real).astype(self.dtype)
@@ -83,11 +83,11 @@ class Tensor:
         nearest = np.rint(np.asarray(real) / self.scale) + self.zero_point
         return np.asarray(nearest.clip(limits.min, limits.max), self.dtype)
 
-    def holding(self, values: NDArray[Any]) -> "Tensor":
+    def with_values(self, values: NDArray[Any]) -> "Tensor":
         """A constant like this one, with other values."""
         return replace(self, shape=values.shape, data=values.tobytes(), signature=())
 
-    def sibling(self, suffix: str, **changes: Any) -> "Tensor":
+    def derive(self, suffix: str, **changes: Any) -> "Tensor":
         """A new tensor like this one."""
         return replace(self, name=f"{self.name}/{suffix}", stored=None, **changes)
 
@@ -145,14 +145,14 @@ class Op:
 
 
 @dataclass(eq=False)
-class Network:
+class Subgraph:
     """One graph, with its ops in running order. The first graph of a file also holds the rest of it."""
 
     inputs: list[Tensor]
     outputs: list[Tensor]
     ops: list[Op]
     name: str = "main"
-    branches: list["Network"] = field(default_factory=list)  # the bodies of WHILE and IF
+    branches: list["Subgraph"] = field(default_factory=list)  # the bodies of WHILE and IF
     description: str = ""
     metadata: list[tuple[str, bytes]] = field(default_factory=list)
     attachments: dict[str, bytes] = field(default_factory=dict)  # the appended zip archive
