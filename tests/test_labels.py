@@ -26,6 +26,17 @@ NAMES = ("person", "traffic light", "café")
         "names:\n- person\n- traffic light\n- café\n",
         '{"task": "detect", "names": {"0": "person", "1": "traffic light", "2": "café"}}',
         '["person", "traffic light", "café"]',
+        "person,\ntraffic light,\ncafé,\n",
+        "person;;\ntraffic light;;\ncafé;;\n;;\n",  # a spreadsheet's empty cells
+        '"person",\n"traffic light",\n"café"\n',
+        '0,"person"\n1,"traffic light"\n2,"café"\n',
+        '"id","name"\n"0","person"\n"1","traffic light"\n"2","café"\n',
+        ",name\n0,person\n1,traffic light\n2,café\n",  # pandas
+        "b'person'\nb'traffic light'\nb'caf\\xc3\\xa9'\n",
+        "item {\n  id: 1\n  name: 'person'\n}\nitem { name: 'café', id: 3 }\nitem {id:2 name:'traffic light'}",
+        '# COCO\nitem {\n name: "/m/01"\n id: 1\n display_name: "person"\n keypoints { id: 0 label: "nose" }\n}\n'
+        'item {\n id: 2\n name: "traffic light"\n}\nitem {\n id: 3\n name: "café"\n}\n'
+        'item {\n id: 0\n name: "background"\n}\n',
     ],
 )
 def test_a_label_file_gives_the_same_names_however_it_was_saved(tmp_path, text):
@@ -55,7 +66,8 @@ def test_indexes_and_names_that_look_like_something_else(text, names):
         ("person\n".encode("utf-16"), "Save it as UTF-8"),
         (b"0 person\n0 car\n", "Index 0 is both 'person' and 'car'"),
         (b"0 person\n1 car\nbus\n", "'bus' is not 'INDEX NAME'"),
-        (b"id name\n0 person\n1 car\n", "'id name' is not 'INDEX NAME'"),
+        (b"my classes\n0 person\n1 car\n", "'my classes' is not 'INDEX NAME'"),
+        (b"item {\n name: 'person'\n}\n", "needs an `id`"),
         (b"999999999 person\n", "over the limit"),
         (b"names: [person\n", "Line 2 is not valid YAML"),
         (b"names:\n  0:\n  1: car\n", "Index 0 has no name"),

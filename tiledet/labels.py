@@ -63,7 +63,7 @@ def read_labels(path: str | os.PathLike[str]) -> tuple[str, ...]:
 
 
 def parse_labels(text: str) -> tuple[str, ...]:
-    """Names from lines of `name` or of `index name`, from Ultralytics' YAML, or from a TensorFlow label map."""
+    """Names from lines of `name` or of `index name`, Ultralytics' YAML, or a TensorFlow label map."""
     text = text.removeprefix("\ufeff")
     names = (_from_pbtxt if _PBTXT_ITEM.search(text) else _from_yaml if _YAML.search(text) else _from_lines)(
         text
@@ -74,7 +74,7 @@ def parse_labels(text: str) -> tuple[str, ...]:
 
 
 def plain_name(name: object) -> str:
-    """Without the quotes of a spreadsheet or of a list in code, or the `b'...'` of bytes that were printed."""
+    """Without the quotes of a spreadsheet or of code, or the `b'...'` of bytes that were printed."""
     text = (name.decode() if isinstance(name, bytes) else str(name)).strip()
     if not (quoted := _QUOTED.fullmatch(text)):
         return text

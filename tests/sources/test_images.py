@@ -5,7 +5,6 @@ import subprocess
 import sys
 import warnings
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -15,7 +14,7 @@ import pytest
 
 from tiledet import SettingError, SourceError, TiledetError
 from tiledet.sources import images
-from tiledet.sources.images import TooLargeError, read_image, write_image
+from tiledet.sources.images import TooLargeError, read_frame, read_image, write_image
 
 # Four flat quarters, wider than tall: any flip, turn or swap of channels shows.
 QUARTERS = np.array([[[250, 20, 30], [40, 230, 50]], [[10, 60, 240], [200, 200, 200]]], np.uint8)
@@ -24,7 +23,9 @@ RGB = np.ascontiguousarray(BGR[..., ::-1])
 GREY = np.ascontiguousarray(BGR[..., 0])
 GREY_BGR = np.dstack([GREY] * 3)
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings(
+    "error", "ignore:Corrupt EXIF", "ignore:Image size", "ignore:Dataset has no geo"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -117,13 +118,6 @@ def test_sensor_depths_in_16_bit_files_and_arrays(bits, expected):
         assert_like(read_image(form), BGR if expected is BGR else GREY_BGR)
 
 
-def test_16_bit_bands_stored_apart_are_refused_rather_than_misread():
-    encoded = cv2.imencode(".tif", BGR.astype(np.uint16), [cv2.IMWRITE_TIFF_COMPRESSION, 1])[1].tobytes()
-    interleaved, planar = (struct.pack("<HHIH", 284, 3, 1, value) for value in (1, 2))
-    with pytest.raises(SourceError, match="gdal_translate"):
-        read_image(encoded.replace(interleaved, planar))
-
-
 def test_heic_is_read_upright_or_the_message_says_what_to_install(tmp_path, monkeypatch):
     pillow_heif = pytest.importorskip("pillow_heif")
     exif = PIL.Image.Exif()
@@ -132,7 +126,7 @@ def test_heic_is_read_upright_or_the_message_says_what_to_install(tmp_path, monk
     assert_like(read_image(tmp_path / "a.HEIC"), BGR, 5)
     assert_like(read_image((tmp_path / "a.HEIC").read_bytes()), BGR, 5)
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    with pytest.raises(SourceError, match=r"a\.HEIC: HEIC needs .* 'tiledet\[heic\]'"):
+    with pytest.raises(SourceError, match=r"a\.HEIC: HEIC needs .* pip install pillow-heif"):
         read_image(tmp_path / "a.HEIC")
 
 
@@ -150,6 +144,7 @@ def test_heic_is_read_upright_or_the_message_says_what_to_install(tmp_path, monk
         (GREY, "bgr", GREY_BGR),
         (GREY[..., None], "rgb", GREY_BGR),
         (RGB / 255, "rgb", BGR),
+        (BGR.astype(np.float32), "bgr", BGR),
         ((BGR / 255).astype(np.float16), "bgr", BGR),
     ],
 )
@@ -163,9 +158,7 @@ def test_arrays(array, color, expected):
     ("image", "words"),
     [
         (None, "NoneType is not a picture"),  # what cv2.imread gives for a missing file
-        (BGR.astype(np.float32), "must lie in 0-1, and these run from 10 to 250"),
-        (np.full((4, 4), np.nan), "must lie in 0-1"),
-        (np.full((4, 4), -1), "do not fit in 16 bits"),
+        (np.full((4, 4), np.nan), "not numbers"),
         (np.full((4, 4), "a"), "cannot be read"),
         (BGR.transpose(2, 0, 1), r"shape \(3, 96, 128\)"),
         (BGR[None], "not a picture"),
@@ -193,10 +186,11 @@ def test_a_file_that_is_cut_short_is_named(tmp_path, kind):
         read_image(tmp_path / "cut")
 
 
-def test_a_damaged_compressed_tiff_is_refused_quietly():
+def test_a_damaged_compressed_tiff_is_refused(capfd):
     encoded = saved(PIL.Image.effect_noise((200, 200), 50), "TIFF", compression="tiff_lzw")
     with pytest.raises(SourceError, match="damaged"):
         read_image(encoded[:1000] + b"\xff" * 1000 + encoded[2000:])
+    capfd.readouterr()  # libtiff prints a line of its own
 
 
 def test_paths_that_are_not_files(tmp_path):
@@ -231,7 +225,7 @@ def test_too_many_bytes_are_refused_unread(tmp_path):
         read_image(tmp_path / "a.tif")
 
 
-def test_100_megapixels_are_read_quietly_in_memory_proportional_to_them(tmp_path):
+def test_100_megapixels_are_read_in_memory_proportional_to_them(tmp_path):
     picture = PIL.Image.new("L", (10_000, 10_000), 7)
     picture.putpixel((9_999, 9_998), 200)
     picture.save(tmp_path / "ortho.tif", compression="packbits")
@@ -241,17 +235,119 @@ from tiledet.sources.images import read_image
 image = read_image(sys.argv[1])
 print(*image[9_998, 9_999], re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
-    *pixel, peak_kb = subprocess.check_output([sys.executable, "-c", script, tmp_path / "ortho.tif"]).split()
+    *pixel, peak_kb = subprocess.check_output(
+        [sys.executable, "-Wignore", "-c", script, tmp_path / "ortho.tif"]
+    ).split()
     assert pixel == [b"200"] * 3
     assert int(peak_kb) < 600_000  # 100 MB for Pillow's grey and 300 MB for the result
 
 
-def test_global_settings_are_as_they_were_after_reading_in_many_threads():
-    before = list(warnings.filters), PIL.Image.MAX_IMAGE_PIXELS
-    encoded = saved(PIL.Image.fromarray(RGB), "PNG")
-    with ThreadPoolExecutor(8) as pool:
-        assert all(np.array_equal(image, BGR) for image in pool.map(read_image, [encoded] * 200))
-    assert (warnings.filters, PIL.Image.MAX_IMAGE_PIXELS) == before
+def test_a_warning_filter_that_is_set_during_decoding_is_kept():
+    class Meddling(io.BytesIO):
+        def read(self, *size):
+            seen.append(list(warnings.filters))
+            warnings.filterwarnings("ignore", "set meanwhile")
+            return super().read(*size)
+
+    seen, before = [], list(warnings.filters)
+    assert_like(read_image(Meddling(saved(PIL.Image.fromarray(RGB), "PNG"))), BGR)
+    assert seen[0] == before == warnings.filters[1:]
+
+
+def test_a_12_bit_jpeg_and_a_raw_file_are_named_for_what_they_are():
+    jpeg = saved(PIL.Image.fromarray(RGB), "JPEG").replace(b"\xff\xc0\0\x11\x08", b"\xff\xc1\0\x11\x0c")
+    with pytest.raises(SourceError, match="JPEG of more than 8 bits"):
+        read_image(jpeg)
+    with pytest.raises(SourceError, match="raw file"):
+        read_image(saved(PIL.Image.fromarray(RGB), "TIFF", tiffinfo={50706: b"\1\4\0\0"}))
+
+
+def write_tiff(path, pixels, mask=None, **options):
+    """As GDAL writes it."""
+    rasterio = pytest.importorskip("rasterio")
+    height, width, count = pixels.shape
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(1, 0, 500_000, 0, -1, 0)}
+    with rasterio.open(
+        path, "w", "GTiff", width, height, count, dtype=pixels.dtype, **place, **options
+    ) as file:
+        file.write(pixels.transpose(2, 0, 1))
+        if mask is not None:
+            file.write_mask(mask)
+    return path
+
+
+RGB_16 = RGB.astype(np.uint16) << 8
+
+
+@pytest.mark.parametrize(
+    ("pixels", "options", "expected"),
+    [
+        (RGB, {"compress": "webp", "webp_lossless": True}, BGR),
+        (RGB, {"compress": "zstd", "tiled": True, "bigtiff": "yes"}, BGR),
+        (RGB, {"compress": "lerc"}, BGR),
+        (RGB, {"compress": "lzw", "interleave": "band"}, BGR),
+        (RGB, {"photometric": "minisblack"}, BGR),
+        (RGB_16, {}, BGR),
+        (RGB_16, {"photometric": "rgb", "endianness": "big", "compress": "deflate", "predictor": 2}, BGR),
+        (RGB_16, {"photometric": "rgb", "interleave": "band"}, BGR),
+        (RGB_16 >> 4, {"photometric": "rgb", "nbits": 12}, BGR),
+        (RGB / np.float32(255), {"photometric": "rgb"}, BGR),
+        (RGB.astype(np.float64), {}, BGR),
+        (GREY[..., None].astype(np.int16), {"compress": "lzw"}, GREY_BGR),
+        (GREY[..., None].astype(np.uint32), {}, GREY_BGR),
+        (np.dstack([GREY, 255 - GREY]), {}, GREY_BGR),
+        (np.dstack([RGB, GREY, GREY]), {}, BGR),
+        (np.dstack([RGB_16] * 3), {"interleave": "band"}, BGR),
+    ],
+)
+def test_tiffs_as_gdal_writes_them(tmp_path, pixels, options, expected):
+    path = write_tiff(tmp_path / "a.tif", pixels, **options)
+    for form in (path, path.read_bytes()):
+        assert_like(read_image(form), expected)
+
+
+def test_a_tiff_that_needs_rasterio_says_so(tmp_path, monkeypatch):
+    path = write_tiff(tmp_path / "a.tif", RGB_16, interleave="band")
+    monkeypatch.setitem(sys.modules, "rasterio", None)
+    with pytest.raises(SourceError, match="pip install rasterio"):
+        read_image(path)
+
+
+LEFT = np.broadcast_to(np.arange(128) < 64, GREY.shape)
+ALPHA = LEFT * np.uint8(255)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda path: saved(PIL.Image.fromarray(np.dstack([RGB, ALPHA])), "PNG"),
+        lambda path: saved(PIL.Image.fromarray(np.dstack([RGB, ALPHA])), "WEBP", lossless=True),
+        lambda path: saved(PIL.Image.fromarray(np.dstack([RGB, ALPHA])).quantize(4), "PNG"),
+        lambda path: PIL.Image.fromarray(np.dstack([RGB, ALPHA])),
+        lambda path: cv2.imencode(".png", np.dstack([BGR, ALPHA]).astype(np.uint16) * 257)[1].tobytes(),
+        lambda path: write_tiff(path, np.dstack([RGB, ALPHA])),
+        lambda path: write_tiff(path, RGB, mask=ALPHA),
+        lambda path: write_tiff(path, RGB * LEFT[..., None], nodata=0),
+        lambda path: write_tiff(path, np.where(LEFT[..., None], RGB / 255, np.nan)),
+        lambda path: write_tiff(path, np.where(LEFT[..., None], RGB / 255, -9999), nodata=-9999),
+    ],
+)
+def test_places_without_data_are_marked(tmp_path, make):
+    frame = read_frame(make(tmp_path / "a.tif"), "a")
+    assert np.array_equal(frame.opaque, LEFT)
+    assert_like(frame.image[:, :64].copy(), BGR[:, :64])
+
+
+@pytest.mark.parametrize("alpha", [0, 255])
+def test_an_alpha_that_is_the_same_everywhere_marks_nothing(alpha):
+    picture = PIL.Image.fromarray(np.dstack([RGB, np.full_like(GREY, alpha)]))
+    assert read_frame(saved(picture, "PNG"), "a").opaque is None
+
+
+def test_an_almost_blank_picture_is_told(caplog):
+    read_frame(BGR, "fine.png")
+    read_frame(BGR // 128, "cast.png")  # as floats from 0 to 1 come out of a careless cast
+    assert caplog.messages == ["cast.png is almost blank: its values run only from 0 to 1, of 0 to 255."]
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "двор.PNG", "a.webp", "a.tif", "a.bmp"])

@@ -179,6 +179,8 @@ def _reading(name: str) -> Iterator[None]:
         limit = min(MAX_PIXELS, 2 * (PIL.Image.MAX_IMAGE_PIXELS or MAX_PIXELS))
         reason = f"it is over the limit of {limit / 1e6:g} megapixels. Cut it up or scale it down."
         raise TooLargeError(f"Cannot read {name}: {reason}") from None
+    except Warning as warning:
+        raise SourceError(f"Cannot read {name} while warnings are set to be errors: {warning}") from None
     except MemoryError:
         raise TooLargeError(f"Cannot read {name}: it does not fit in memory. Scale it down.") from None
     except Exception as error:  # Pillow's decoders raise a dozen types for a damaged file

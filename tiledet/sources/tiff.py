@@ -70,7 +70,7 @@ def read_header(file: IO[bytes]) -> Tiff:
 
 
 def read_bands(file: IO[bytes]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    """The bands marked blue, green and red, or else the first three or the first, and where they hold data."""
+    """The blue, green and red bands, or else the first three or the first; and where they hold data."""
     if not find_spec("rasterio"):
         raise SourceError(
             "it is damaged, or a kind of TIFF that needs an extra package: pip install rasterio"

@@ -1,0 +1,70 @@
+"""However deep pixels are stored, they give the 8-bit picture that they were made from."""
+
+import cv2
+import numpy as np
+import pytest
+
+from tests.conftest import SAMPLE
+from tiledet.sources.depth import Scale
+from tiledet.sources.images import read_image
+
+GREY = cv2.normalize(cv2.imread(str(SAMPLE), cv2.IMREAD_GRAYSCALE)[::4, ::4], None, 0, 255, cv2.NORM_MINMAX)
+THERMAL = 29_300 + 5 * GREY.astype(np.uint16)
+
+
+def with_value(pixels, where, value):
+    changed = pixels.copy()
+    changed[where] = value
+    return changed
+
+
+def error(image):
+    return np.abs(image[40:, 40:, 0].astype(int) - GREY[40:, 40:]).mean()
+
+
+FORMS = {
+    "hundredths of a kelvin": THERMAL,
+    "14 bits with an offset": THERMAL - 22_000,
+    "a glint": with_value(THERMAL, np.s_[:8, :8], 65_535),
+    "a glint over 12 bits": with_value(GREY.astype(np.uint16) << 4, np.s_[:2, :2], 65_535),
+    "a black border": with_value(THERMAL, np.s_[:30], 0),
+    "degrees": GREY / np.float32(10) + 12,
+    "degrees below zero": GREY / np.float32(10) - 20,
+    "signed": GREY.astype(np.int16) * 3 - 400,
+    "divided by 65535": THERMAL / np.float32(65_535),
+    "more than 16 bits": GREY.astype(np.int32) * 100_000,
+    "reflectance": GREY.astype(np.uint16) * 17,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_any_range_of_values_gives_the_picture(form):
+    pixels = FORMS[form]
+    assert error(read_image(pixels)) < 3  # the range is found from a sample
+    assert error(read_image(cv2.imencode(".tif", pixels)[1].tobytes())) < 3
+
+
+def test_a_thermal_png():
+    assert error(read_image(cv2.imencode(".png", THERMAL)[1].tobytes())) < 3
+
+
+def test_a_small_warm_body_on_even_ground_stands_out():
+    ground = np.random.default_rng(0).integers(29_300, 29_320, (240, 320)).astype(np.uint16)
+    image = read_image(with_value(ground, np.s_[100:112, 100:105], 30_500))
+    assert image[105, 102, 0] == 255
+
+
+@pytest.mark.parametrize("glint", [31_000, 65_535])
+@pytest.mark.parametrize("pixels", [THERMAL, GREY.astype(np.uint16) << 4], ids=["thermal", "12 bits"])
+def test_a_glint_changes_nothing_else_in_a_stream(pixels, glint):
+    scale = Scale()
+    before = read_image(pixels, scale=scale)
+    after = read_image(with_value(pixels, np.s_[:4, :4], glint), scale=scale)
+    assert np.array_equal(before[4:], after[4:])
+
+
+@pytest.mark.parametrize("first", [THERMAL * 0, THERMAL + 3_000], ids=["a closed shutter", "a warmer day"])
+def test_a_stream_that_leaves_its_range_gets_a_new_one(first):
+    scale = Scale()
+    read_image(first, scale=scale)
+    assert error(read_image(THERMAL, scale=scale)) < 3
