@@ -11,33 +11,37 @@ from tests.support.daemon import Broker, Subscriber
 from tests.support.servers import need
 from tiledet.daemon.config.tables import MqttConfig
 from tiledet.daemon.events import Tally
-from tiledet.daemon.outputs import mqtt as mqtt_module
+from tiledet.daemon.outputs import broker as broker_module
 from tiledet.daemon.outputs import outbox
+from tiledet.daemon.outputs.entities import describe_entities
 from tiledet.daemon.outputs.mqtt import Mqtt
-from tiledet.daemon.outputs.topics import Topics
+from tiledet.daemon.outputs.topics import RECENT_ARRIVALS, Topics
+from tiledet.errors import TiledetError
 
 COUNTS = {Tally(None, None): 2, Tally(None, "person"): 2, Tally("gate", None): 0, Tally("gate", "person"): 0}
 STATE = {
     "tiledet/shed/availability": "online",
     "tiledet/shed/yard/availability": "online",
+    "tiledet/shed/yard/detect": "ON",
     "tiledet/shed/yard/count": "2",
     "tiledet/shed/yard/count/person": "2",
     "tiledet/shed/yard/zones/gate/count": "0",
     "tiledet/shed/yard/zones/gate/count/person": "0",
 }
+TOPICS = Topics("tiledet", "shed", "homeassistant")
 PASSWORD = "p@ss#w%rd"
 
 
 @contextmanager
-def publishing(broker, node="shed", camera="yard", **settings):
+def publishing(broker, node="shed", camera="yard", on_switch=None, close_s=60, **settings):
     config = MqttConfig(**{"host": "127.0.0.1", "port": broker.port} | settings)
-    mqtt = Mqtt(config, node, {camera: list(COUNTS)})
+    mqtt = Mqtt(config, node, {camera: list(COUNTS)}, on_switch)
     mqtt.set_counts(camera, COUNTS)
     mqtt.start()
     try:
         yield mqtt
     finally:
-        mqtt.close(60)
+        mqtt.close(close_s)
 
 
 def full_state(subscriber):
@@ -92,7 +96,7 @@ def test_a_restarted_broker_gets_all_state_again(broker):
 
 
 def test_a_frozen_broker_is_noticed_and_no_event_is_lost(broker, monkeypatch):
-    monkeypatch.setattr(mqtt_module, "KEEPALIVE_S", 1)
+    monkeypatch.setattr(broker_module, "KEEPALIVE_S", 1)
     events = [make_event(snapshot_bytes=100_000 + number) for number in range(50)]
     with Subscriber(broker) as subscriber, publishing(broker) as mqtt:
         full_state(subscriber)
@@ -104,6 +108,94 @@ def test_a_frozen_broker_is_noticed_and_no_event_is_lost(broker, monkeypatch):
         wait_until(lambda: {e["object_id"] for e in subscriber.events()} == {e.object_id for e in events})
         wait_until(lambda: mqtt.problem is None)
         assert full_state(subscriber).items() >= STATE.items()
+
+
+def test_events_that_an_outage_outlasts_are_told_of_and_never_sent_late(broker, monkeypatch, caplog):
+    monkeypatch.setattr(broker_module, "KEEPALIVE_S", 1)
+    with publishing(broker) as mqtt:
+        wait_until(lambda: mqtt.problem is None)
+        broker.freeze()
+        mqtt.add_event(make_event())  # paho takes this one, and would replay it
+        wait_until(lambda: mqtt.problem)
+        broker.kill()
+        with monkeypatch.context() as later:
+            later.setattr(outbox, "MAX_EVENT_AGE_S", 0)
+            wait_until(lambda: mqtt.lost_events == 1)
+        broker.start()
+        with Subscriber(broker) as subscriber:
+            mqtt.add_event(fresh := make_event())
+            assert wait_until(subscriber.events) == [fresh.to_dict()]
+        assert mqtt.problem == "Events lost while the MQTT broker was away: 1."
+        assert f"never reached the MQTT broker at 127.0.0.1:{broker.port}: 1." in caplog.text
+
+
+@pytest.mark.parametrize("fault", ["kill", "freeze"])
+def test_events_that_wait_at_the_end_are_told_of(broker, fault, caplog):
+    with publishing(broker, close_s=0.2) as mqtt:
+        wait_until(lambda: mqtt.problem is None)
+        getattr(broker, fault)()
+        for _ in range(3):
+            mqtt.add_event(make_event())
+    assert f"never reached the MQTT broker at 127.0.0.1:{broker.port}: 3." in caplog.text
+
+
+def test_each_arrival_of_a_group_keeps_its_picture_and_names_its_earlier_zones(broker):
+    group = [make_event(snapshot_bytes=100 + number) for number in range(3)]
+    first = group[0].object_id
+    group += [make_event(snapshot_bytes=200, object_id=first, zone=zone) for zone in ("gate", "door")]
+    with Subscriber(broker) as subscriber, publishing(broker) as mqtt:
+        for event in group:
+            mqtt.add_event(event)
+        wait_until(lambda: len(subscriber.events()) == len(group))
+        state = retained(broker)
+    for number, event in enumerate(group, 1):
+        earlier = {"earlier_zones": ["gate"] if event.zone == "door" else []}
+        assert json.loads(state[f"tiledet/shed/yard/arrivals/{number}"]) == event.to_dict() | earlier
+        assert state[f"tiledet/shed/yard/arrivals/{number}/snapshot"] == event.snapshot
+
+
+def test_a_renamed_zone_gets_entities_and_its_old_ones_go(broker):
+    counts = {tally._replace(zone=tally.zone and "door"): count for tally, count in COUNTS.items()}
+    with Subscriber(broker) as subscriber, publishing(broker) as mqtt:
+        full_state(subscriber)
+        before = {topic for topic in retained(broker) if "gate" in topic}
+        mqtt.set_tallies("yard", list(counts))
+        mqtt.set_counts("yard", counts)
+        subscriber.wait_for("tiledet/shed/yard/zones/door/count/person", "0")
+        after = retained(broker)
+    assert not before & after.keys()
+    assert len([topic for topic in after if "door" in topic]) == len(before) == 6
+
+
+def test_the_switch_takes_only_fresh_commands_and_only_if_allowed(broker, caplog):
+    command, switched = "tiledet/shed/yard/detect/set", []
+
+    def switch(camera, enabled):
+        switched.append((camera, enabled))
+        if enabled:
+            raise TiledetError("The disk is full.")
+        mqtt.set_enabled(camera, enabled)
+
+    with Subscriber(broker) as subscriber:
+        with publishing(broker, on_switch=switch):
+            full_state(subscriber)
+            subscriber.heard.clear()
+            subscriber.publish(command, "OFF", retain=True)
+            subscriber.publish("homeassistant/status", "online")  # answered after the command was passed over
+            full_state(subscriber)
+            assert not any("/switch/" in topic for topic in subscriber.state)
+        subscriber.wait_for("tiledet/shed/availability", "offline")
+        with publishing(broker, on_switch=switch, commands=True) as mqtt:
+            full_state(subscriber)
+            for word in ("maybe", "ON", "off"):
+                subscriber.publish(command, word)
+            subscriber.wait_for("tiledet/shed/yard/detect", "OFF")
+    assert switched == [("yard", True), ("yard", False)]
+    assert "send ON or OFF" in caplog.text
+    assert "was not switched. The disk is full." in caplog.text
+    [entity] = [json.loads(payload) for topic, payload in subscriber.state.items() if "/switch/" in topic]
+    assert entity["command_topic"] == command
+    assert entity["availability"] == [{"topic": "tiledet/shed/availability"}]
 
 
 def test_the_outbox_is_bounded_in_number_and_age(monkeypatch):
@@ -133,12 +225,12 @@ def test_machines_share_a_broker_and_each_erases_only_what_its_old_configuration
     assert state["tiledet/barn/availability"] == state["tiledet/barn/yard/availability"] == b"online"
     assert state["tiledet/shed/users_own"] == b"kept"
     ids = [json.loads(payload)["unique_id"] for topic, payload in state.items() if topic.endswith("/config")]
-    assert len(set(ids)) == len(ids) == 2 * (2 + 2 * len(COUNTS))
+    assert len(set(ids)) == len(ids) == 2 * (3 + len(RECENT_ARRIVALS) + 2 * len(COUNTS))
 
 
 def test_discovery_is_fixed():
-    messages = Topics("tiledet", "shed", "homeassistant").discovery("yard", [Tally("gate", "person")])
-    assert [topic.split("/")[1] for topic in messages] == ["image", "event", "sensor", "binary_sensor"]
+    messages = describe_entities(TOPICS, "yard", [Tally("gate", "person")], commands=False)
+    assert {topic.split("/")[1] for topic in messages} == {"image", "event", "sensor", "binary_sensor"}
     topic, payload = list(messages.items())[-1]
     entity = json.loads(payload)
     assert topic == (
@@ -159,11 +251,11 @@ def test_discovery_is_fixed():
 
 
 def test_names_stay_text_in_topics():
-    topics, name = Topics("tiledet", "shed", "homeassistant"), "a/+/# \u00fc\0"
+    name = "a/+/# \u00fc\0"
     assert re.fullmatch(
-        r"tiledet/shed/[\w-]+/zones/[\w-]+/count/[\w-]+", topics.count(name, Tally(name, name)), re.A
+        r"tiledet/shed/[\w-]+/zones/[\w-]+/count/[\w-]+", TOPICS.count(name, Tally(name, name)), re.A
     )
-    for topic, payload in topics.discovery(name, [Tally(name, name)]).items():
+    for topic, payload in describe_entities(TOPICS, name, [Tally(name, name)], commands=True).items():
         assert re.fullmatch(r"homeassistant/\w+/[\w-]+/[\w-]+/config", topic, re.A)
         assert json.loads(payload)["device"]["name"] == name
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiledet.daemon.config.loading import blaming
 from tiledet.daemon.config.tables import Config
-from tiledet.daemon.outputs.mqtt import tls_context
+from tiledet.daemon.outputs.broker import tls_context
 from tiledet.daemon.presence import Presence
 from tiledet.daemon.zones import Zone, label_groups
 from tiledet.devices.choose import find_model

@@ -1,198 +1,123 @@
-"""The connection to the broker. One thread owns it; cameras only ever touch the outbox."""
+"""What the daemon says over MQTT, and the one command that it takes. Cameras only ever touch the outbox."""
 
+import itertools
 import json
-import socket
-import ssl
-import threading
-import time
-from collections.abc import Mapping, Sequence
-from typing import Any
+import logging
+from collections.abc import Callable, Mapping, Sequence
 
-from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
-from paho.mqtt.enums import CallbackAPIVersion
-from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.client import MQTTMessage
 
 from tiledet.daemon.config.tables import MqttConfig
 from tiledet.daemon.events import Counts, Event, Tally
-from tiledet.daemon.outputs.outbox import OFFLINE, ONLINE, Message, Outbox
-from tiledet.daemon.outputs.topics import Topics
-from tiledet.daemon.trouble import Trouble
-from tiledet.errors import SettingError
+from tiledet.daemon.outputs.broker import Broker
+from tiledet.daemon.outputs.entities import describe_entities
+from tiledet.daemon.outputs.outbox import OFFLINE, ONLINE, Outbox
+from tiledet.daemon.outputs.topics import RECENT_ARRIVALS, Topics
+from tiledet.errors import TiledetError
 
-KEEPALIVE_S = 10
-CONNECT_S = 4.0
-RETRY_S = (0.25, 0.5, 1.0, 2.0, 4.0)
-STEADY_S = 10.0  # a connection that lasted this long begins the back-off anew
-POLL_S = 0.02
+log = logging.getLogger(__name__)
 
-
-class BrokerError(Exception):
-    """The cause and the remedy, as the end of a sentence."""
-
-
-def tls_context(config: MqttConfig) -> ssl.SSLContext | None:
-    if not config.tls:
-        return None
-    try:
-        context = ssl.create_default_context(cafile=config.ca_file)
-        if config.cert_file:
-            context.load_cert_chain(config.cert_file, config.key_file, password=lambda: b"")
-    except OSError as error:
-        raise SettingError(
-            f"Cannot load the certificates ({error.strerror}): give unencrypted PEM files."
-        ) from None
-    return context
+ON, OFF = "ON", "OFF"
 
 
 class Mqtt:
-    def __init__(self, config: MqttConfig, node: str, cameras: Mapping[str, Sequence[Tally]]) -> None:
+    def __init__(
+        self,
+        config: MqttConfig,
+        node: str,
+        cameras: Mapping[str, Sequence[Tally]],
+        on_switch: Callable[[str, bool], None] | None = None,
+    ) -> None:
+        """`on_switch` takes a camera's name and whether it is to be on. It runs on paho's thread."""
         self.topics = topics = Topics(config.topic_prefix, config.node or node, config.discovery_prefix)
-        self.outbox = Outbox()
-        self._config = config
-        self._tls = tls_context(config)
-        self._trouble = Trouble(
-            f"Connected to the MQTT broker at {config.address}, under {topics.root}.",
-            f"Connecting to the MQTT broker at {config.address}.",
-        )
-        self._count_topics = {name: {t: topics.count(name, t) for t in cameras[name]} for name in cameras}
-        state = {topics.availability(): ONLINE} | {topics.availability(name): OFFLINE for name in cameras}
-        for name, tallies in cameras.items() if config.discovery else ():
-            state |= topics.discovery(name, tallies)
-        self.outbox.set_state(state)
-        self._own = {*state, *map(topics.snapshot, cameras)}
-        self._own.update(*(counts.values() for counts in self._count_topics.values()))
-        self._unconfirmed: list[tuple[Message, MQTTMessageInfo]] = []
-        self._refusal: ReasonCode | None = None
-        self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="tiledet-mqtt", daemon=True)
+        self._config, self._on_switch = config, on_switch
+        self._outbox = Outbox()
+        self._broker = Broker(config, topics, self._outbox, self._on_message)
+        self._commands = {topics.command(camera): camera for camera in cameras if config.commands}
+        self._arrival_numbers = {camera: itertools.cycle(RECENT_ARRIVALS) for camera in cameras}
+        self._zones_entered: dict[str, set[str]] = {}  # by the id of each object that is present
+        self._retained = {camera: frozenset[str]() for camera in cameras}
+        self._outbox.set_state({topics.availability(): ONLINE})
+        for camera, tallies in cameras.items():
+            self.set_counts(camera, None)
+            self.set_enabled(camera, True)
+            self.set_tallies(camera, tallies)
 
     @property
     def problem(self) -> str | None:
-        return self._trouble.problem
+        return self._broker.problem
 
     @property
     def lost_events(self) -> int:
-        return self.outbox.lost_events
+        return self._outbox.lost_events
 
     def start(self) -> None:
-        self._thread.start()
+        self._broker.start()
+
+    def close(self, timeout_s: float) -> None:
+        self._outbox.set_state({self.topics.availability(name): OFFLINE for name in (*self._retained, None)})
+        self._broker.close(timeout_s)
+
+    def set_tallies(self, camera: str, tallies: Sequence[Tally]) -> None:
+        """Announce the entities of a camera's zones and classes, and remove those that it no longer has."""
+        config = self._config
+        entities = (
+            describe_entities(self.topics, camera, tallies, config.commands) if config.discovery else {}
+        )
+        before = self._retained[camera]
+        self._retained[camera] = frozenset([*entities, *self.topics.list_retained(camera, tallies)])
+        self._outbox.set_state(entities)
+        # Entities first, so that none is left to read an empty count.
+        self._outbox.erase(sorted(before - self._retained[camera], key=lambda t: not t.endswith("/config")))
 
     def set_counts(self, camera: str, counts: Counts | None) -> None:
-        """None for a blind camera, whose counts then stay as they were: it is unavailable, not empty."""
-        state = {self._count_topics[camera][tally]: str(count) for tally, count in (counts or {}).items()}
-        self.outbox.set_state(
+        """None for a camera that is blind or off. Its counts then stay: it is unavailable, not empty."""
+        state = {self.topics.count(camera, tally): str(count) for tally, count in (counts or {}).items()}
+        self._outbox.set_state(
             state | {self.topics.availability(camera): OFFLINE if counts is None else ONLINE}
         )
 
+    def set_enabled(self, camera: str, enabled: bool) -> None:
+        self._outbox.set_state({self.topics.detect(camera): ON if enabled else OFF})
+
     def add_event(self, event: Event) -> None:
-        if event.event_type == "arrival" and event.snapshot:
-            self.outbox.set_state({self.topics.snapshot(event.camera): event.snapshot})
-        self.outbox.add_event(self.topics.events(event.camera), json.dumps(event.to_dict()))
+        if event.event_type == "arrival":
+            self._add_arrival(event)
+        elif event.zone is None:
+            self._zones_entered.pop(event.object_id, None)
+        self._outbox.add_event(self.topics.events(event.camera), json.dumps(event.to_dict()))
 
-    def close(self, timeout_s: float) -> None:
-        """If the broker does not answer in time, the last will says `offline` for us."""
-        self._closing.set()
-        self._thread.join(timeout_s)
+    def _add_arrival(self, event: Event) -> None:
+        """`snapshot` may show the next arrival before a phone has fetched it, so each also gets a number."""
+        entered = self._zones_entered.setdefault(event.object_id, set())
+        if event.snapshot:
+            topics, number = self.topics, next(self._arrival_numbers[event.camera])
+            facts = event.to_dict() | {"earlier_zones": sorted(entered)}
+            self._outbox.set_state(
+                {
+                    topics.snapshot(event.camera): event.snapshot,
+                    topics.snapshot(event.camera, number): event.snapshot,
+                    topics.arrival(event.camera, number): json.dumps(facts),
+                }
+            )
+        if event.zone is not None:
+            entered.add(event.zone)
 
-    def _run(self) -> None:
-        failures = 0
-        while not self._closing.is_set():
-            began = time.monotonic()
+    def _on_message(self, message: MQTTMessage) -> None:
+        topic = message.topic
+        if message.retain:  # so never a command, which would undo the page's switch at each reconnection
+            if self.topics.is_ours(topic) and not any(topic in kept for kept in self._retained.values()):
+                self._outbox.erase([topic])
+        elif topic == self.topics.birth and message.payload == ONLINE.encode():
+            self._outbox.resend_state()
+        elif topic in self._commands:
+            self._switch(self._commands[topic], message.payload.strip().upper())
+
+    def _switch(self, camera: str, word: bytes) -> None:
+        if word not in (ON.encode(), OFF.encode()):
+            log.warning("A command for camera %s was ignored: send %s or %s.", camera, ON, OFF)
+        elif self._on_switch:
             try:
-                self._session()
-            except Exception as error:  # whatever the client makes of a strange peer, try again
-                self._trouble.set(f"The MQTT broker at {self._config.address} {_explain(error)}.")
-                failures = 0 if time.monotonic() - began > STEADY_S else failures + 1
-                self._closing.wait(RETRY_S[min(failures, len(RETRY_S) - 1)])
-
-    def _session(self) -> None:
-        """A new client each time, so that it holds no queue of old state to replay."""
-        client = self._client()
-        try:
-            self._connect(client)
-            while not self._closing.is_set():
-                self._turn(client)
-            self.outbox.set_state(
-                {self.topics.availability(camera): OFFLINE for camera in self._count_topics}
-            )
-            self.outbox.set_state({self.topics.availability(): OFFLINE})
-            while self._turn(client):
-                pass
-            client.disconnect()
-        finally:
-            self.outbox.put_back(message for message, info in self._unconfirmed if not _confirmed(info))
-            self._unconfirmed = []
-            if (connection := client.socket()) is not None:
-                connection.close()
-
-    def _client(self) -> Client:
-        # The same id at every start makes the broker drop our dead connection, and its will, at once.
-        client = Client(CallbackAPIVersion.VERSION2, client_id=self.topics.node_id)
-        client.connect_timeout = CONNECT_S
-        client.will_set(self.topics.availability(), OFFLINE, qos=1, retain=True)
-        if username := self._config.username:
-            password = self._config.password
-            client.username_pw_set(username, password.get_secret_value() if password else None)
-        if self._tls:
-            client.tls_set_context(self._tls)
-        client.on_socket_open = _send_at_once
-        client.on_connect = self._on_connect
-        client.on_message = self._on_message
-        return client
-
-    def _connect(self, client: Client) -> None:
-        self._refusal = None
-        client.connect(*self._config.address, keepalive=KEEPALIVE_S)
-        deadline = time.monotonic() + CONNECT_S
-        while not client.is_connected():
-            failed = client.loop(POLL_S)
-            if self._refusal is not None:
-                raise BrokerError(f"refused the connection ({self._refusal}): check username and password")
-            if failed or time.monotonic() > deadline:
-                raise BrokerError("does not answer: check that it is running, and port and tls")
-        # Look once at what is retained under our name, to erase what an earlier configuration left.
-        client.subscribe([(topic, 0) for topic in (self.topics.birth, *self.topics.own_filters)])
-        client.unsubscribe(self.topics.own_filters)
-        self.outbox.resend_state()
-        self._trouble.set(None)
-
-    def _turn(self, client: Client) -> bool:
-        """Whether anything is on its way. One batch is out at a time, which bounds the client's own queue."""
-        if all(_confirmed(info) for _, info in reversed(self._unconfirmed)):
-            self._unconfirmed = [
-                (m, client.publish(m.topic, m.payload, 1, m.retain)) for m in self.outbox.take()
-            ]
-        if client.loop(POLL_S):
-            raise BrokerError(
-                "broke off or fell silent. If this repeats, see that no two daemons share a node"
-            )
-        return bool(self._unconfirmed)
-
-    def _on_connect(
-        self, client: Client, userdata: Any, flags: Any, reason: ReasonCode, properties: Any
-    ) -> None:
-        self._refusal = reason if reason.is_failure else None
-
-    def _on_message(self, client: Client, userdata: Any, message: MQTTMessage) -> None:
-        if message.topic == self.topics.birth:
-            if message.payload == ONLINE.encode() and not message.retain:
-                self.outbox.resend_state()
-        elif message.retain and message.topic not in self._own and self.topics.is_ours(message.topic):
-            self.outbox.erase(message.topic)
-
-
-def _send_at_once(client: Client, userdata: Any, connection: Any) -> None:
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-
-def _confirmed(info: MQTTMessageInfo) -> bool:
-    return not info.rc and info.is_published()
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, BrokerError):
-        return str(error)
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return f"is not trusted ({error.verify_message.rstrip('.')}): check host and ca_file"
-    cause = getattr(error, "strerror", None) or error
-    return f"cannot be reached ({cause}): check that it is running, and its port and tls"
+                self._on_switch(camera, word == ON.encode())
+            except (TiledetError, OSError) as error:
+                log.warning("Camera %s was not switched. %s", camera, error)
