@@ -24,7 +24,7 @@ from tests.devices.edgetpu.models import replay_model
 from tests.devices.edgetpu.stand_in import StandIn
 from tiledet import Detector
 from tiledet.devices.edgetpu.driver import LIBRARY
-from tiledet.devices.interpreter import Network, interpreter_module
+from tiledet.devices.interpreter import Interpreter, interpreter_module
 from tiledet.sources.images import read_image
 from tiledet.sources.opening import pictures_in
 from tiledet.tiling.sightings import Sightings
@@ -41,7 +41,7 @@ def search_of(model):
 
 
 def record(model, picture, target):
-    search, network, image = search_of(model), Network(model), read_image(picture)
+    search, network, image = search_of(model), Interpreter(model), read_image(picture)
     outputs = [network.run(search.prepare(image, sheet)) for sheet in search.plan(FRAME_WH).sheets]
     return replay_model(model, target, outputs), len(outputs)
 
@@ -88,7 +88,7 @@ def plain_loop(model, replay, pictures):
     """Read, then prepare, invoke and decode each sheet in turn, then merge, in one thread."""
     search = search_of(model)
     delegate = interpreter_module().load_delegate(LIBRARY)
-    network = Network(replay, [delegate])
+    network = Interpreter(replay, [delegate])
 
     def detect(picture):
         image = read_image(picture)

@@ -12,8 +12,8 @@ import numpy as np
 from benchmarks.common import DATA, REFERENCE, seconds, tool
 from tiledet import Detector
 from tiledet.boxes import Boxes
-from tiledet.devices.base import usable_cores
-from tiledet.devices.interpreter import Network
+from tiledet.devices.cpu import usable_cores
+from tiledet.devices.interpreter import Interpreter
 from tiledet.model.loading import load_model
 from tiledet.settings import Tiling
 from tiledet.tiling.merge import merge, number_families
@@ -25,7 +25,7 @@ ROUNDS, PICTURES = 5, 6
 
 def side_by_side():
     paths, cores, peers = sorted((DATA / "near").iterdir())[:PICTURES], usable_cores(), tool("peers")
-    networks = [Network(REFERENCE) for _ in range(cores)]
+    networks = [Interpreter(REFERENCE) for _ in range(cores)]
     tensor = load_model(REFERENCE).encode(cv2.imread(str(paths[0]))[:320, :320])
     with Detector(REFERENCE, device="cpu", threshold=0.1) as detector, ThreadPoolExecutor(cores) as threads:
         sheets = sum(result.inferences for result in detector.stream(paths))

@@ -18,8 +18,8 @@ import numpy as np
 from benchmarks.common import DATA, REFERENCE, seconds, tool
 from tiledet import Detector
 from tiledet.boxes import iou, share_inside
-from tiledet.devices.base import usable_cores
-from tiledet.devices.interpreter import Network
+from tiledet.devices.cpu import usable_cores
+from tiledet.devices.interpreter import Interpreter
 from tiledet.pipeline.video_planner import VideoPlanner
 from tiledet.settings import StreamOptions
 from tiledet.sources.opening import open_source
@@ -47,7 +47,7 @@ def speed():
 def host():
     """Motion, planning, packing, merging and tracking, on one thread between real invokes."""
     with Detector(REFERENCE, device="cpu", threshold=0.1, threads=1) as detector:
-        search, network = detector._search, Network(REFERENCE)
+        search, network = detector._search, Interpreter(REFERENCE)
     watch, host_s, invoke_s, objects = VideoPlanner(search, Masks(), StreamOptions()), [], [], []
     for frame in frames_of(WIDE):
         started = time.perf_counter()

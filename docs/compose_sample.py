@@ -38,3 +38,15 @@ sample = Image.new("RGB", (1920, 1080), "white")
 for photograph, part, (x1, y1, x2, y2) in panels:
     sample.paste(photograph.resize((x2 - x1, y2 - y1), Image.Resampling.LANCZOS, part), (x1, y1))
 sample.save(Path(__file__).with_name("sample.jpg"), quality=76, optimize=True, progressive=True)
+
+# The package's own small sample, on which engines are compared: as many objects as one inference can find.
+small = Image.new("RGB", (320, 320))
+for part, (x1, y1, x2, y2) in [
+    ((866, 0, 1208, 376), (0, 0, 150, 165)),
+    ((150, 440, 790, 940), (150, 0, 320, 135)),
+    ((1210, 950, 1380, 1080), (150, 135, 320, 250)),
+    ((450, 395, 650, 490), (0, 165, 150, 250)),
+    ((1340, 276, 1800, 376), (0, 250, 320, 320)),
+]:
+    small.paste(sample.resize((x2 - x1, y2 - y1), Image.Resampling.LANCZOS, part), (x1, y1))
+small.save(Path(__file__).parents[1] / "tiledet/model/sample.jpg", quality=85, optimize=True)

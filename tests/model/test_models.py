@@ -9,7 +9,7 @@ import pytest
 
 from tiledet import Detector, ModelError, SettingError
 from tiledet.boxes import iou
-from tiledet.devices.interpreter import Network
+from tiledet.devices.interpreter import Interpreter
 from tiledet.labels import COCO_80, COCO_90
 from tiledet.model import loading as model_module
 from tiledet.model.graph import Tensor
@@ -119,7 +119,7 @@ def rearranged(shared, bus):
         if name not in runs:
             model = load_model(shared / f"models/detectors/{name}.tflite")
             sheet = letterbox((0, 0, 810, 1080), model.size_wh[1] / 1080, model.size_wh)
-            stored = Network(model.path).run(model.encode(compose(read_image(bus), sheet, model.size_wh)))
+            stored = Interpreter(model.path).run(model.encode(compose(read_image(bus), sheet, model.size_wh)))
             runs[name] = model, sheet, stored
         model, sheet, stored = runs[name]
         outputs = change(

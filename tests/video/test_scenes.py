@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tiledet.boxes import iou
-from tiledet.devices.interpreter import Network
+from tiledet.devices.interpreter import Interpreter
 from tiledet.frames import Frame
 from tiledet.model.loading import load_model
 from tiledet.pipeline.steps import Search
@@ -32,7 +32,7 @@ class Camera:
     def __init__(self, model, person, classes=("person",), **options):
         search = Search.of(model, Tiling(), "seam", 0.3, classes)
         chosen = StreamOptions(**options)
-        self.search, self.network, self.person = search, Network(model.path), person
+        self.search, self.network, self.person = search, Interpreter(model.path), person
         self.watch, self.now_s = VideoPlanner(search, Masks(chosen.masks), chosen), 0.0
 
     def scene(self, *places, on=GROUND):

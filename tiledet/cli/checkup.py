@@ -1,5 +1,6 @@
 """What `tiledet doctor` finds, one line at a time. Whatever could crash runs in a child."""
 
+import itertools
 import platform
 import re
 import sys
@@ -14,17 +15,21 @@ import numpy as np
 
 import tiledet
 from tiledet.devices.base import DeviceLostError
+from tiledet.devices.cpu import open_litert
 from tiledet.devices.edgetpu import host, remedies
 from tiledet.devices.edgetpu.link import Link
 from tiledet.devices.edgetpu.listing import Listing, NoCoralError, Tpu, list_tpus, no_device
 from tiledet.devices.edgetpu.program import Program
 from tiledet.devices.interpreter import PACKAGES
+from tiledet.devices.openvino import open_openvino
 from tiledet.errors import DeviceError, ModelError, TiledetError
 from tiledet.model import catalogue
 from tiledet.model.loading import Anchors, Model, load_model
-from tiledet.model.variants import Twins, find_twins
+from tiledet.model.sample import encode_sample
+from tiledet.model.variants import Variants, find_variants
 
 INVOKES = 5
+WORTHWHILE_GAIN = 1.25  # less is within the noise of so few invokes, and OpenVINO takes longer to start
 SUPERSPEED_MBPS = 5000
 THROTTLE_C = 85.0  # the apex module's default
 WARM_MARGIN_C = 10.0
@@ -39,7 +44,7 @@ class Finding:
 
 def examine(model: str | None = None, anchors: Anchors | None = None) -> Iterator[Finding]:
     """`model` is the one to try on each Coral."""
-    twins = find_twins(model)
+    variants = find_variants(model, needs_compiled=True)
     system = f"{platform.system()} {platform.release()} {platform.machine()}"
     yield Finding("ok", "tiledet", f"{tiledet.__version__} on {system}")
     yield Finding("ok", "Python", f"{platform.python_version()} at {sys.executable}, NumPy {np.__version__}")
@@ -54,7 +59,7 @@ def examine(model: str | None = None, anchors: Anchors | None = None) -> Iterato
     listing = yield from _library()
     tpus = listing.tpus
     free = [tpu for tpu in tpus if not host.obstacle(tpu)] if interpreter.level == "ok" else []
-    trial = (yield from _trial_model(twins, anchors, builtin)) if free else builtin
+    trial = (yield from _trial_model(variants, anchors, builtin)) if free else builtin
     for tpu in tpus:
         yield Finding("ok", tpu.name, f"{'USB' if tpu.kind == 'usb' else 'PCIe'} Coral at {tpu.path}")
         if obstacle := host.obstacle(tpu):
@@ -91,6 +96,25 @@ def _interpreter() -> Finding:
     return Finding("FAIL", "Interpreter", "None is installed: run `pip install ai-edge-litert`.")
 
 
+def try_openvino(model: Model) -> Finding | None:
+    """Whether `--device openvino` would be faster with this model. None where it is unlikely to be."""
+    if not find_spec("openvino"):
+        advice = "This CPU may be up to twice as fast with `pip install openvino` and --device openvino."
+        return Finding("note", "OpenVINO", advice) if platform.machine() in ("x86_64", "AMD64") else None
+    try:
+        engines = open_litert(model, 1), open_openvino(model, 1)
+    except (TiledetError, ImportError) as error:
+        return Finding("note", "OpenVINO", str(error))
+    sample = encode_sample(model)
+    for _, engine in itertools.product(range(INVOKES), engines):  # in turns, so that load falls on both
+        engine.run(0, sample)
+    gain = engines[0].sheet_s / engines[1].sheet_s
+    advice = "add --device openvino" if gain >= WORTHWHILE_GAIN else "it would not help"
+    return Finding(
+        "ok", "OpenVINO", f"It runs {model.path.name} at {gain:.1f} times LiteRT's speed: {advice}."
+    )
+
+
 def _library() -> Generator[Finding, None, Listing]:
     listing = Listing("", ())
     try:
@@ -106,9 +130,11 @@ def _library() -> Generator[Finding, None, Listing]:
     return listing
 
 
-def _trial_model(twins: Twins, anchors: Anchors | None, builtin: Model) -> Generator[Finding, None, Model]:
+def _trial_model(
+    variants: Variants, anchors: Anchors | None, builtin: Model
+) -> Generator[Finding, None, Model]:
     try:
-        loader = twins.compiled or twins.plain
+        loader = variants.compiled or variants.plain
         return loader(None, anchors) if loader else builtin
     except ModelError as error:
         yield Finding("warn", "Model", str(error))

@@ -17,7 +17,7 @@ from tiledet.model import catalogue
 from tiledet.model.attachments import attach
 from tiledet.model.graph import reporting_damage
 from tiledet.model.loading import Model, load_model
-from tiledet.model.variants import find_twins
+from tiledet.model.variants import find_variants
 from tiledet.sources.opening import pictures_in
 from tiledet.toolkit import describe
 from tiledet.toolkit.activations import LeakyForm
@@ -44,7 +44,7 @@ def info(model: str | None) -> None:
 
     def load() -> Model:
         """As -m would, with the names and anchors that the catalogue or a twin has for it."""
-        twins = find_twins(model or path)
+        twins = find_variants(model or path)
         loader = twins.compiled if network.compiled else twins.plain
         return loader(None, None) if loader else load_model(path)
 

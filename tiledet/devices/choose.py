@@ -2,87 +2,114 @@
 
 import logging
 import os
+import shlex
 from contextlib import suppress
 
-from tiledet.devices.base import Cpu
+from tiledet.devices.cpu import open_litert, usable_cores
 from tiledet.devices.edgetpu.coral import open_corals
 from tiledet.devices.edgetpu.listing import NoCoralError, Term, list_tpus, parse_terms, select
+from tiledet.devices.openvino import is_onnx, open_openvino
 from tiledet.devices.pool import Pool
 from tiledet.errors import DeviceError, ModelError
+from tiledet.model.catalogue import CORAL_DEFAULT
 from tiledet.model.loading import Anchors, Labels, Model
-from tiledet.model.variants import Twins, find_twins
+from tiledet.model.variants import Variants, find_variants
 
 log = logging.getLogger(__name__)
 
 ModelName = str | os.PathLike[str] | None  # a file, a catalogue name, or None for the default
-
-_COMPILE = "Compile it with `tiledet model compile`, or choose one from `tiledet model list`."
-_IDLE = f"The Coral is idle, because this model is not compiled for the Edge TPU. {_COMPILE}"
 
 
 def open_engine(
     model: ModelName, device: str, threads: int | None, labels: Labels | None, anchors: Anchors | None
 ) -> tuple[Model, Pool]:
     """Load the model that `model` names and start the devices that `device` names."""
-    mode, terms = _parse(device)
-    twins = find_twins(model)
+    mode, terms = _parse_device(device)
+    variants = find_variants(model, needs_compiled=mode == "edgetpu")
     if mode == "edgetpu":
-        return _on_corals(twins, terms, labels, anchors)
+        return _open_on_corals(variants, terms, labels, anchors)
     reason: Exception | str | None = None
-    if mode == "auto" and twins.compiled:
+    if mode == "auto" and variants.compiled:
         try:
-            return _on_corals(twins, terms, labels, anchors)
+            return _open_on_corals(variants, terms, labels, anchors)
         except (DeviceError, ModelError) as error:
-            if isinstance(error, DeviceError) and not twins.plain:
+            if isinstance(error, DeviceError) and not variants.plain:
                 raise DeviceError(
-                    f"{twins.name} runs only on a Coral, and has no CPU twin. {error}"
+                    f"{variants.name} runs only on a Coral, and its uncompiled file is not here. {error}"
                 ) from error
-            if not twins.plain:
+            if not variants.plain:
                 raise
-            reason = error if twins.expects_coral or not isinstance(error, NoCoralError) else None
-    elif mode == "auto":
-        reason = _IDLE if _has_coral() else None
-    loaded = _for_cpu(twins, labels, anchors)
+            reason = error if variants.expects_coral or not isinstance(error, NoCoralError) else None
+    loaded = _load_plain(variants, mode, labels, anchors)
+    if mode == "auto" and not variants.compiled:
+        reason = _explain_idle_coral(variants, loaded)
     if reason:
         log.warning("Running %s on the CPU. %s", loaded.path.name, reason)
-    return loaded, Pool([Cpu(loaded.path, threads)])
+    open_cpu = open_openvino if mode == "openvino" or is_onnx(loaded) else open_litert
+    return loaded, Pool([open_cpu(loaded, threads or usable_cores())])
 
 
 def find_model(
     model: ModelName, labels: Labels | None = None, anchors: Anchors | None = None, device: str = "auto"
 ) -> Model:
     """The model that `open_engine` would try first, with the same checks, but without opening a device."""
-    mode, _ = _parse(device)
-    twins = find_twins(model)
-    if twins.compiled and mode != "cpu" and (mode == "edgetpu" or not twins.plain or _has_coral()):
-        return twins.compiled(labels, anchors)
-    return _for_cpu(twins, labels, anchors)
+    mode, _ = _parse_device(device)
+    variants = find_variants(model, needs_compiled=mode == "edgetpu")
+    if variants.compiled and (mode == "edgetpu" or (mode == "auto" and (not variants.plain or _has_coral()))):
+        return variants.compiled(labels, anchors)
+    return _load_plain(variants, mode, labels, anchors)
 
 
-def _parse(device: str) -> tuple[str, tuple[Term, ...]]:
+def _parse_device(device: str) -> tuple[str, tuple[Term, ...]]:
     device = str(device).strip().lower()
-    return (device, ()) if device in ("auto", "cpu", "edgetpu") else ("edgetpu", parse_terms(device))
+    is_mode = device in ("auto", "cpu", "openvino", "edgetpu")
+    return (device, ()) if is_mode else ("edgetpu", parse_terms(device))
 
 
-def _on_corals(
-    twins: Twins, terms: tuple[Term, ...], labels: Labels | None, anchors: Anchors | None
+def _open_on_corals(
+    variants: Variants, terms: tuple[Term, ...], labels: Labels | None, anchors: Anchors | None
 ) -> tuple[Model, Pool]:
     listing = list_tpus()
     chosen = select(terms, listing.tpus)  # ahead of any download
-    loaded = twins.compiled(labels, anchors) if twins.compiled else _for_cpu(twins, labels, anchors)
+    compiled = variants.compiled
+    loaded = compiled(labels, anchors) if compiled else _load_plain(variants, "edgetpu", labels, anchors)
     pool = open_corals(loaded, chosen, listing, take_new=not terms)
     if not loaded.graph.compiled:
-        log.warning("%s is not compiled for the Edge TPU, so it runs on the CPU. %s", twins.name, _COMPILE)
+        log.warning("Running %s on the CPU. %s", loaded.path.name, _explain_uncompiled(variants, loaded))
     return loaded, pool
 
 
-def _for_cpu(twins: Twins, labels: Labels | None, anchors: Anchors | None) -> Model:
-    if twins.plain is None:
+def _load_plain(variants: Variants, mode: str, labels: Labels | None, anchors: Anchors | None) -> Model:
+    if variants.plain is None:
         raise ModelError(
-            f"{twins.name} is compiled for the Edge TPU, so a CPU cannot run it: "
+            f"{variants.name} is compiled for the Edge TPU, so a CPU cannot run it: "
             "use a Coral, or a model that is not compiled."
         )
-    return twins.plain(labels, anchors)
+    loaded = variants.plain(labels, anchors)
+    if is_onnx(loaded) and mode not in ("auto", "openvino"):
+        raise ModelError(
+            f"{variants.name} is an ONNX file, which only OpenVINO runs: "
+            "use --device openvino, or export the network as an int8 .tflite file."
+        )
+    return loaded
+
+
+def _explain_idle_coral(variants: Variants, model: Model) -> str | None:
+    """None on a machine that shows no sign of a Coral."""
+    try:
+        select((), list_tpus().tpus)
+    except DeviceError as error:
+        return None if isinstance(error, NoCoralError) else str(error)
+    return _explain_uncompiled(variants, model)
+
+
+def _explain_uncompiled(variants: Variants, model: Model) -> str:
+    compile_it = f"run `tiledet model compile {shlex.quote(variants.name)}` once"
+    return (
+        "The Coral is idle, because this model is not compiled for the Edge TPU: "
+        f"{'export it as an int8 .tflite file and compile that' if is_onnx(model) else compile_it}, "
+        f"or take a compiled one, as with `-m {CORAL_DEFAULT}`."
+    )
 
 
 def _has_coral() -> bool:

@@ -1,12 +1,13 @@
 """The TFLite interpreter, from whichever of its two packages is installed."""
 
-import os
-import re
-import tempfile
+import ctypes
+import functools
+import platform
+import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,32 +21,45 @@ from tiledet.errors import DeviceError, ModelError
 # The newer name comes first: the older package imports cleanly beside NumPy 2 and fails later.
 PACKAGES = ("ai_edge_litert", "tflite_runtime")
 
-_NATIVE_LINE = re.compile(rb"(INFO|WARNING|ERROR): .*(?i:tensor|xnnpack|delegate)")
-_stderr_lock = threading.Lock()
+_TELEMETRY = "openvino_telemetry"
+_process_state = threading.RLock()  # held while sys.modules or C's stderr is changed
 
 
+def import_without_telemetry(name: str) -> ModuleType:
+    """Importing OpenVINO sends an event and writes a tracking id, unless its telemetry cannot be imported."""
+    modules: dict[str, Any] = sys.modules
+    with _process_state:
+        loaded, modules[_TELEMETRY] = modules.get(_TELEMETRY), None
+        try:
+            return import_module(name)
+        finally:
+            del modules[_TELEMETRY]
+            if loaded:
+                modules[_TELEMETRY] = loaded
+
+
+@functools.cache
 def interpreter_module() -> ModuleType:
     """The module that holds `Interpreter` and `load_delegate`."""
+    if sys.version_info < (3, 11):  # catch_warnings would discard the filters that other threads set
+        warnings.filterwarnings("ignore", "ai-edge-litert support for Python", FutureWarning)
     for package in PACKAGES:
         if find_spec(package):
-            with warnings.catch_warnings():  # of its own plans for older Pythons
-                warnings.simplefilter("ignore", FutureWarning)
-                return import_module(f"{package}.interpreter")
+            return import_without_telemetry(f"{package}.interpreter")  # on Windows it imports OpenVINO
     raise DeviceError("No TFLite interpreter is installed: run `pip install ai-edge-litert`.")
 
 
-class Network:
+class Interpreter:
     """One single-threaded interpreter: a tensor in, tensors out. Use it from one thread at a time."""
 
     def __init__(self, path: Path, delegates: Sequence[Any] = (), content: bytes | None = None) -> None:
-        content = content or path.read_bytes()
-        interpreter_class = interpreter_module().Interpreter
+        native, content = interpreter_module().Interpreter, content or path.read_bytes()
         try:
-            with _without_native_log():
-                self._interpreter = interpreter_class(
+            with nullcontext() if delegates else _mute_c_stderr():  # a driver's last words are needed
+                self._native = native(
                     model_content=content, experimental_delegates=list(delegates), num_threads=1
                 )
-                self._interpreter.allocate_tensors()
+                self._native.allocate_tensors()
         except SystemError as error:
             raise DeviceError(
                 "tflite-runtime does not work with NumPy 2: run `pip install ai-edge-litert`, "
@@ -56,26 +70,45 @@ class Network:
             raise ModelError(
                 f"The interpreter cannot load {path} ({reason}): upgrade it, or export the model again."
             ) from error
-        self._input = self._interpreter.get_input_details()[0]["index"]
-        self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
+        self._input = self._native.get_input_details()[0]["index"]
+        self._outputs = [output["index"] for output in self._native.get_output_details()]
 
     def run(self, tensor: NDArray[Any]) -> list[NDArray[Any]]:
         """The outputs, in the file's order. The invoke releases the GIL."""
-        self._interpreter.set_tensor(self._input, tensor)
-        self._interpreter.invoke()
-        return [self._interpreter.get_tensor(index) for index in self._outputs]
+        self._native.set_tensor(self._input, tensor)
+        self._native.invoke()
+        return [self._native.get_tensor(index) for index in self._outputs]
+
+    def run_into(self, tensor: NDArray[Any], *targets: NDArray[Any]) -> None:
+        """As `run`, but with one copy fewer of each output."""
+        self._native.set_tensor(self._input, tensor)
+        self._native.invoke()
+        for target, index in zip(targets, self._outputs, strict=True):
+            target[...] = self._native.tensor(index)()  # the next invoke fails if this view is still alive
 
 
 @contextmanager
-def _without_native_log() -> Iterator[None]:
-    """Drop the interpreter's log lines, which have no switch; pass on whatever else was written meanwhile."""
-    with _stderr_lock, tempfile.TemporaryFile() as caught:
-        stderr = os.dup(2)
-        os.dup2(caught.fileno(), 2)
+def _mute_c_stderr() -> Iterator[None]:
+    """The interpreter prints "Created TensorFlow Lite XNNPACK delegate", and has no switch for that.
+
+    glibc lets its `stderr` variable be pointed elsewhere. Descriptor 2 stays as it is, so Python's own output
+    and the processes that other threads start are not affected.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    stderr = ctypes.c_void_p.in_dll(ctypes.CDLL(None), "stderr")
+    with _process_state:
+        stream, stderr.value = stderr.value, _open_sink()
         try:
             yield
         finally:
-            os.dup2(stderr, 2)
-            caught.seek(0)
-            with os.fdopen(stderr, "wb") as restored:
-                restored.writelines(line for line in caught if not _NATIVE_LINE.match(line))
+            stderr.value = stream
+
+
+@functools.cache
+def _open_sink() -> int:
+    """A C stream that keeps one byte and drops the rest. It stays open, since a thread may still hold it."""
+    fmemopen = ctypes.CDLL(None).fmemopen
+    fmemopen.restype = ctypes.c_void_p
+    return fmemopen(None, ctypes.c_size_t(1), b"w")

@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 
 from tiledet.devices.base import Device, DeviceLostError
 from tiledet.errors import DeviceError
+from tiledet.frames import JOIN_S, POLL_S
 
 T = TypeVar("T")
 
-POLL_S = 0.1
-JOIN_S = 5.0
 PATIENCE_S = 10.0  # enough for a USB Coral to be killed, reopened and warmed up
 MAX_LOSSES = 8  # in a row: a frame that has been lost this often is taken to be the cause
 
@@ -48,7 +47,7 @@ class _Load:
     held: int = 0
     since: float = 0.0
 
-    def outlook(self, sheet_s: float, now: float) -> tuple[float, float]:
+    def forecast(self, sheet_s: float, now: float) -> tuple[float, float]:
         """How long until it is free, and its time for a sheet. One that is overdue counts as that slow."""
         spent_s = now - self.since if self.held else 0.0
         sheet_s = max(sheet_s, spent_s, 1e-6)
@@ -70,7 +69,7 @@ class Pool:
         self._loads: dict[Device, _Load] = {}
         self._changed = threading.Condition()
         self._threads: list[threading.Thread] = []
-        self._sighted_at = time.monotonic()
+        self._worked_at = time.monotonic()
         self._closed = threading.Event()
         for device in devices:
             self.add(device)
@@ -128,11 +127,19 @@ class Pool:
         """
         if not batch.done.wait(timeout_s):
             problem = self.problem
-            if problem and time.monotonic() - self._sighted_at > PATIENCE_S:
+            if problem and time.monotonic() - self._worked_at > PATIENCE_S:
                 self._fail(batch, DeviceError(f"No device is working. {problem}"))
             elif problem and batch.losses >= MAX_LOSSES * len(self.devices):
                 self._fail(batch, DeviceError(f"The device fails at every attempt. {problem}"))
         return batch.done.is_set()
+
+    def run(self, tensor: NDArray[Any]) -> list[NDArray[Any]]:
+        """The outputs for one input, from whichever device is free."""
+        batch = Batch(1, lambda _: tensor, lambda _, outputs: [output.copy() for output in outputs])
+        self.submit(batch, batch)
+        while not self.wait(batch, POLL_S):
+            pass
+        return batch.outcome()[0]
 
     def withdraw(self, owner: Hashable) -> None:
         """Forget the sheets that `owner` still has waiting."""
@@ -163,7 +170,7 @@ class Pool:
         while not self._closed.is_set():
             if device.wait_ready(POLL_S):
                 self._serve(device, lane)
-                self._sighted_at = time.monotonic()
+                self._worked_at = time.monotonic()
 
     def _serve(self, device: Device, lane: int) -> None:
         load = self._loads[device]
@@ -197,10 +204,10 @@ class Pool:
         if not waiting:
             return False
         now = time.monotonic()
-        mine_s = sum(self._loads[device].outlook(device.sheet_s, now))
+        mine_s = sum(self._loads[device].forecast(device.sheet_s, now))
         for other, load in self._loads.items():
             if other is not device and other.sheet_s and not other.problem:
-                free_s, sheet_s = load.outlook(other.sheet_s, now)
+                free_s, sheet_s = load.forecast(other.sheet_s, now)
                 # A tie, give or take rounding, is taken: else two equal devices would each leave it.
                 waiting -= max(math.floor((mine_s - free_s) / sheet_s - 1e-6), 0)
         return waiting > 0

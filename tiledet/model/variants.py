@@ -1,5 +1,7 @@
-"""A model comes in up to two files: one compiled for the Edge TPU, and the one that a CPU can run."""
+"""A model comes in up to two files: one compiled for the Edge TPU, and the plain one that a CPU can run."""
 
+import hashlib
+import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,13 +16,15 @@ from tiledet.model.loading import Anchors, Labels, Model, load_model
 from tiledet.model.metadata import read_metadata
 from tiledet.model.tflite_file import read_graph
 
+log = logging.getLogger(__name__)
+
 SUFFIX = "_edgetpu"
 
 Loader = Callable[[Labels | None, Anchors | None], Model]
 
 
 @dataclass(frozen=True)
-class Twins:
+class Variants:
     """Nothing is downloaded until one of them is loaded."""
 
     name: str
@@ -29,46 +33,47 @@ class Twins:
     expects_coral: bool = False  # whether running on the CPU instead would be news to the user
 
 
-def find_twins(model: str | os.PathLike[str] | None) -> Twins:
-    """The files that a path or a catalogue name stands for. None is the default model."""
+def find_variants(model: str | os.PathLike[str] | None, needs_compiled: bool = False) -> Variants:
+    """The files that a path or a catalogue name stands for.
+
+    None is the built-in model. Until the user has compiled that, a Coral gets the catalogue's default if it
+    has been downloaded, or if `needs_compiled` says to download it.
+    """
     if model is None:
-        builtin = _builtin()
-        return replace(builtin, compiled=builtin.compiled or _listed(catalogue.CORAL_DEFAULT).compiled)
+        builtin, entry = _find_builtin(), catalogue.find(catalogue.CORAL_DEFAULT)
+        if not builtin.compiled and (needs_compiled or all(file.is_in(entry.folder) for file in entry.files)):
+            return replace(builtin, compiled=_find_listed(entry).compiled)
+        return builtin
     name = os.path.expanduser(model)  # noqa: PTH111, as Path's raises with no home
     path = Path(name)
     if name != path.stem or (os.access(path, os.F_OK) and path.is_file()):
-        return _beside(path)
-    return _builtin() if name.lower() == catalogue.BUILTIN_NAME else _listed(name)
+        return _find_beside(path)
+    return _find_builtin() if name.lower() == catalogue.BUILTIN_NAME else _find_listed(catalogue.find(name))
 
 
-def _builtin() -> Twins:
+def _find_builtin() -> Variants:
     compiled = catalogue.compiled_builtin_path()
-    return _files(catalogue.BUILTIN_NAME, compiled if _is_compiled(compiled) else None, catalogue.BUILTIN)
+    return _pair(catalogue.BUILTIN_NAME, compiled if _is_compiled(compiled) else None, catalogue.BUILTIN)
 
 
-def _listed(name: str) -> Twins:
-    entry = catalogue.find(name)
-
+def _find_listed(entry: catalogue.Entry) -> Variants:
     def loader(remote: Remote) -> Loader:
-        return lambda labels, anchors: load_model(
-            entry.path(remote),
-            entry.names if labels is None else labels,
-            entry.anchors if anchors is None else anchors,
-        )
+        return lambda labels, anchors: entry.load(entry.path(remote), labels, anchors)
 
     compiled, plain = (loader(remote) if remote else None for remote in (entry.compiled, entry.plain))
-    return Twins(entry.name, compiled, plain, expects_coral=compiled is not None)
+    if _is_compiled(entry.own_compiled_path):
+        compiled = partial(entry.load, entry.own_compiled_path)
+    return Variants(entry.name, compiled, plain, expects_coral=compiled is not None)
 
 
-def _beside(path: Path) -> Twins:
+def _find_beside(path: Path) -> Variants:
     """The name only says where to look: the custom op inside says which is which."""
     if read_graph(path).compiled:
-        twin = path.with_stem(path.stem.removesuffix(SUFFIX) or path.stem)
-        return replace(
-            _files(str(path), path, twin if _is_compiled(twin) is False else None), expects_coral=True
-        )
-    twin = path.with_stem(path.stem + SUFFIX)
-    return _files(str(path), twin if _is_compiled(twin) else None, path)
+        plain = path.with_stem(path.stem.removesuffix(SUFFIX) or path.stem)
+        variants = _pair(str(path), path, plain if _is_compiled(plain) is False else None)
+        return replace(variants, expects_coral=True)
+    compiled = path.with_stem(path.stem + SUFFIX)
+    return _pair(str(path), compiled if _is_compiled(compiled) else None, path)
 
 
 def _is_compiled(path: Path) -> bool | None:
@@ -78,19 +83,34 @@ def _is_compiled(path: Path) -> bool | None:
     return None
 
 
-def _files(name: str, compiled: Path | None, plain: Path | None) -> Twins:
-    return Twins(
+def _pair(name: str, compiled: Path | None, plain: Path | None) -> Variants:
+    return Variants(
         name,
         partial(_load_compiled, compiled, plain) if compiled else None,
         partial(load_model, plain) if plain else None,
     )
 
 
-def _load_compiled(path: Path, twin: Path | None, labels: Labels | None, anchors: Anchors | None) -> Model:
-    """Names and anchors are appended to a model, and the compiler's output may have lost them."""
-    if twin and not read_graph(path).attachments:
-        known = read_metadata(read_graph(twin).attachments, twin)
+def _load_compiled(path: Path, plain: Path | None, labels: Labels | None, anchors: Anchors | None) -> Model:
+    if plain is None:
+        return load_model(path, labels, anchors)
+    attachments = read_graph(path).attachments
+    if _is_stale(path, plain, read_metadata(attachments, path).source_sha256):
+        log.warning(
+            "%s is older than %s, so the Coral may run an old model: run `tiledet model compile %s`.",
+            *(path, plain.name, plain),
+        )
+    if not attachments:  # names and anchors are appended to a model, and the compiler drops them
+        known = read_metadata(read_graph(plain).attachments, plain)
         labels = known.names if labels is None else labels
         if anchors is None and known.anchors is not None:
             anchors = known.anchors.tolist()
     return load_model(path, labels, anchors)
+
+
+def _is_stale(compiled: Path, plain: Path, source_sha256: str | None) -> bool:
+    """tiledet notes what it compiled. Of the compiler's own output, only the time is known."""
+    if source_sha256:
+        return source_sha256 != hashlib.sha256(plain.read_bytes()).hexdigest()
+    # The built-in model's compiled file lies in a folder named after its weights, and outlives a reinstall.
+    return plain != catalogue.BUILTIN and compiled.stat().st_mtime_ns < plain.stat().st_mtime_ns

@@ -11,21 +11,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiledet.devices.edgetpu import driver, wire
-from tiledet.devices.interpreter import Network, interpreter_module
+from tiledet.devices.interpreter import Interpreter, interpreter_module
 
 HEARTBEAT_S = 0.5
-
-
-class _InPlace(Network):
-    def run_in(self, tensors: list[NDArray[Any]]) -> None:
-        """From the first tensor into the others, with one copy each. No view may outlive this call."""
-        self._interpreter.set_tensor(self._input, tensors[0])
-        self._interpreter.invoke()
-        for target, index in zip(tensors[1:], self._outputs, strict=True):
-            target[...] = self._interpreter.tensor(index)()
 
 
 def main(orders: dict[str, Any]) -> NoReturn:
@@ -64,13 +54,13 @@ def _open(load_delegate: Any, open_s: float, kind: str, path: str) -> Any:
     return delegate
 
 
-def _network(delegates: list[Any], name: str, block: int | str, size: int) -> _InPlace:
+def _network(delegates: list[Any], name: str, block: int | str, size: int) -> Interpreter:
     """From the parent's copy of the model, since the file may have changed since the start."""
     with wire.map_block(block, size) as memory:
-        return _InPlace(Path(name), delegates, memory.read())
+        return Interpreter(Path(name), delegates, memory.read())
 
 
-def _serve(network: _InPlace, orders: dict[str, Any]) -> None:
+def _serve(network: Interpreter, orders: dict[str, Any]) -> None:
     blank = np.zeros(*orders["input"])
     network.run(blank)  # the first invoke uploads the weights
     started = time.perf_counter()
@@ -81,7 +71,7 @@ def _serve(network: _InPlace, orders: dict[str, Any]) -> None:
     _say("ready", layout, warm_s)
     while (order := os.read(0, 1)) not in (wire.QUIT, b""):
         started_ns = time.perf_counter_ns()
-        network.run_in(lanes[order[0]])
+        network.run_into(*lanes[order[0]])
         os.write(1, wire.encode_done(order[0], time.perf_counter_ns() - started_ns))
 
 

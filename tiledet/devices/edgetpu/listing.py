@@ -91,7 +91,7 @@ def parse_terms(device: str) -> tuple[Term, ...]:
     matches = [_TERM.fullmatch(term) for term in re.split(r"\s*,\s*|\s+", device)]
     if not all(matches):
         raise SettingError(
-            f"Unknown device {device!r}: use auto, cpu, edgetpu, or a list such as usb, usb:0,pci:1 or :0."
+            f"Unknown device {device!r}: use auto, cpu, edgetpu, openvino, or Corals as in usb:0,pci:1 or :0."
         )
     return tuple(Term(m[1], None) if m[1] else Term(m[2], int(m[3])) for m in filter(None, matches))
 

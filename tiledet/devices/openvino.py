@@ -1,0 +1,136 @@
+"""The CPU through OpenVINO, which is often faster than LiteRT on x86 and also runs ONNX files."""
+
+import functools
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiledet.devices.cpu import Cpu
+from tiledet.devices.interpreter import Interpreter, import_without_telemetry
+from tiledet.errors import DeviceError, ModelError
+from tiledet.model.loading import Model
+from tiledet.model.sample import compare_outputs, encode_sample
+
+# Without VNNI, an x86 CPU multiplies two neighbouring channels' bytes by their weights and adds the products
+# in 16 bits. 255 x 128 is the most that fits; more is clipped without a word.
+_MOST_PAIR_WEIGHT = 128
+
+
+@functools.cache
+def import_openvino() -> Any:
+    if not find_spec("openvino"):
+        raise DeviceError("OpenVINO is not installed: run `pip install openvino`.")
+    return import_without_telemetry("openvino")
+
+
+def is_onnx(model: Model) -> bool:
+    return model.path.suffix.lower() == ".onnx"
+
+
+def open_openvino(model: Model, lanes: int) -> Cpu:
+    """Raises `ModelError` unless it finds in a sample picture what LiteRT finds."""
+    remedy = "export it again" if is_onnx(model) else "use --device cpu"
+    import_openvino()
+    try:
+        compiled = _compile(_read_network(model), lanes)
+        engines = [functools.partial(_run, compiled.create_infer_request()) for _ in range(lanes)]
+    except Exception as error:  # each of its front ends has exception classes of its own
+        reason = str(error).strip().rpartition("\n")[2].strip(" -.")[:200]
+        raise ModelError(f"OpenVINO cannot run {model.path} ({reason}): {remedy}.") from error
+    model.settle(engines[0])
+    if not is_onnx(model):
+        sample = encode_sample(model)
+        expected = Interpreter(model.path, content=model.content).run(sample)
+        agreement = compare_outputs(model, engines[0](sample), expected)
+        if not agreement.good:
+            raise ModelError(
+                f"OpenVINO does not find what LiteRT finds with {model.path} on this CPU ({agreement}): "
+                f"{remedy}."
+            )
+    return Cpu("openvino", engines)
+
+
+def _run(request: Any, tensor: NDArray[Any]) -> list[NDArray[Any]]:
+    """The outputs lie in the request's memory until it runs again. The inference releases the GIL."""
+    return list(request.infer([tensor], share_outputs=True).values())
+
+
+@functools.cache
+def _open_core() -> Any:
+    return import_openvino().Core()
+
+
+def _read_network(model: Model) -> Any:
+    network = _open_core().read_model(model.path)
+    if network.is_dynamic():
+        network.reshape(list(model.graph.inputs[0].shape))
+    if _saturates():
+        for op in network.get_ops():
+            if op.get_type_name() == "Convolution":
+                _prevent_saturation(op)
+    return network
+
+
+def _compile(network: Any, lanes: int) -> Any:
+    options = {
+        "NUM_STREAMS": lanes,
+        "INFERENCE_NUM_THREADS": lanes,
+        "ENABLE_HYPER_THREADING": True,  # or it makes fewer streams than there are lanes
+        "ENABLE_CPU_PINNING": False,  # the cores are shared with decoders, and with other programs
+        "INFERENCE_PRECISION_HINT": "f32",  # newer CPUs default to 16 bits, which moves boxes by pixels
+    }
+    return _open_core().compile_model(network, "CPU", options)
+
+
+@functools.cache
+def _saturates() -> bool:
+    """Whether this CPU's kernels get the largest sum of 8-bit products wrong."""
+    openvino = import_openvino()
+    ops, shape = openvino.opset13, [1, 16, 4, 4]
+    pixels = ops.parameter(shape, np.float32)
+    quantised = ops.fake_quantize(pixels, *np.float32([0, 255, 0, 255]), 256)
+    weights = ops.multiply(ops.convert(np.full([16, 16, 3, 3], 127, np.int8), "f32"), np.float32(0.5))
+    sums = ops.convolution(quantised, weights, [1, 1], [0, 0], [0, 0], [1, 1])
+    request = _compile(openvino.Model([sums], [pixels]), 1).create_infer_request()
+    return not np.allclose(_run(request, np.full(shape, 255, np.float32))[0], 16 * 9 * 255 * 127 * 0.5)
+
+
+def _prevent_saturation(convolution: Any) -> None:
+    """Shrink each filter's int8 weights until no pair can overflow, and grow its scale to match.
+
+    That is by a sixth on average. Halving them all, the usual cure, moves scores ten times as far.
+    """
+    constant = import_openvino().opset13.constant
+    scaling = convolution.input_value(1).get_node()
+    if scaling.get_type_name() != "Multiply":
+        return  # float weights
+    converting, scales = (value.get_node() for value in scaling.input_values())
+    stored = converting.input_value(0).get_node()
+    if stored.get_type_name() != "Constant" or stored.data.dtype != np.int8:
+        return
+    weights = stored.data.astype(np.float32)  # filters, channels, height, width
+    if np.abs(weights).max() <= _MOST_PAIR_WEIGHT / 2:
+        return
+    if weights.shape[1] % 2:
+        # The first layer, whose three channels pair up in other ways. It is small, so it can run in floats.
+        convolution.input(1).replace_source_output(constant(weights * scales.data).output(0))
+        return
+    peaks = np.abs(weights[:, 0::2] + weights[:, 1::2]).max((1, 2, 3), keepdims=True)
+    # Rounding may add up to 1 to each of a pair.
+    factors = np.where(peaks > _MOST_PAIR_WEIGHT, (_MOST_PAIR_WEIGHT - 1) / np.maximum(peaks, 1), 1)
+    shrunk = _round_keeping_sums(weights * factors).astype(np.int8)
+    converting.input(0).replace_source_output(constant(shrunk).output(0))
+    scaling.input(1).replace_source_output(constant((scales.data / factors).astype(np.float32)).output(0))
+
+
+def _round_keeping_sums(weights: NDArray[Any]) -> NDArray[Any]:
+    """Neighbouring pixels are alike, so an error in a kernel's sum shows far more than one in its shape."""
+    _, channels, height, width = weights.shape
+    kernels = weights.reshape(-1, height * width if height * width > 1 else channels)
+    rounded = np.rint(kernels)
+    errors = kernels - rounded
+    missing = np.rint(errors.sum(1, keepdims=True))
+    ranks = np.argsort(np.argsort(-errors * np.sign(missing)))  # 0 for the nearest to rounding the other way
+    return (rounded + np.sign(missing) * (ranks < np.abs(missing))).reshape(weights.shape)
