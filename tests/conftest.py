@@ -6,6 +6,8 @@ import sys
 import time
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -44,6 +46,13 @@ def reference_model(shared):
 @pytest.fixture(scope="session")
 def bus(shared):
     return shared / "models/bus.jpg"
+
+
+def draw_person(left=80):
+    """The sample's photographer on grey, 160 pixels high, with the middle of his box at about `left` + 55."""
+    image = np.full((320, 320, 3), 150, np.uint8)
+    image[140:316, left : left + 160] = cv2.resize(cv2.imread(str(SAMPLE))[:376, 866:1208], (160, 176))
+    return image
 
 
 def tiledet(*arguments, env=None, **options):

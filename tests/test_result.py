@@ -65,7 +65,7 @@ def test_bearings_undo_opencvs_projection(result, distortion):
     rays = np.stack([-left, -up, np.cos(azimuth) * np.cos(elevation)], axis=1)
     coefficients = None if distortion is None else np.float64(distortion)
     pixels = cv2.projectPoints(rays, np.zeros(3), np.zeros(3), MATRIX, coefficients)[0].reshape(-1, 2)
-    placed = replace(result, xyxy=np.float32(np.c_[pixels - (5, 20), pixels + (5, 20)]))
+    placed = replace(result, xyxy=np.float32(np.tile(pixels, 2) + np.array([-5, -20, 5, 20])))
     assert placed.bearings(MATRIX, distortion) == pytest.approx(np.c_[azimuth, elevation], abs=1e-5)
 
 

@@ -252,7 +252,7 @@ def test_a_wrong_setting_is_explained_and_leaves_no_thread(options, words):
 
 
 def test_a_mistyped_option_is_named_and_is_still_a_type_error(detector):
-    with pytest.raises(SettingError, match="'treshold'. Did you mean 'threshold'") as caught:
+    with pytest.raises(SettingError, match=r"'treshold'\. Did you mean 'threshold'") as caught:
         detector.feed(treshold=0.5)
     assert isinstance(caught.value, TypeError)
 
