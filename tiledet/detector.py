@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from tiledet.devices.choose import open_engine
 from tiledet.devices.pool import Pool
 from tiledet.errors import DeviceError
-from tiledet.frames import Frame, Source
+from tiledet.frames import Source
 from tiledet.model.loading import Anchors, Labels
 from tiledet.pipeline.forks import REMEDY, Home
 from tiledet.pipeline.runner import FeedSource, OnResult, Runner
@@ -33,7 +33,7 @@ from tiledet.settings import (
     check_rotation,
 )
 from tiledet.sources.arrays import check_color
-from tiledet.sources.images import read_image
+from tiledet.sources.images import read_frame
 from tiledet.sources.opening import open_source
 from tiledet.stream import Feed, Stream
 from tiledet.tiling.masks import Masks
@@ -107,7 +107,7 @@ class Detector:
         self._release = weakref.finalize(self, _release, self._home, self._runners, self._pool)
         with ExitStack() as on_error:
             on_error.callback(self._release)
-            search = Search.of(self._model, tiling, merge, getattr(self._model, "threshold", None), None)
+            search = Search.of(self._model, tiling, merge, self._model.threshold, None)
             self._search = search.narrowed(threshold, self._defaults.classes, min_size, max_size)
             on_error.pop_all()
 
@@ -162,7 +162,7 @@ class Detector:
         self._check_usable()
         check_rotation(rotate)
         name = os.fspath(image) if isinstance(image, str | os.PathLike) else "image"
-        frame = Frame(read_image(image, color), name).rotate(rotate)
+        frame = read_frame(image, name, color).rotate(rotate)
         planner = StillPlanner(self._search, Masks(), self._defaults.quick)
         sightings = run_sheets(self._pool, self._search, frame, planner.plan(frame))
         sightings += run_sheets(self._pool, self._search, frame, planner.plan_closer_look(frame, sightings))

@@ -21,6 +21,7 @@ from tiledet.pipeline.runner import FeedSource, Runner
 from tiledet.pipeline.steering import clip_to_frame
 from tiledet.result import Result
 from tiledet.settings import Polygon, parse_box, parse_masks
+from tiledet.sources.depth import Scale
 from tiledet.sources.images import read_image
 from tiledet.sources.rate_limit import RateLimit
 from tiledet.tiling.masks import Masks
@@ -182,6 +183,7 @@ class Feed(Stream):
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
         self._limit, self._indexes = RateLimit(runner.worker.options.max_fps), itertools.count()
+        self._scale = Scale()  # one for all frames of more than 8 bits, so that a glint changes no others
         self._end_when_dropped(runner.worker.frames)
 
     def put(self, image: Any, timestamp: Any = _NOW) -> None:
@@ -196,7 +198,7 @@ class Feed(Stream):
         now_s, index, options = time.monotonic(), next(self._indexes), self._worker.options
         if not self._limit.admits(now_s):
             return
-        pixels = rotate_image(read_image(image, options.color), options.rotate)
+        pixels = rotate_image(read_image(image, options.color, scale=self._scale), options.rotate)
         if pixels is image or not pixels.flags.owndata:
             pixels = np.array(pixels)
         self._worker.offer(

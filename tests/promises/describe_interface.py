@@ -34,9 +34,9 @@ def describe_python():
     return described
 
 
-def describe_commands():
+def describe_commands(names):
     described = {}
-    for name in ("detect", *COMMANDS):
+    for name in names:
         module = {"eval": "evaluate"}.get(name, name)
         command = getattr(import_module(f"tiledet.cli.{module}"), module)
         for word, each in getattr(command, "commands", {"": command}).items():
@@ -45,9 +45,5 @@ def describe_commands():
     return described
 
 
-def describe_interface():
-    return describe_python() | describe_commands()
-
-
 if __name__ == "__main__":
-    print(json.dumps(describe_interface()))
+    print(json.dumps(describe_python() | describe_commands(["detect", *COMMANDS])))

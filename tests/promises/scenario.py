@@ -1,4 +1,4 @@
-"""One run of the daemon and what it shows, the same for the release that writes the fixtures and for today."""
+"""One run of the daemon and what it shows, the same under any release."""
 
 import json
 from contextlib import suppress

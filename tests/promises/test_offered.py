@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 
 from tests.conftest import draw_person
-from tests.promises.describe_interface import describe_interface
+from tests.promises.describe_interface import describe_commands, describe_python
 from tests.promises.scenario import MQTT, film_door, observe
 from tests.support.daemon import Broker, Daemon, Subscriber
 
@@ -23,7 +23,9 @@ def list_missing(promised_path, offered):
 
 
 def test_every_name_argument_and_option_is_still_there(release):
-    assert list_missing(release / "interface.json", describe_interface()) == []
+    path = release / "interface.json"
+    commands = {name.split()[1] for name in json.loads(path.read_text()) if name.startswith("tiledet ")}
+    assert list_missing(path, describe_python() | describe_commands(commands)) == []
 
 
 def test_a_program_written_against_the_first_release_runs(tmp_path):

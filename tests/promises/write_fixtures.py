@@ -98,7 +98,10 @@ if __name__ == "__main__":
     os.chdir(sys.argv[1])
     with tempfile.TemporaryDirectory() as temporary:
         work = Path(temporary)
-        os.environ |= {"PYTHONPATH": str(Path.cwd()), "TILEDET_CACHE": str(work / "cache")}
+        os.environ |= {
+            "PYTHONPATH": f"{Path.cwd()}:{Path.cwd()}/models",
+            "TILEDET_CACHE": str(work / "cache"),
+        }
         folder = HERE / python("-c", "import tiledet; print(tiledet.__version__)").strip()
         folder.mkdir()
         cv2.imwrite(str(work / "door.png"), draw_door())

@@ -1,12 +1,10 @@
 """Write two tiny models with release 0.1.0's own exporter and graph builder, from its checkout.
 
-The weights of `trained.tflite` are set by hand, so that it finds red squares; those of `plain.tflite` are noise.
+The weights of `trained.tflite` are fixed so that it finds red squares; those of `plain.tflite` are noise.
 """
 
 import sys
 from pathlib import Path
-
-sys.path[:0] = [".", "models"]
 
 import network
 import torch
