@@ -69,17 +69,23 @@ class Daemon:
     def log(self):
         return self._log.read_text(encoding="utf-8")
 
-    def open(self, path, body=None, headers=None):
+    def open(self, path, body=None, headers=None, method=None):
         """`headers` replace the default ones, which hold the token."""
-        request = urllib.request.Request(self.url + path, body, self._headers if headers is None else headers)
+        headers = self._headers if headers is None else headers
+        request = urllib.request.Request(self.url + path, body, headers, method=method)
         try:
             return _DIRECT.open(request, timeout=PATIENCE_S)
         except urllib.error.HTTPError as error:
             return error
 
-    def ask(self, path, body=None, headers=None):
-        with self.open(path, body, headers) as response:
+    def ask(self, path, body=None, headers=None, method=None):
+        with self.open(path, body, headers, method) as response:
             return Answer(response.status, response.headers, response.read())
+
+    def send(self, method, path, body=None, token=None):
+        """A change, with `body` as JSON."""
+        headers = {"Authorization": f"Bearer {token}"} if token else None
+        return self.ask(path, None if body is None else json.dumps(body).encode(), headers, method)
 
     def cameras(self):
         return {camera["name"]: camera for camera in self.ask("/api/cameras").json}

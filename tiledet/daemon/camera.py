@@ -3,29 +3,40 @@
 import logging
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+import numpy as np
+
+from tiledet.daemon.clock import steady_time
 from tiledet.daemon.config.tables import CameraConfig
-from tiledet.daemon.events import Counts, Event
+from tiledet.daemon.dismissals import Dismissed
+from tiledet.daemon.events import Counts, Event, Tally
+from tiledet.daemon.pace import Pace
 from tiledet.daemon.presence import Presence
-from tiledet.daemon.visit import Scene
+from tiledet.daemon.state import KINDS, CameraState, Kind, ShapeInForce, merge_shapes
+from tiledet.daemon.trouble import Trouble
+from tiledet.daemon.visit import Scene, Visit
+from tiledet.daemon.zones import Groups, Zone, narrow_groups
 from tiledet.detector import Detector
-from tiledet.errors import SourceError, TiledetError
+from tiledet.errors import SettingError, SourceError, TiledetError
+from tiledet.frames import POLL_S
 from tiledet.result import Result
+from tiledet.sources.packets import Packet
 from tiledet.stream import Stream
+from tiledet.tiling.masks import Masks
 
 log = logging.getLogger(__name__)
 
-POLL_S = 0.1
-REOPEN_S = 3.0
+REOPEN_S = 3.0  # so that a source that fails at once does not spin
 SILENCE_S = 10.0  # without a result or a stated problem, beyond the time between frames
-SCENE_EVERY_S = 60.0
-SETTLE_S = 1.0  # before "nothing there" is believed, as an arrival takes two sightings
-LONGEST_STEP_S = 1.0  # a longer gap between frames, beyond the configured one, was not watched
-COUNTERS = ("frames", "dropped_frames", "inferences", "reconnections")
+KEY_FRAME_GAP_S = 30.0  # the longest time between frames while only key frames are decoded
+LONGEST_STEP_S = 1.0  # a longer gap between frames, beyond the expected one, was not watched
+SETTLE_S = 2.0  # before "nothing there" is believed: the first scan and confirming take that long
+SCENE_EVERY_S = 60.0  # how stale a parked object's saved times may be
+FROZEN_S = 60.0  # a working sensor's noise changes every key frame, and those come at least twice as often
+STARTING, OFF = "Starting.", "It is switched off."
 
 
 class Outputs(Protocol):
@@ -33,11 +44,15 @@ class Outputs(Protocol):
 
     def add_event(self, event: Event) -> None: ...
 
+    def set_enabled(self, camera: str, enabled: bool) -> None: ...
+
+    def set_tallies(self, camera: str, tallies: Sequence[Tally]) -> None: ...
+
     def set_counts(self, camera: str, counts: Counts | None) -> None: ...
 
     def set_scene(self, camera: str, scene: Scene) -> None: ...
 
-    def frame_done(self, camera: str, latency_s: float) -> None: ...
+    def announce(self, camera: str, latency_s: float | None = None) -> None: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,49 +61,58 @@ class View:
 
     result: Result
     counts: Counts
+    objects: list[dict[str, Any]]  # those that are counted, ready for JSON
+    taken_at: float  # by `time.monotonic`
+    settled: bool  # it has watched for long enough that a count of 0 can be believed
+
+    @property
+    def age_s(self) -> float:
+        return time.monotonic() - self.taken_at
 
 
 class Camera:
     def __init__(
         self,
         config: CameraConfig,
-        visits: Presence,
+        presence: Presence,
         detector: Detector,
         outputs: Outputs,
         hide: Callable[[str], str],
     ) -> None:
-        self.name, self.config = visits.camera, config
-        self.view: View | None = None  # None while blind
-        self.fps = 0.0
-        self._visits, self._detector, self._outputs, self._hide = visits, detector, outputs, hide
-        self._problem = "Starting."
-        # The counts of ended streams, and the present stream: swapped as one, so that sums never fall.
-        self._streams: tuple[Counter[str], Stream | None] = (Counter(), None)
+        self.name, self.config, self.groups = presence.camera, config, presence.groups
+        self.state = CameraState()
+        self.shapes: dict[Kind, dict[str, ShapeInForce]] = {kind: {} for kind in KINDS}
+        self.view: View | None = None  # None while blind or off
+        self.resting = False
+        self.pace = Pace(config.max_fps)
+        self.on_packet: Callable[[Packet], object] | None = None
+        self._presence, self._detector, self._outputs, self._hide = presence, detector, outputs, hide
+        self._masks, self._dismissed = Masks(), Dismissed()
+        self._problem = STARTING
+        self._warning = Trouble(f"Camera {self.name} is well again.")
         self._turned_at = self._result_at = time.monotonic()
         self._scene_at = self._watched_s = 0.0
+        self._frame_gap_s = 1 / config.max_fps  # how long the next frame may take
         self._told: Counts | None = None
+        self._lock = threading.RLock()  # a change takes effect between two frames, in its caller's thread
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="tiledet-camera", daemon=True)
 
     @property
     def problem(self) -> str | None:
+        """Why it has no view."""
         return None if self.view else self._hide(self._problem)
+
+    @property
+    def warning(self) -> str | None:
+        """What is wrong though it has a view."""
+        return self._warning.problem if self.view else None
 
     @property
     def stalled_s(self) -> float:
         """Since the slower of this loop and its stream's last turned. Waiting for a camera is not a stall."""
-        stream = self._streams[1]
+        stream = self.pace.stream
         return max(time.monotonic() - self._turned_at, stream.status.stalled_s if stream else 0)
-
-    @property
-    def counters(self) -> dict[str, int]:
-        earlier, stream = self._streams
-        totals = {name: earlier[name] for name in COUNTERS}
-        if stream:
-            status = stream.status
-            totals = {name: total + getattr(status, name) for name, total in totals.items()}
-            totals["dropped_frames"] += status.dropped_results
-        return totals
 
     def start(self) -> None:
         self._thread.start()
@@ -99,10 +123,63 @@ class Camera:
     def join(self, timeout_s: float) -> None:
         self._thread.join(timeout_s)
 
+    def choose_classes(self, wanted: Sequence[str] | None) -> Groups:
+        """What a zone with these `classes` would count. Raises `SettingError`."""
+        return narrow_groups(self._detector.names, self.groups, wanted)
+
+    def apply(self, state: CameraState) -> None:
+        """Put the owner's changes in force. Any thread may call it."""
+        with self._lock:
+            was_enabled, self.state = self.state.enabled, state
+            self.shapes = {kind: merge_shapes(self.config, state, kind) for kind in KINDS}
+            self._masks, self._dismissed = Masks(self._list_masks()), Dismissed(state.dismissals.values())
+            if stream := self.pace.stream:
+                stream.set_masks(self._list_masks())
+            events = self._presence.set_zones(self._make_zones(), time.time())
+            events += self._presence.dismiss(self._is_unwatched, time.time())
+            self._outputs.set_tallies(self.name, self._presence.tallies)
+            self._outputs.set_enabled(self.name, state.enabled)
+            if state.enabled != was_enabled:
+                self._drop_view(STARTING if state.enabled else OFF)
+            if view := self.view:
+                self._show(self._sift(view.result), view.taken_at, view.settled)
+            self._tell(events)
+            self._outputs.announce(self.name)
+
+    def see_off(self) -> None:
+        """Make everything leave, as nobody will remember it after the daemon has stopped."""
+        for event in self._presence.dismiss(lambda _: True, time.time()):
+            self._outputs.add_event(event)
+
+    def _list_masks(self) -> list[list[tuple[float, float]]]:
+        return [shape.points for shape, _ in self.shapes["masks"].values()]
+
+    def _make_zones(self) -> list[Zone]:
+        zones = []
+        for name, (shape, _) in self.shapes["zones"].items():
+            groups: Groups = {} if shape.classes else self.groups
+            for word in shape.classes or ():
+                try:
+                    groups |= self.choose_classes([word])
+                except SettingError as error:  # the model or the camera's classes have changed since the edit
+                    log.warning("Zone %s of camera %s: %s", name, self.name, error)
+            zones.append(Zone(name, shape.points, groups))
+        return zones
+
+    def _is_unwatched(self, visit: Visit) -> bool:
+        masked = self._masks.hide(np.array([visit.box]), self._presence.size_wh)[0]
+        return bool(masked) or visit.label not in self.groups or visit.object_id in self.state.dismissals
+
     def _run(self) -> None:
+        retry_at = 0.0
         while not self._stop.is_set():
+            self._turned_at = time.monotonic()
+            if not self.state.enabled or self._turned_at < retry_at:
+                self._stop.wait(POLL_S)
+                continue
             try:
                 self._watch()
+                continue
             except TiledetError as error:
                 self._go_blind(str(error))
             except Exception as error:  # a fault of ours in one camera must not end the year's work
@@ -112,68 +189,114 @@ class Camera:
                     f"It failed unexpectedly ({error}) and is being restarted. Please report this."
                 )
             retry_at = time.monotonic() + REOPEN_S
-            while time.monotonic() < retry_at and not self._stop.wait(POLL_S):
-                self._turned_at = time.monotonic()
 
     def _watch(self) -> None:
-        with self._detector.stream(self.config.source.get_secret_value(), **self._options()) as stream:
-            self._streams, self._result_at = (self._streams[0], stream), time.monotonic()
+        """Until it is stopped or switched off. Off, the source is closed: nothing is received or decoded."""
+        source, options = self.config.source.get_secret_value(), self.config.list_stream_options()
+        options |= {"on_packet": self.on_packet} if self.on_packet else {}
+        with self._detector.stream(source, masks=self._list_masks(), **options) as stream:
+            with self._lock:
+                self.pace.set_stream(stream)
+                self.apply(self.state)  # it may have changed while the stream was opening
+                self._presence.resume(self._presence.copy_scene(), steady_time())  # tracks are numbered anew
+            self._result_at = time.monotonic()
             try:
-                while not self._stop.is_set():
+                while self.state.enabled and not self._stop.is_set():
                     self._turn(stream)
             except StopIteration:
                 raise SourceError("Its source has ended.") from None
             finally:
-                self._streams = (Counter(self.counters), None)
-                self._outputs.set_scene(self.name, self._visits.scene())
-                self._visits.resume(self._visits.scene())  # the next stream numbers its tracks anew
-
-    def _options(self) -> dict[str, Any]:
-        chosen = {"classes", "threshold", "max_fps", "budget", "sweep_s", "transport"}
-        masks = [mask.points for mask in self.config.masks.values()]
-        options = self.config.model_dump(include=chosen, exclude_none=True)
-        return options | {"masks": masks, "loop": True, "wait": True, "with_images": True}
+                with self._lock:
+                    self.pace.set_stream(None)
+                    self._outputs.set_scene(self.name, self._presence.copy_scene())
 
     def _turn(self, stream: Stream) -> None:
-        result = stream.get(POLL_S)
+        result, status = stream.get(POLL_S), stream.status
         self._turned_at = now = time.monotonic()
-        silence_s = now - self._result_at - 1 / self.config.max_fps
-        if problem := stream.status.problem:
+        self.resting = status.resting
+        if status.resting:
+            self._frame_gap_s = max(KEY_FRAME_GAP_S, self._frame_gap_s)
+        # A frame that was on its way while the clock was set seems to be far too late or early.
+        latency_s = time.time() - result.timestamp if result is not None else SILENCE_S
+        if status.problem:
             self._result_at = now
-            self._go_blind(problem, logged=True)
-        elif result is not None and time.time() - result.timestamp < SILENCE_S:
-            self._take(replace(result, source=self.name), now)
-        elif silence_s > SILENCE_S:
+            self._go_blind(status.problem, logged=True)
+        elif result is not None and abs(latency_s) < SILENCE_S:
+            self._result_at = now
+            self._take(replace(result, source=self.name), max(0.0, latency_s))
+            self._frame_gap_s = KEY_FRAME_GAP_S if status.resting else 1 / self.config.max_fps
+            self._warn(status.frozen_s)
+        elif now - self._result_at > self._frame_gap_s + SILENCE_S:
             self._go_blind(
                 "Its results have stopped, or come too late: the devices may be stuck or overloaded."
             )
 
-    def _take(self, result: Result, now: float) -> None:
-        elapsed_s = min(now - self._result_at, 1 / self.config.max_fps + LONGEST_STEP_S) if self.view else 0.0
-        self._result_at = now
-        if elapsed_s:
-            self.fps = 1 / (0.9 / self.fps + 0.1 * elapsed_s) if self.fps else self.config.max_fps
-        events = self._visits.update(result, elapsed_s)
-        before, self.view = self.view, View(result, self._visits.counts())
-        if before is None:
-            log.info("Camera %s is watching, at %d x %d.", self.name, result.width, result.height)
-        self._watched_s += elapsed_s
-        settled = self._told is not None or events or self._watched_s >= SETTLE_S + self.config.arrive_after_s
-        if settled and self._told != self.view.counts:
-            self._told = self.view.counts
-            self._outputs.set_counts(self.name, self._told)
+    def _take(self, result: Result, latency_s: float) -> None:
+        taken_at, now_s = time.monotonic() - latency_s, steady_time() - latency_s
+        with self._lock:
+            if self._stop.is_set() or not self.state.enabled:
+                return
+            elapsed_s, before = 0.0, self.view
+            if before:
+                elapsed_s = min(max(0.0, taken_at - before.taken_at), self._frame_gap_s + LONGEST_STEP_S)
+                self.pace.count_frame(elapsed_s)
+            else:
+                log.info("Camera %s is watching, at %d x %d.", self.name, result.width, result.height)
+            result = self._sift(result)
+            events = self._presence.update(result, now_s, elapsed_s) + self._let_dismissed_go(result)
+            self._watched_s += elapsed_s
+            has_waited = self._watched_s >= SETTLE_S + self.config.arrive_after_s
+            has_arrivals = any(event.event_type == "arrival" for event in events)
+            self._show(result, taken_at, has_waited or has_arrivals or bool(before and before.settled))
+            self._tell(events)
+        self._outputs.announce(self.name, time.monotonic() - taken_at)
+
+    def _sift(self, result: Result) -> Result:
+        """Leave out what is dismissed, and what a new mask hides in a frame that was already on its way."""
+        masked = self._masks.hide(result.xyxy, (result.width, result.height))
+        hidden = masked | self._dismissed.hide(result, time.monotonic())
+        return result[~hidden] if hidden.any() else result
+
+    def _let_dismissed_go(self, result: Result) -> list[Event]:
+        """A parked thing would be held for as long as its place looks the same."""
+        if not self._dismissed or (image := result.image) is None:
+            return []
+        return self._presence.dismiss(
+            lambda visit: visit.is_parked and self._dismissed.recognise(np.array([visit.box]), image)[0],
+            result.timestamp,
+        )
+
+    def _show(self, result: Result, taken_at: float, settled: bool) -> None:
+        self.view = View(result, self._presence.count(), self._presence.describe(), taken_at, settled)
+
+    def _tell(self, events: list[Event]) -> None:
+        view = self.view
+        if view and view.settled and self._told != view.counts:
+            self._told = view.counts
+            self._outputs.set_counts(self.name, view.counts)
         for event in events:
             self._outputs.add_event(event)
-        if events or (now >= self._scene_at and any(self.view.counts.values())):
-            self._scene_at = now + SCENE_EVERY_S
-            self._outputs.set_scene(self.name, self._visits.scene())
-        self._outputs.frame_done(self.name, time.time() - result.timestamp)
+        if events or (view and view.objects and time.monotonic() >= self._scene_at):
+            self._scene_at = time.monotonic() + SCENE_EVERY_S
+            self._outputs.set_scene(self.name, self._presence.copy_scene())
+
+    def _warn(self, frozen_s: float) -> None:
+        warning = self.pace.overload
+        if frozen_s >= FROZEN_S:
+            warning = "It has sent the very same picture for over a minute, and may be frozen. Restart it."
+        self._warning.set(warning and f"Camera {self.name}: {warning}")
 
     def _go_blind(self, problem: str, *, logged: bool = False) -> None:
         """`logged` says that the library has told of the cause already."""
-        if self.view or not (logged or problem == self._problem):
-            log.warning("Camera %s is blind. %s", self.name, "" if logged else problem)
+        with self._lock:
+            if self.state.enabled:
+                if self.view or not (logged or problem == self._problem):
+                    log.warning("Camera %s is blind. %s", self.name, "" if logged else problem)
+                self._drop_view(problem)
+
+    def _drop_view(self, problem: str) -> None:
         self._problem = problem
         if self.view:
-            self.view, self._told, self.fps, self._watched_s = None, None, 0.0, 0.0
+            self.view, self._told, self._watched_s = None, None, 0.0
+            self.pace.reset()
             self._outputs.set_counts(self.name, None)

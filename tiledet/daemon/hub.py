@@ -1,53 +1,92 @@
-"""The cameras and the outputs of one daemon, wired together, and what they have to say for themselves."""
+"""The cameras and the outputs of one daemon, wired together."""
 
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from tiledet import __version__
+from tiledet.daemon import reports
 from tiledet.daemon.camera import Camera
-from tiledet.daemon.config.checks import visits_of
-from tiledet.daemon.config.loading import blaming
+from tiledet.daemon.clock import steady_time
+from tiledet.daemon.config.checks import make_alerts, make_presence
+from tiledet.daemon.config.loading import blame
 from tiledet.daemon.config.tables import Config
-from tiledet.daemon.events import Counts, Event
+from tiledet.daemon.controls import Controls
+from tiledet.daemon.events import OBJECT_ID, Counts, Event, Tally
 from tiledet.daemon.names import default_node
-from tiledet.daemon.outputs.journal import MAX_EVENTS, Journal
+from tiledet.daemon.outputs.clips import Clips
+from tiledet.daemon.outputs.history import MAX_EVENTS, History
+from tiledet.daemon.outputs.journal import RECENT_EVENTS, Journal
 from tiledet.daemon.outputs.mqtt import Mqtt
 from tiledet.daemon.outputs.recorder import Recorder
+from tiledet.daemon.recovery import recover_scenes
+from tiledet.daemon.state import StateFile, choose_state_path, drop_overtaken_edits
 from tiledet.daemon.visit import Scene
 from tiledet.daemon.web.metrics import Metrics
 from tiledet.detector import Detector
 
+# At worst these add up to more than the 4 s that a stop may take, so the outputs close in order of worth.
 CAMERAS_CLOSE_S = 1.0
 OUTPUT_CLOSE_S = 1.0
 
 
+class Output(Protocol):
+    """Takes events in a thread of its own. Only `close` may block."""
+
+    @property
+    def problem(self) -> str | None: ...
+
+    @property
+    def lost_events(self) -> int: ...
+
+    def start(self) -> None: ...
+
+    def add_event(self, event: Event) -> None: ...
+
+    def close(self, timeout_s: float) -> None: ...
+
+
 class Hub:
     def __init__(self, path: Path, config: Config, detector: Detector, hide: Callable[[str], str]) -> None:
-        self.detector = detector
+        self.detector, self.hide = detector, hide
         self.on_news: Callable[[], None] = lambda: None
-        visits = {name: visits_of(path, config, name, detector.names) for name in config.cameras}
-        self.mqtt = None
-        if config.mqtt:
-            with blaming(path, "mqtt"):
-                self.mqtt = Mqtt(
-                    config.mqtt, default_node(path), {name: visits[name].tallies for name in visits}
-                )
-        self.recorder = Recorder(config.record) if config.record else None
-        self.journal = Journal(self.recorder.recall_events(MAX_EVENTS) if self.recorder else ())
-        for name, scene in self.recorder.recall_scenes().items() if self.recorder else ():
-            if name in visits:
-                visits[name].resume(scene)
-                self.set_scene(name, visits[name].scene())
-        self.cameras = {
-            name: Camera(config.cameras[name], visits[name], detector, self, hide) for name in visits
+        self.state_file = StateFile(config.state_file or choose_state_path(path, os.environ))
+        present = {
+            name: make_presence(path, config, name, detector.names, detector.thresholds)
+            for name in config.cameras
         }
-        self.metrics = Metrics(self.cameras, detector, self.mqtt, self.recorder)
-        self._outputs = [output for output in (self.recorder, self.mqtt) if output]
+        self.cameras = {
+            name: Camera(config.cameras[name], present[name], detector, self, hide) for name in present
+        }
+        self.controls = Controls(self.state_file, self.cameras)
+        self.journal, self.history = Journal(), History(MAX_EVENTS if config.record else RECENT_EVENTS)
+        self.recorder = self.clips = self.mqtt = None
+        if config.record:
+            self.recorder = Recorder(config.record, self.history)
+            self.clips = Clips(self.recorder.archive, self.recorder.wake) if config.record.clips else None
+        if config.mqtt:
+            with blame(path, "mqtt"):
+                tallies = {name: presence.tallies for name, presence in present.items()}
+                self.mqtt = Mqtt(config.mqtt, default_node(path), tallies, self.controls.switch)
+        alerts = make_alerts(path, config, detector.names)
+        outputs = {"record": self.recorder, "mqtt": self.mqtt, "clips": self.clips, "notify": alerts}
+        self.outputs: dict[str, Output] = {name: output for name, output in outputs.items() if output}
+        self.metrics = Metrics(self)
+
+        saved = self.recorder.recall() if self.recorder else {}
+        scenes, departures = recover_scenes(saved, self.history, self.cameras, time.time())
+        for event in departures:
+            self.add_event(event)
+        for name, camera in self.cameras.items():
+            present[name].resume(scenes.get(name, Scene()), steady_time())
+            self.set_scene(name, present[name].copy_scene())
+            self._set_up(camera)
 
     def start(self) -> None:
-        for output in self._outputs:
+        for output in self.outputs.values():
             output.start()
         for camera in self.cameras.values():
             camera.start()
@@ -58,83 +97,66 @@ class Hub:
         deadline = time.monotonic() + CAMERAS_CLOSE_S
         for camera in self.cameras.values():
             camera.join(max(0, deadline - time.monotonic()))
-        for output in self._outputs:
+            if not self.recorder:
+                camera.see_off()
+        for output in self.outputs.values():
             output.close(OUTPUT_CLOSE_S)
+
+    def health(self) -> dict[str, Any]:
+        return reports.describe_health(self)
+
+    def describe_cameras(self) -> list[dict[str, Any]]:
+        return [reports.describe_camera(camera) for camera in self.cameras.values()]
+
+    def read_snapshot(self, object_id: str, at: float | None = None) -> bytes | None:
+        """The picture of its arrival with the timestamp `at`, or else its latest. It may wait for the disk."""
+        for moment in (None,) if at is None else (at, None):
+            if jpeg := self.journal.get_snapshot(object_id, moment):
+                return jpeg
+            if self.recorder and OBJECT_ID.fullmatch(object_id):
+                with suppress(OSError):
+                    return self.recorder.archive.locate_snapshot(object_id, moment).read_bytes()
+        return None
 
     def add_event(self, event: Event) -> None:
         self.journal.add(event)
+        self.history.add(event)
         self.metrics.count_event(event)
-        for output in self._outputs:
+        for output in self.outputs.values():
             output.add_event(event)
+
+    def set_enabled(self, camera: str, enabled: bool) -> None:
+        if self.mqtt:
+            self.mqtt.set_enabled(camera, enabled)
+
+    def set_tallies(self, camera: str, tallies: Sequence[Tally]) -> None:
+        self.metrics.set_zones(camera, {tally.zone or "" for tally in tallies})
+        if self.mqtt:
+            self.mqtt.set_tallies(camera, tallies)
 
     def set_counts(self, camera: str, counts: Counts | None) -> None:
         if self.mqtt:
             self.mqtt.set_counts(camera, counts)
+        if self.clips and counts is None:
+            self.clips.cut(camera)
 
     def set_scene(self, camera: str, scene: Scene) -> None:
         if self.recorder:
             self.recorder.set_scene(camera, scene)
 
-    def frame_done(self, camera: str, latency_s: float) -> None:
-        self.metrics.latency.labels(camera).observe(latency_s)
+    def announce(self, camera: str, latency_s: float | None = None) -> None:
+        """It has a new frame, which took `latency_s`, or has been changed."""
+        if latency_s is not None:
+            self.metrics.latency.labels(camera).observe(latency_s)
         self.on_news()
 
-    def health(self) -> dict[str, Any]:
-        devices = [{"name": device.name, "problem": device.problem} for device in self.detector._pool.devices]
-        blind = {name: problem for name, camera in self.cameras.items() if (problem := camera.problem)}
-        problems = [
-            *(f"Camera {name} is blind. {problem}" for name, problem in blind.items()),
-            *(
-                f"Device {device['name']} is down. {device['problem']}"
-                for device in devices
-                if device["problem"]
-            ),
-            *(problem for output in self._outputs if (problem := output.problem)),
-        ]
-        sees_nothing = self.detector._pool.problem or (blind and len(blind) == len(self.cameras))
-        return {
-            "status": "blind" if sees_nothing else "degraded" if problems else "ok",
-            "problems": problems,
-            "tiledet": __version__,
-            "model": self.detector.model_path.name,
-            "devices": devices,
-            "mqtt": self.mqtt and {"topic": self.mqtt.topics.root, "problem": self.mqtt.problem},
-            "record": self.recorder
-            and {
-                "used_mb": round(self.recorder.archive.used_bytes / 1e6, 1),
-                "problem": self.recorder.problem,
-            },
-        }
-
-    def describe_cameras(self) -> list[dict[str, Any]]:
-        return [_describe(camera) for camera in self.cameras.values()]
-
-
-def _describe(camera: Camera) -> dict[str, Any]:
-    view = camera.view
-
-    def counts(zone: str | None) -> dict[str, int] | None:
-        """None while blind, which is not the same as nothing there."""
-        if view is None:
-            return None
-        return {
-            tally.label: count
-            for tally, count in view.counts.items()
-            if tally.zone == zone and tally.label and not tally.is_group
-        }
-
-    return {
-        "name": camera.name,
-        "available": view is not None,
-        "problem": camera.problem,
-        "width": view and view.result.width,
-        "height": view and view.result.height,
-        "fps": round(camera.fps, 1),
-        **camera.counters,
-        "counts": counts(None),
-        "zones": [
-            {"name": name, "points": zone.points, "counts": counts(name)}
-            for name, zone in camera.config.zones.items()
-        ],
-        "masks": [{"name": name, "points": mask.points} for name, mask in camera.config.masks.items()],
-    }
+    def _set_up(self, camera: Camera) -> None:
+        saved = self.state_file.get(camera.name)
+        state = drop_overtaken_edits(camera.config, saved)
+        if state != saved:  # or they would come back if the TOML were changed again
+            with suppress(OSError):
+                self.state_file.save(camera.name, state)
+        camera.apply(state)
+        if self.clips:
+            self.clips.add_camera(camera.name, camera.config.arrive_after_s)
+            camera.on_packet = partial(self.clips.add_packet, camera.name)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from tiledet.daemon.config.loading import blaming
+from tiledet.daemon.config.loading import blame
 from tiledet.daemon.config.tables import Config
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.systemd import notify, watchdog_s
@@ -16,7 +16,8 @@ from tiledet.detector import Detector
 
 log = logging.getLogger(__name__)
 
-TURN_S = 0.1
+TURN_S = 0.1  # each turn makes up the health anew
+PINGS = 4  # in each of the watchdog's periods, so that a late one does no harm
 STUCK_S = 10.0  # a loop that has not turned for this long will not come back
 
 
@@ -27,12 +28,12 @@ class Daemon:
         with ExitStack() as parts:
             # The port comes first: a second daemon must fail before it touches the first one's Coral.
             listener = parts.enter_context(listen(config.http.listen)) if config.http.enabled else None
-            with blaming(path, "detector"):
+            with blame(path, "detector"):
                 detector = parts.enter_context(Detector(**config.detector.arguments()))
             self._hub = Hub(path, config, detector, hide)
             self._server = WebServer(config.http, listener, self._hub) if listener else None
             log.info("Running %s on %s.", detector.model_path.name, ", ".join(detector.devices))
-            if detector._model.graph.compiled and not (config.detector.model or config.detector.device):
+            if detector.devices != ("cpu",) and not (config.detector.model or config.detector.device):
                 log.warning(
                     "A start without the Coral would run another model, with other classes. "
                     'To wait for the Coral instead, set device = "edgetpu" under [detector].'
@@ -50,14 +51,14 @@ class Daemon:
     def run(self, should_stop: Callable[[], bool]) -> None:
         """Feed the watchdog while every working loop turns, as they do when a camera or broker is away."""
         notify(READY=1)
-        ping_every_s = watchdog_s() / 4
+        ping_every_s = watchdog_s() / PINGS
         status, ping_at, stuck = "", 0.0, Trouble("All loops are turning again.")
         while not should_stop():
-            stuck.set(self._stuck())
+            stuck.set(self._find_stuck())
             if ping_every_s and time.monotonic() >= ping_at and not stuck.problem:
                 ping_at = time.monotonic() + ping_every_s
                 notify(WATCHDOG=1)
-            if (latest := stuck.problem or self._summary()) != status:
+            if (latest := stuck.problem or self._summarise()) != status:
                 notify(STATUS=(status := latest))
             time.sleep(TURN_S)
 
@@ -67,12 +68,14 @@ class Daemon:
             self._server.stop()
         self._parts.close()
 
-    def _stuck(self) -> str | None:
+    def _find_stuck(self) -> str | None:
         loops = {f"camera {name}": camera.stalled_s for name, camera in self._hub.cameras.items()}
         loops["the HTTP server"] = self._server.stalled_s if self._server else 0
         names = [name for name, stalled_s in loops.items() if stalled_s > STUCK_S]
         return f"The loop of {' and '.join(names)} is stuck: restart tiledet." if names else None
 
-    def _summary(self) -> str:
-        count = len(self._hub.cameras)
-        return " ".join(self._hub.health()["problems"]) or f"Watching {count} camera{'s' * (count != 1)}."
+    def _summarise(self) -> str:
+        health = self._hub.health()
+        count = len(self._hub.cameras) - len(health["off"])
+        sentences = health["problems"] or [f"Watching {count} camera{'s' * (count != 1)}."]
+        return " ".join([*sentences, *(f"Camera {name} is switched off." for name in health["off"])])

@@ -1,26 +1,31 @@
 """Pictures of objects: the close-up that goes with an event, and the small likeness that recognises one."""
 
+import io
+import json
 import math
 
 import cv2
 import numpy as np
+import PIL.Image
 
+from tiledet.boxes import Size
 from tiledet.daemon.events import Box
 from tiledet.frames import Image
 
-JPEG_QUALITY = 80
-CLOSE_UP_WH = (640, 480)  # at most
-NARROWEST_CLOSE_UP = 320
+JPEG_QUALITY = 80  # beyond it files grow fast and look no better
+CLOSE_UP_WH = (640, 480)  # at most: a phone's notification shows no more
+NARROWEST_CLOSE_UP = 320  # so that a distant object comes with enough ground to tell where it is
 CONTEXT = 1.8  # a close-up is this many times as large as its object
 OUTLINE_BGR = (90, 220, 255)
-LIKENESS_WH = (16, 16)
-DARK_LEVEL = 24
+OUTLINE_GAP_PX = 3  # the outline covers none of the object
+EDGE_PX = 2  # a box this near to the picture's edge is probably cut by it
+LIKENESS_WH = (16, 16)  # coarse enough to ignore noise and a box that trembles; it is stored, so it is fixed
+DARK_LEVEL = 24  # of 255. Below it a likeness is mostly the sensor's noise
 
 
 def encode_jpeg(image: Image, max_width: int | None = None) -> bytes:
-    return cv2.imencode(".jpg", shrink(image, max_width), [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[
-        1
-    ].tobytes()
+    _, encoded = cv2.imencode(".jpg", shrink(image, max_width), [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])
+    return encoded.tobytes()
 
 
 def shrink(image: Image, max_width: int | None) -> Image:
@@ -33,37 +38,51 @@ def shrink(image: Image, max_width: int | None) -> Image:
     return np.asarray(cv2.resize(image, size_wh, interpolation=method))
 
 
-def merit(box: Box, score: float, size_wh: tuple[int, int]) -> float:
+def rate_view(box: Box, score: float, size_wh: Size) -> float:
     """How good a snapshot this view would make: sure, large, and not cut by the picture's edge."""
     x1, y1, x2, y2 = box
-    whole = min(x1, y1, size_wh[0] - x2, size_wh[1] - y2) > 2
+    whole = min(x1, y1, size_wh[0] - x2, size_wh[1] - y2) > EDGE_PX
     return score * math.sqrt(max(0, (x2 - x1) * (y2 - y1))) * (1 if whole else 0.5)
 
 
-def close_up(image: Image, box: Box) -> bytes:
-    """The object outlined in its surroundings. A distant person would be a speck in the whole frame."""
-    x1, y1, x2, y2 = box
-    aspect = CLOSE_UP_WH[0] / CLOSE_UP_WH[1]
-    width = max(NARROWEST_CLOSE_UP, CONTEXT * (x2 - x1), CONTEXT * (y2 - y1) * aspect)
-    columns = _span((x1 + x2) / 2, width, image.shape[1])
-    rows = _span((y1 + y2) / 2, width / aspect, image.shape[0])
-    crop = image[rows, columns]
-    picture = shrink(crop, CLOSE_UP_WH[0]).copy()
-    corners = (np.reshape(box, (2, 2)) - (columns.start, rows.start)) * picture.shape[1] / crop.shape[1]
-    top_left, bottom_right = (corners + np.array([[-3], [3]])).round().astype(int).tolist()
+def take_close_up(image: Image, box: Box) -> bytes:
+    """The object outlined in its surroundings, as a JPEG whose comment says where in the frame it was."""
+    size_wh = (image.shape[1], image.shape[0])
+    rows, columns = _frame_close_up(box, size_wh)
+    picture = shrink(image[rows, columns], CLOSE_UP_WH[0]).copy()
+    corners = np.reshape(_locate_in_close_up(box, size_wh, picture.shape[1]), (2, 2))
+    top_left, bottom_right = (corners + OUTLINE_GAP_PX * np.array([[-1], [1]])).round().astype(int).tolist()
     cv2.rectangle(picture, top_left, bottom_right, OUTLINE_BGR, 2)
-    return encode_jpeg(picture)
+    comment, jpeg = json.dumps({"box": box, "size_wh": size_wh}), io.BytesIO()
+    PIL.Image.fromarray(picture[..., ::-1]).save(jpeg, "JPEG", quality=JPEG_QUALITY, comment=comment)
+    return jpeg.getvalue()
 
 
-def likeness(image: Image, box: Box) -> bytes:
+def open_close_up(jpeg: bytes, box: Box, size_wh: Size) -> tuple[Image, Box, Size]:
+    """The object's pixels, its box and the frame's size. Those given serve for a picture with no comment."""
+    with PIL.Image.open(io.BytesIO(jpeg)) as picture:
+        if comment := picture.info.get("comment"):
+            where = json.loads(comment)
+            box, size_wh = where["box"], where["size_wh"]
+        pixels = np.asarray(picture.convert("RGB"))[..., ::-1]
+    return cut_out(pixels, _locate_in_close_up(box, size_wh, pixels.shape[1])), box, size_wh
+
+
+def cut_out(image: Image, box: Box) -> Image:
+    """At least one pixel, and none beyond the picture."""
     x1, y1, x2, y2 = box
-    crop = image[_span((y1 + y2) / 2, y2 - y1, image.shape[0]), _span((x1 + x2) / 2, x2 - x1, image.shape[1])]
+    height, width = image.shape[:2]
+    return image[_fit_span((y1 + y2) / 2, y2 - y1, height), _fit_span((x1 + x2) / 2, x2 - x1, width)]
+
+
+def take_likeness(image: Image, box: Box) -> bytes:
+    crop = cut_out(image, box)
     step = max(1, min(crop.shape[:2]) // (2 * LIKENESS_WH[0]))
     return cv2.resize(crop[::step, ::step, 1], LIKENESS_WH, interpolation=cv2.INTER_AREA).tobytes()
 
 
-def resemblance(first: bytes, second: bytes) -> float:
-    """The correlation of two likenesses, which changes of brightness and contrast leave alone. At most 1."""
+def compare_likenesses(first: bytes, second: bytes) -> float:
+    """Their correlation, which changes of brightness and contrast leave alone. At most 1."""
     a, b = (np.frombuffer(pixels, np.uint8).astype(np.float32) for pixels in (first, second))
     a, b = a - a.mean(), b - b.mean()
     return float(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1.0))
@@ -73,7 +92,22 @@ def is_dark(likeness: bytes) -> bool:
     return max(likeness) < DARK_LEVEL
 
 
-def _span(centre: float, length: float, limit: int) -> slice:
+def _frame_close_up(box: Box, size_wh: Size) -> tuple[slice, slice]:
+    """The frame's rows and columns that a close-up shows."""
+    x1, y1, x2, y2 = box
+    aspect = CLOSE_UP_WH[0] / CLOSE_UP_WH[1]
+    width = max(NARROWEST_CLOSE_UP, CONTEXT * (x2 - x1), CONTEXT * (y2 - y1) * aspect)
+    return _fit_span((y1 + y2) / 2, width / aspect, size_wh[1]), _fit_span((x1 + x2) / 2, width, size_wh[0])
+
+
+def _locate_in_close_up(box: Box, size_wh: Size, picture_width: int) -> Box:
+    rows, columns = _frame_close_up(box, size_wh)
+    scale = picture_width / (columns.stop - columns.start)
+    x1, y1, x2, y2 = ((np.array(box) - (columns.start, rows.start) * 2) * scale).tolist()
+    return x1, y1, x2, y2
+
+
+def _fit_span(centre: float, length: float, limit: int) -> slice:
     whole = min(max(1, round(length)), limit)
     start = min(max(0, round(centre - whole / 2)), limit - whole)
     return slice(start, start + whole)

@@ -1,11 +1,16 @@
-"""A problem that is logged when it begins, changes or ends, and not every time it is met."""
+"""Problems that are logged when they begin, change or end, and not every time that they are met."""
 
 import logging
+import time
 
 log = logging.getLogger(__name__)
 
+MISHAP_S = 30.0  # long enough for a monitor that asks every 15 s to see it
+
 
 class Trouble:
+    """A problem that lasts until its owner says that it is over."""
+
     def __init__(self, recovered: str, problem: str | None = None) -> None:
         self.problem = problem
         self._recovered = recovered
@@ -16,3 +21,20 @@ class Trouble:
         elif self.problem and not problem:
             log.info("%s", self._recovered)
         self.problem = problem
+
+
+class Mishap:
+    """A loss, which has no end to wait for. It stays in the health for a while."""
+
+    def __init__(self) -> None:
+        self._latest = ("", 0.0)
+
+    @property
+    def problem(self) -> str | None:
+        problem, until = self._latest
+        return problem if time.monotonic() < until else None
+
+    def tell(self, problem: str) -> None:
+        if problem != self.problem:
+            log.warning("%s", problem)
+        self._latest = (problem, time.monotonic() + MISHAP_S)

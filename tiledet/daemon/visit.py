@@ -1,28 +1,31 @@
-"""One object's time in view: what is kept of it, and whether a later sighting is the same object."""
+"""One object's time in view: what is kept of it, and whether it still stands where the model has lost it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from tiledet.boxes import iou, share_inside
 from tiledet.daemon import snapshots
 from tiledet.daemon.events import Box
 from tiledet.labels import group_of
 from tiledet.result import Detection, Result
 
-SAME_PLACE_IOU = 0.4
-PARKED_AFTER_S = 5.0  # in one place
-MAX_HOLD_S = 86400.0  # for a thing that the model has lost, though its place looks as it did
+SAME_PLACE_IOU = 0.4  # a still object's box trembles by less, and the car in the next bay overlaps by less
+PART_SHARE = 0.9  # a box that lies this far inside a parked thing's place is the part of it that shows
+PARKED_AFTER_S = 5.0  # in one place: longer than a walker pauses or a car gives way
+MAX_HOLD_S = 86400.0  # for a thing that the model has lost, though its place looks as it did: a whole night
 HOLD_RATIO = 20  # to the time that it stood: a bush that passed for a car once is soon let go
-SAME_LOOK = 0.8
-MAX_STRIDE = 3.0  # how far a lost mover may turn up from where it was, in its own size
-BETTER_SNAPSHOT = 1.15
+SAME_LOOK = 0.8  # a correlation that outlasts the dusk, but not the thing's leaving
+BETTER_SNAPSHOT = 1.15  # a smaller gain is not worth encoding a picture
+LIKENESS_EVERY = 4  # sightings: often enough to follow the light
 
 
 @dataclass
 class Stay:
     """An object's time in one zone."""
 
-    since: float  # Unix time
+    since: float
     inside_s: float = 0.0
     outside_s: float = 0.0
     announced: bool = False
@@ -36,7 +39,7 @@ class Visit:
     score: float
     box: Box
     place: Box  # where it has stood for `parked_s`
-    since: float  # Unix time
+    since: float  # by `steady_time`, as are `last_seen` and a stay's `since`
     last_seen: float
     object_id: str = ""  # given on arrival
     sightings: int = 0
@@ -46,9 +49,22 @@ class Visit:
     gone_s: float = 0.0  # the part of `unseen_s` since its place last looked as it did
     mislabelled_s: float = 0.0
     likeness: bytes = b""
-    merit: float = 0.0
+    merit: float = 0.0  # of `snapshot`
     snapshot: bytes | None = None
     stays: dict[str, Stay] = field(default_factory=dict)
+
+    @property
+    def is_parked(self) -> bool:
+        return self.parked_s >= PARKED_AFTER_S
+
+    @property
+    def is_creature(self) -> bool:
+        return _name_kind(self.label) in ("person", "animal")
+
+    @property
+    def zones(self) -> list[str]:
+        """Those in which it has arrived."""
+        return [name for name, stay in self.stays.items() if stay.announced]
 
 
 @dataclass(frozen=True)
@@ -59,32 +75,31 @@ class Scene:
     visits: Sequence[Visit] = ()
 
 
-def see(visit: Visit, found: Detection, result: Result, elapsed_s: float) -> None:
-    partly_hidden = visit.parked_s >= PARKED_AFTER_S and _shared(visit.place, found.box) > 0.9 * _area(
-        found.box
-    )
-    if partly_hidden or _iou(visit.place, found.box) >= SAME_PLACE_IOU:
+def note_sighting(visit: Visit, found: Detection, now_s: float, elapsed_s: float) -> None:
+    box, place = np.array(found.box), np.array(visit.place)
+    if iou(box, place) >= SAME_PLACE_IOU or (visit.is_parked and share_inside(box, place) > PART_SHARE):
         visit.parked_s += elapsed_s
     else:
         visit.place, visit.parked_s, visit.likeness = found.box, 0.0, b""
     if not visit.object_id:
         visit.label = found.label
-    # A car stays a car when it is called a truck.
-    visit.mislabelled_s = 0.0 if _are_kin(visit.label, found.label) else visit.mislabelled_s + elapsed_s
-    visit.score, visit.box, visit.last_seen = found.score, found.box, result.timestamp
+    same_kind = _name_kind(visit.label) == _name_kind(found.label)
+    visit.mislabelled_s = 0.0 if same_kind else visit.mislabelled_s + elapsed_s
+    visit.box, visit.last_seen = found.box, now_s
     visit.seen_s += elapsed_s
     visit.unseen_s = visit.gone_s = 0.0
 
 
 def photograph(visit: Visit, found: Detection, result: Result) -> None:
-    if result.image is None or (found.age_s and visit.merit and visit.likeness):
+    """Keep its best snapshot, and the likeness of its place. A box that is only predicted improves neither."""
+    if result.image is None:
         return
-    merit = snapshots.merit(found.box, found.score, (result.width, result.height))
-    if merit > BETTER_SNAPSHOT * visit.merit and not (found.age_s and visit.merit):
-        visit.merit, visit.snapshot = merit, snapshots.close_up(result.image, found.box)
-    in_full_view = visit.parked_s >= PARKED_AFTER_S and _iou(visit.place, found.box) >= SAME_PLACE_IOU
-    if not visit.likeness or (in_full_view and visit.sightings % 4 == 0):
-        visit.likeness = snapshots.likeness(result.image, visit.place)
+    merit = snapshots.rate_view(found.box, found.score, (result.width, result.height))
+    if not visit.merit or (not found.age_s and merit > BETTER_SNAPSHOT * visit.merit):
+        visit.merit, visit.snapshot = merit, snapshots.take_close_up(result.image, found.box)
+    is_due = visit.is_parked and not found.age_s and visit.sightings % LIKENESS_EVERY == 0
+    if not visit.likeness or (is_due and iou(np.array(found.box), np.array(visit.place)) >= SAME_PLACE_IOU):
+        visit.likeness = snapshots.take_likeness(result.image, visit.place)
 
 
 def may_still_stand(visit: Visit, result: Result) -> bool:
@@ -92,45 +107,23 @@ def may_still_stand(visit: Visit, result: Result) -> bool:
 
     A creature's box is mostly background, which looks the same when it has gone.
     """
-    is_creature = (group_of(visit.label) or visit.label.casefold()) in ("person", "animal")
-    if is_creature or result.image is None or not visit.likeness or visit.unseen_s > MAX_HOLD_S:
+    if visit.is_creature or result.image is None or not visit.likeness:
         return False
-    now = snapshots.likeness(result.image, visit.place)
-    looks_the_same = snapshots.resemblance(visit.likeness, now) >= SAME_LOOK
-    return (looks_the_same or snapshots.is_dark(now)) and visit.unseen_s < HOLD_RATIO * visit.parked_s
+    now = snapshots.take_likeness(result.image, visit.place)
+    looks_the_same = snapshots.compare_likenesses(visit.likeness, now) >= SAME_LOOK or snapshots.is_dark(now)
+    return looks_the_same and visit.unseen_s < min(HOLD_RATIO * visit.parked_s, MAX_HOLD_S)
 
 
-def is_in(visit: Visit, zone: str) -> bool:
-    return zone in visit.stays and visit.stays[zone].announced
+def find_in_place(lost: Sequence[Visit], found: Detection) -> int | None:
+    """The index of the lost visit whose place this new track has, if there is one."""
+    alike = [index for index, visit in enumerate(lost) if _name_kind(visit.label) == _name_kind(found.label)]
+    if not alike:
+        return None
+    places = np.array([(lost[index].box, lost[index].place) for index in alike])
+    overlaps = iou(places, np.array(found.box)).max(axis=1)
+    return alike[overlaps.argmax()] if overlaps.max() >= SAME_PLACE_IOU else None
 
 
-def _are_kin(label: str, other: str) -> bool:
-    return label == other or (group_of(label) or label) == (group_of(other) or other)
-
-
-def distance(lost: Visit, newcomer: Visit) -> float:
-    """Up to 1 if the newcomer can be the lost object, and the nearer the less."""
-    if not _are_kin(lost.label, newcomer.label):
-        return math.inf
-    if lost.parked_s >= PARKED_AFTER_S:
-        return (1 - max(_iou(lost.box, newcomer.box), _iou(lost.place, newcomer.box))) / (1 - SAME_PLACE_IOU)
-    a, b = lost.box, newcomer.box
-    size, new_size = (max(box[2] - box[0], box[3] - box[1], 1.0) for box in (a, b))
-    if not 0.5 < size / new_size < 2:
-        return math.inf
-    apart = math.hypot(a[0] + a[2] - b[0] - b[2], a[1] + a[3] - b[1] - b[3]) / 2
-    return apart / (size * min(0.5 + lost.unseen_s, MAX_STRIDE))
-
-
-def _iou(a: Box, b: Box) -> float:
-    if a == b:
-        return 1.0
-    return _shared(a, b) / max(_area(a) + _area(b) - _shared(a, b), 1e-9)
-
-
-def _shared(a: Box, b: Box) -> float:
-    return _area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
-
-
-def _area(box: Box) -> float:
-    return max(0.0, box[2] - box[0]) * max(0.0, box[3] - box[1])
+def _name_kind(label: str) -> str:
+    """A car stays the same object when it is called a truck."""
+    return group_of(label) or label.casefold()

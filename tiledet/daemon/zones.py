@@ -3,38 +3,47 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from tiledet.boxes import Size
 from tiledet.daemon.events import Box
+from tiledet.errors import SettingError
 from tiledet.labels import UNUSED, select_classes
+from tiledet.settings import Polygon
+from tiledet.tiling.masks import locate_feet, measure_depths
 
 GROUPS = ("vehicle", "animal")
 
 Groups = dict[str, frozenset[str]]
 
 
-def label_groups(names: Sequence[str], wanted: Sequence[str] | None) -> Groups:
+def group_labels(names: Sequence[str], wanted: Sequence[str] | None) -> Groups:
     """Each name that gets a count, with the labels that it covers: itself, or the members of `vehicle`."""
 
-    def members(word: str) -> frozenset[str]:
+    def find_members(word: str) -> frozenset[str]:
         return frozenset(names[index] for index in select_classes(names, [word]))
 
-    chosen = {word.strip().lower(): members(word) for word in wanted or ()}
+    chosen = {word.strip().lower(): find_members(word) for word in wanted or ()}
     labels = frozenset().union(*chosen.values()) if chosen else frozenset(names) - {UNUSED}
     groups = {word: found for word, found in chosen.items() if word in GROUPS and found != {word}}
     return {name: frozenset([name]) for name in names if name in labels} | groups
 
 
+def narrow_groups(names: Sequence[str], watched: Groups, wanted: Sequence[str] | None) -> Groups:
+    """A zone's part of what its camera looks for."""
+    for word in wanted or ():
+        if not group_labels(names, [word]).keys() & watched.keys():
+            raise SettingError(f"The camera does not look for {word!r}: add it to the camera's classes.")
+    own = group_labels(names, wanted) if wanted else watched
+    return {label: members for label, members in own.items() if members & watched.keys()}
+
+
 @dataclass(frozen=True, eq=False)
 class Zone:
     name: str
-    points: NDArray[np.float32]  # [N, 2], in fractions of the picture
+    points: Polygon  # in fractions of the picture
     groups: Groups
 
-    def depth(self, box: Box, size_wh: tuple[int, int]) -> float:
-        """How far inside the object's feet are, in pixels. Negative outside."""
-        # Feet cut off by the picture's bottom edge are in a zone that was drawn nearly down to it.
-        feet = ((box[0] + box[2]) / 2, min(box[3], 0.99 * size_wh[1]))
-        return cv2.pointPolygonTest(self.points * np.array(size_wh, np.float32), feet, True)
+    def measure_depth(self, box: Box, size_wh: Size) -> float:
+        """How far inside the object stands, in pixels. Negative outside."""
+        return float(measure_depths(self.points, locate_feet(np.array([box]), size_wh), size_wh)[0])

@@ -1,66 +1,92 @@
 """Checking a configuration against its model. Nothing here opens a device, a camera or a port."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-
-from tiledet.daemon.config.loading import blaming
-from tiledet.daemon.config.tables import Config
+from tiledet.daemon.config.loading import blame
+from tiledet.daemon.config.tables import CameraConfig, Config, DetectorConfig
+from tiledet.daemon.outputs.alerts import Alerts
 from tiledet.daemon.outputs.broker import tls_context
 from tiledet.daemon.presence import Presence
-from tiledet.daemon.zones import Zone, label_groups
+from tiledet.daemon.zones import group_labels, narrow_groups
 from tiledet.devices.choose import find_model
 from tiledet.errors import SettingError
+from tiledet.limits import apply_limit
 from tiledet.settings import THRESHOLD, Tiling
 from tiledet.sources.cameras import is_camera
 from tiledet.sources.opening import open_source
-from tiledet.tiling.masks import Masks
 from tiledet.tiling.merge import check_method
 
 
 def check(path: Path, config: Config) -> None:
     """Find every mistake that starting would, while a running daemon keeps its Corals."""
     detector = config.detector
-    with blaming(path, "detector"):
+    with blame(path, "detector"):
         Tiling.parse(detector.tile, detector.overlap, detector.min_object)
         check_method(detector.merge or "seam")
         model = find_model(detector.model, detector.labels, detector.anchors, detector.device or "auto")
-    with blaming(path, "detector", "classes"):
-        label_groups(model.names, detector.classes)
+        _check_limits(model.names, detector)
+    with blame(path, "detector", "classes"):
+        group_labels(model.names, detector.classes)
     for name in config.cameras:
-        visits_of(path, config, name, model.names)
+        make_presence(path, config, name, model.names, dict.fromkeys(model.names, THRESHOLD))
     if config.mqtt:
-        with blaming(path, "mqtt"):
+        with blame(path, "mqtt"):
             tls_context(config.mqtt)
+    make_alerts(path, config, model.names)
 
 
-def visits_of(path: Path, config: Config, name: str, names: Sequence[str]) -> Presence:
-    """What makes this camera's events, for a model with these class names."""
+def make_presence(
+    path: Path, config: Config, name: str, names: Sequence[str], thresholds: Mapping[str, float]
+) -> Presence:
+    """Check a camera's table, for a detector with these classes and thresholds, and make its events' source."""
     camera = config.cameras[name]
-    with blaming(path, "cameras", name, "source"):
-        source = camera.source.get_secret_value()
-        if not is_camera(source) and open_source(source).kind == "stills":
-            raise SettingError("This is a still picture. Give a camera or a video file.")
-    with blaming(path, "cameras", name, "classes"):
-        groups = label_groups(names, camera.classes or config.detector.classes)
-    zones = []
+    with blame(path, "cameras", name, "source"):
+        _check_source(camera)
+    with blame(path, "cameras", name):
+        _check_limits(names, config.detector, camera)
+    with blame(path, "cameras", name, "classes"):
+        groups = group_labels(names, camera.classes or config.detector.classes)
     for zone_name, zone in camera.zones.items():
-        with blaming(path, "cameras", name, "zones", zone_name, "classes"):
-            own = label_groups(names, zone.classes) if zone.classes else groups
-            for word in zone.classes or ():
-                if not label_groups(names, [word]).keys() & groups.keys():
-                    raise SettingError(
-                        f"The camera does not look for {word!r}: add it to the camera's classes."
-                    )
-        watched = {label: members for label, members in own.items() if members & groups.keys()}
-        zones.append(Zone(zone_name, np.array(zone.points, np.float32), watched))
+        with blame(path, "cameras", name, "zones", zone_name, "classes"):
+            narrow_groups(names, groups, zone.classes)
     return Presence(
         name,
         groups,
-        zones,
-        masks=Masks([mask.points for mask in camera.masks.values()]),
-        threshold=camera.threshold or config.detector.threshold or THRESHOLD,
+        thresholds=apply_limit("threshold", camera.threshold, names, [thresholds.get(n, 0) for n in names]),
+        confirmed=config.detector.confirm is not False if camera.confirm is None else camera.confirm,
         arrive_after_s=camera.arrive_after_s,
         leave_after_s=camera.leave_after_s,
     )
+
+
+def make_alerts(path: Path, config: Config, names: Sequence[str]) -> Alerts | None:
+    """Zones are not checked, as they may be drawn on the page later."""
+    if (notify := config.notify) is None:
+        return None
+    with blame(path, "notify", "cameras"):
+        for camera in notify.cameras or ():
+            if camera not in config.cameras:
+                raise SettingError(f"There is no camera {camera!r}: choose from {', '.join(config.cameras)}.")
+    with blame(path, "notify", "classes"):
+        labels = frozenset(group_labels(names, notify.classes)) if notify.classes else None
+    with blame(path, "notify", "urls"):
+        return Alerts(notify, labels)
+
+
+def _check_source(camera: CameraConfig) -> None:
+    """A camera is left alone, as it may turn up later, unless its decoder is to be checked."""
+    source = camera.source.get_secret_value()
+    if camera.hardware_decode or not is_camera(source):
+        opened = open_source(source, loop=True, hardware_decode=camera.hardware_decode)
+        if opened.kind == "stills" and not is_camera(source):
+            raise SettingError("This is a still picture. Give a camera or a video file.")
+
+
+def _check_limits(names: Sequence[str], *tables: DetectorConfig | CameraConfig) -> None:
+    limits = {"threshold": [0.0] * len(names), "min_size": [0.0] * len(names), "max_size": [1e9] * len(names)}
+    for table in tables:
+        limits = {key: apply_limit(key, getattr(table, key), names, before) for key, before in limits.items()}
+    for name, least, most in zip(names, limits["min_size"], limits["max_size"], strict=True):
+        if least > most:
+            raise SettingError(f"min_size is above max_size for {name!r}, so none could be found: lower it.")

@@ -12,7 +12,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from tiledet.daemon.config.tables import Config
+from tiledet.daemon.config.tables import Config, Table
 from tiledet.daemon.config.variables import Variables
 from tiledet.errors import DownloadError, ModelError, SettingError, SourceError, TiledetError
 
@@ -64,19 +64,28 @@ def load_config(path: Path, variables: Variables) -> Config:
             _expand(document, (), path, variables), context={"folder": path.absolute().parent}
         )
     except ValidationError as error:
-        mistakes = [f"{path}: {_dotted(e['loc'])}: {explain(e)}" for e in _worth_telling(error.errors())]
-        raise SettingError(variables.hide("\n".join(mistakes[:MAX_MISTAKES]))) from None
+        mistakes = [f"{path}: {mistake}" for mistake in explain_mistakes(error, Config)]
+        raise SettingError(variables.hide("\n".join(mistakes))) from None
+
+
+def explain_mistakes(error: ValidationError, root: type[Table]) -> list[str]:
+    """A sentence for each, after its key. A misspelt key is one mistake, not an unknown and a missing one."""
+    errors = error.errors()
+    unknown = [each["loc"] for each in errors if each["type"] == "extra_forbidden"][:MAX_MISTAKES]
+    meant = {(*key[:-1], _guess_key(key, root)) for key in unknown}
+    told = [each for each in errors if not (each["type"] == "missing" and each["loc"] in meant)]
+    return [f"{_write_key(each['loc'])}: {_explain(each, root)}" for each in told[:MAX_MISTAKES]]
 
 
 @contextmanager
-def blaming(path: Path, *key: str) -> Iterator[None]:
+def blame(path: Path, *key: str) -> Iterator[None]:
     """Say where in the file a setting is that the library refuses."""
     try:
         yield
     except DownloadError as error:  # no mistake in the file: the network may come up later
         raise TiledetError(str(error)) from None
     except (SettingError, ModelError, SourceError) as error:
-        raise SettingError(f"{path}: {_dotted(key)}: {error}") from None
+        raise SettingError(f"{path}: {_write_key(key)}: {error}") from None
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -93,10 +102,10 @@ def _parse(path: Path) -> dict[str, Any]:
     except RecursionError:
         raise SettingError(f"{path} nests its lists too deeply to be a configuration.") from None
     except tomllib.TOMLDecodeError as error:
-        raise SettingError(f"{path} is not valid TOML: {error}.{_syntax_hint(text, str(error))}") from None
+        raise SettingError(f"{path} is not valid TOML: {error}.{_hint_at_syntax(text, str(error))}") from None
 
 
-def _syntax_hint(text: str, complaint: str) -> str:
+def _hint_at_syntax(text: str, complaint: str) -> str:
     """The line itself is never shown: it may hold a password."""
     number = re.search(r"at line (\d+)", complaint)
     line = text.split("\n")[int(number[1]) - 1 if number else -1]
@@ -121,10 +130,10 @@ def _expand(value: Any, key: Key, path: Path, variables: Variables) -> Any:
         return variables.expand(value, url=name in URL_KEYS, secret=name in SECRET_KEYS)
     except KeyError as error:
         message = f"The environment variable {error.args[0]} is not set: set it, or write the value here."
-        raise SettingError(f"{path}: {_dotted(key)}: {message}") from None
+        raise SettingError(f"{path}: {_write_key(key)}: {message}") from None
 
 
-def _dotted(key: Key) -> str:
+def _write_key(key: Key) -> str:
     parts = (
         f"[{part}]"
         if isinstance(part, int)
@@ -134,16 +143,10 @@ def _dotted(key: Key) -> str:
     return "".join(parts).lstrip(".")
 
 
-def _worth_telling(errors: list[ErrorDetails]) -> list[ErrorDetails]:
-    """A misspelt key is one mistake, not an unknown key and a missing one."""
-    meant = {(*e["loc"][:-1], _likely_key(e["loc"])) for e in errors if e["type"] == "extra_forbidden"}
-    return [error for error in errors if not (error["type"] == "missing" and error["loc"] in meant)]
-
-
-def explain(error: ErrorDetails) -> str:
+def _explain(error: ErrorDetails, root: type[Table]) -> str:
     if error["type"] == "extra_forbidden":
-        likely = _likely_key(error["loc"])
-        known = ", ".join(_keys_beside(error["loc"]))
+        likely = _guess_key(error["loc"], root)
+        known = ", ".join(_list_keys_beside(error["loc"], root))
         return (
             f"Unknown key. Did you mean {likely}?" if likely else f"Unknown key. The keys here are {known}."
         )
@@ -166,15 +169,15 @@ def _explain_count(error: ErrorDetails) -> str:
     return f"There are {len(error['input'])} {things}, and the limit is {limit}: {remedy}."
 
 
-def _likely_key(key: Key) -> str | None:
-    word, known = str(key[-1]).lower(), _keys_beside(key)
+def _guess_key(key: Key, root: type[Table]) -> str | None:
+    word, known = str(key[-1]).lower(), _list_keys_beside(key, root)
     if SYNONYMS.get(word) in known:
         return SYNONYMS[word]
     return next(iter(difflib.get_close_matches(word, known, n=1, cutoff=0.7)), None)
 
 
-def _keys_beside(key: Key) -> list[str]:
-    table: Any = Config
+def _list_keys_beside(key: Key, root: type[Table]) -> list[str]:
+    table: Any = root
     parts = iter(key[:-1])
     for part in parts:
         field = table.model_fields[str(part)]

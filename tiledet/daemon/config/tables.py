@@ -16,17 +16,19 @@ from pydantic import (
     Field,
     PlainValidator,
     SecretStr,
+    TypeAdapter,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from tiledet.daemon.names import slug
+from tiledet.settings import ROTATIONS, IdleDecode, Limit
 from tiledet.sources.cameras import is_camera
 
 VERSION = 1
-MAX_CAMERAS = 64
-MAX_NAME = 64
+MAX_CAMERAS = 64  # each has a process and three threads
+MAX_NAME = 64  # so that an object's id fits a file's name
 MAX_POINTS = 200
 MAX_NOTIFY_URLS = 16
 
@@ -45,7 +47,7 @@ class Address(NamedTuple):
         return self.host == "localhost" or ipaddress.ip_address(self.host).is_loopback
 
 
-def _address(value: object) -> Address:
+def _parse_address(value: object) -> Address:
     host, _, port = str(value).rpartition(":")
     host = host.strip("[]")
     try:
@@ -58,7 +60,7 @@ def _address(value: object) -> Address:
     raise ValueError('Write an IP address and a port, such as "127.0.0.1:8080".')
 
 
-def _beside_config(path: str | Path, info: ValidationInfo) -> Path:
+def _place_beside_config(path: str | Path, info: ValidationInfo) -> Path:
     folder: Path = info.context["folder"] if info.context else Path()
     return folder / os.path.expanduser(path)  # noqa: PTH111, as Path's raises for an unknown user
 
@@ -67,25 +69,25 @@ def _is_readable(path: Path) -> bool:
     return os.access(path, os.R_OK) and path.is_file()
 
 
-def _existing(path: Path) -> Path:
+def _check_readable(path: Path) -> Path:
     if not _is_readable(path):
         raise ValueError(f"There is no file {path} that this user may read.")
     return path
 
 
-def _no_file(path: Path) -> Path:
+def _refuse_file(path: Path) -> Path:
     if os.access(path, os.F_OK) and not path.is_dir():
         raise ValueError(f"{path} is a file: name a folder.")
     return path
 
 
-def _no_folder(path: Path) -> Path:
+def _refuse_folder(path: Path) -> Path:
     if os.path.isdir(path):  # noqa: PTH112, as Path's raises on long names
         raise ValueError(f"{path} is a folder: name a file.")
     return path
 
 
-def _web_address(text: str) -> str:
+def _check_web_address(text: str) -> str:
     if not re.fullmatch(r"https?://\S+", text):
         raise ValueError(
             'Give the address at which a phone reaches the page, such as "http://shed.lan:8080".'
@@ -93,21 +95,21 @@ def _web_address(text: str) -> str:
     return text
 
 
-def _source(value: object, info: ValidationInfo) -> SecretStr:
+def _parse_source(value: object, info: ValidationInfo) -> SecretStr:
     """Cameras may turn up later, but a file must be there now."""
     text = str(value).strip()
     if type(value) not in (str, int) or not text:
         raise ValueError("Give a camera's URL or number, or a video file.")
     if is_camera(text):
         return SecretStr(text)
-    if not _is_readable(path := _beside_config(text, info)):
+    if not _is_readable(path := _place_beside_config(text, info)):
         # A mistyped URL ends up here too, so the text is not repeated unless it is free of passwords.
         what = "This is not a URL" if re.search("[@?=]", text) else f"There is no readable file {path}"
         raise ValueError(f"{what}. Give a video file, a camera's number, or a URL such as rtsp://HOST/PATH.")
     return SecretStr(str(path))
 
 
-def _polygon(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
+def _check_polygon(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
     if not all(0 <= value <= 1 for point in points for value in point):
         raise ValueError("Points are [x, y] in fractions of the picture, from 0 to 1, and not in pixels.")
     if len(points) < 3 or cv2.contourArea(cv2.convexHull(np.array(points, np.float32))) < 1e-7:
@@ -115,7 +117,7 @@ def _polygon(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
     return points
 
 
-def _distinct_names(tables: dict[str, T]) -> dict[str, T]:
+def check_names(tables: dict[str, T]) -> dict[str, T]:
     taken: dict[str, str] = {}
     for name in tables:
         if not name.strip(". ") or not name.isprintable() or len(name) > MAX_NAME:
@@ -125,34 +127,54 @@ def _distinct_names(tables: dict[str, T]) -> dict[str, T]:
     return tables
 
 
-def _topic(text: str) -> str:
+def _check_topic(text: str) -> str:
     if not re.fullmatch(r"[\w.-]+(/[\w.-]+)*", text):
         raise ValueError("Use letters, digits, _ and -, with / between levels.")
     return text
 
 
-def _filled(secret: SecretStr) -> SecretStr:
+def _check_token(secret: SecretStr) -> SecretStr:
     if not re.fullmatch(r"[!-~]+", secret.get_secret_value()):
         raise ValueError("A token is ASCII without spaces, and not empty. `openssl rand -hex 16` makes one.")
     return secret
 
 
-def _no_flag(value: object) -> object:
+def _refuse_flag(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("Give a number.")
     return value
 
 
-File = Annotated[Path, AfterValidator(_beside_config), AfterValidator(_existing)]
-Number = Annotated[float, BeforeValidator(_no_flag)]
-Whole = Annotated[int, BeforeValidator(_no_flag)]
+def _check_rotation(degrees: int) -> int:
+    if degrees not in ROTATIONS:
+        raise ValueError("Give 0, 90, 180 or 270, in degrees clockwise.")
+    return degrees
+
+
+def _allow_by_class(number: Any) -> PlainValidator:
+    """One such number, a table of them by class, or the command line's "0.3,person=0.5"."""
+    one, table = TypeAdapter(number), TypeAdapter(dict[str, number])
+
+    def validate(value: object) -> Any:
+        if isinstance(value, str) and "=" in value:
+            return value  # the library checks it
+        return (table if isinstance(value, dict) else one).validate_python(value)
+
+    return PlainValidator(validate)
+
+
+File = Annotated[Path, AfterValidator(_place_beside_config), AfterValidator(_check_readable)]
+Number = Annotated[float, BeforeValidator(_refuse_flag)]
+Whole = Annotated[int, BeforeValidator(_refuse_flag)]
 Positive = Annotated[Number, Field(gt=0)]
 Score = Annotated[Number, Field(gt=0, le=1)]
+Thresholds = Annotated[Limit, _allow_by_class(Annotated[Score, Field(allow_inf_nan=False)])]
+Sizes = Annotated[Limit, _allow_by_class(Annotated[Number, Field(ge=0)])]
 Names = Annotated[list[str], Field(min_length=1)]
-Polygon = Annotated[list[tuple[Number, Number]], Field(max_length=MAX_POINTS), AfterValidator(_polygon)]
-Named = Annotated[dict[str, T], AfterValidator(_distinct_names)]
-Topic = Annotated[str, AfterValidator(_topic)]
-Token = Annotated[SecretStr, AfterValidator(_filled)]
+Polygon = Annotated[list[tuple[Number, Number]], Field(max_length=MAX_POINTS), AfterValidator(_check_polygon)]
+Named = Annotated[dict[str, T], AfterValidator(check_names)]
+Topic = Annotated[str, AfterValidator(_check_topic)]
+Token = Annotated[SecretStr, AfterValidator(_check_token)]
 
 
 class Table(BaseModel):
@@ -172,22 +194,25 @@ class DetectorConfig(Table):
     labels: File | None = None
     anchors: str | None = None
     device: str | None = None
-    threshold: Score | None = None
+    threshold: Thresholds | None = None
     classes: Names | None = None
     tile: str | None = None
     overlap: str | None = None
     min_object: Annotated[Whole, Field(gt=0)] | None = None
     merge: Literal["seam", "nms", "soft-nms", "wbf"] | None = None
     threads: Annotated[Whole, Field(gt=0, le=256)] | None = None
+    min_size: Sizes | None = None
+    max_size: Sizes | None = None
+    confirm: bool | None = None
 
     @field_validator("model", "anchors")
     @classmethod
-    def _file_if_there(cls, text: str, info: ValidationInfo) -> str:
-        path = _beside_config(text, info)
-        return str(path) if path.suffix == ".tflite" or _is_readable(path) else text
+    def _prefer_file(cls, text: str, info: ValidationInfo) -> str:
+        path = _place_beside_config(text, info)
+        return str(path) if path.suffix in (".tflite", ".onnx") or _is_readable(path) else text
 
     def arguments(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True)
+        return {key: value for key, value in self if value is not None}
 
 
 class MaskConfig(Table):
@@ -200,10 +225,17 @@ class ZoneConfig(Table):
 
 
 class CameraConfig(Table):
-    source: Annotated[SecretStr, PlainValidator(_source)]
+    source: Annotated[SecretStr, PlainValidator(_parse_source)]
     transport: Literal["tcp", "udp"] = "tcp"
+    verify_tls: bool = True
+    rotate: Annotated[Whole, AfterValidator(_check_rotation)] = 0
+    idle_decode: IdleDecode = "auto"
+    hardware_decode: str | None = None
     classes: Names | None = None
-    threshold: Score | None = None
+    threshold: Thresholds | None = None
+    min_size: Sizes | None = None
+    max_size: Sizes | None = None
+    confirm: bool | None = None
     max_fps: Positive = 5
     budget: Annotated[Whole, Field(gt=0)] | None = None
     sweep_s: Positive | None = None
@@ -212,10 +244,16 @@ class CameraConfig(Table):
     zones: Named[ZoneConfig] = {}
     masks: Named[MaskConfig] = {}
 
+    def list_stream_options(self) -> dict[str, Any]:
+        """For `Detector.stream`, but for the masks. Those left out keep the detector's."""
+        own = ("source", "arrive_after_s", "leave_after_s", "zones", "masks")
+        options = {key: value for key, value in self if key not in own and value is not None}
+        return options | {"loop": True, "wait": True, "with_images": True}
+
 
 class HttpConfig(Table):
     enabled: bool = True
-    listen: Annotated[Address, PlainValidator(_address)] = Address("127.0.0.1", 8080)
+    listen: Annotated[Address, PlainValidator(_parse_address)] = Address("127.0.0.1", 8080)
     token: Token | None = None
     admin_token: Token | None = None
     allow_without_token: bool = False
@@ -224,7 +262,7 @@ class HttpConfig(Table):
     max_upload_megapixels: Positive = 25
 
     @model_validator(mode="after")
-    def _guarded(self) -> "HttpConfig":
+    def _check_access(self) -> "HttpConfig":
         if self.enabled and not (self.listen.is_loopback or self.token or self.allow_without_token):
             raise ValueError(
                 f"Other machines can reach {self.listen}. Set token, "
@@ -252,7 +290,7 @@ class MqttConfig(Table):
 
     @field_validator("host")
     @classmethod
-    def _bare_host(cls, host: str) -> str:
+    def _check_host(cls, host: str) -> str:
         if not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-fA-F]*(:[\da-fA-F.]*){2,}", host):
             raise ValueError(
                 "Give only a host name or address; port, username and password have their own keys."
@@ -261,13 +299,13 @@ class MqttConfig(Table):
 
     @field_validator("node")
     @classmethod
-    def _plain_node(cls, node: str) -> str:
+    def _check_node(cls, node: str) -> str:
         if slug(node) != node or len(node) > MAX_NAME:
             raise ValueError(f"Use up to {MAX_NAME} letters, digits, _ and -.")
         return node
 
     @model_validator(mode="after")
-    def _complete(self) -> "MqttConfig":
+    def _check_complete(self) -> "MqttConfig":
         if self.password and not self.username:
             raise ValueError("A password needs a username too.")
         if (self.ca_file or self.cert_file) and not self.tls:
@@ -282,7 +320,7 @@ class MqttConfig(Table):
 
 
 class RecordConfig(Table):
-    directory: Annotated[Path, AfterValidator(_beside_config), AfterValidator(_no_file)]
+    directory: Annotated[Path, AfterValidator(_place_beside_config), AfterValidator(_refuse_file)]
     max_age_days: Positive = 30
     max_size_mb: Annotated[Number, Field(ge=1)] = 1000
     clips: bool = False
@@ -295,12 +333,14 @@ class NotifyConfig(Table):
     classes: Names | None = None
     cooldown_s: Annotated[Number, Field(ge=0)] = 60
     picture: bool = True
-    page_url: Annotated[str, AfterValidator(_web_address)] | None = None
+    page_url: Annotated[str, AfterValidator(_check_web_address)] | None = None
 
 
 class Config(Table):
     version: Whole = VERSION
-    state_file: Annotated[Path, AfterValidator(_beside_config), AfterValidator(_no_folder)] | None = None
+    state_file: (
+        Annotated[Path, AfterValidator(_place_beside_config), AfterValidator(_refuse_folder)] | None
+    ) = None
     detector: DetectorConfig = DetectorConfig()
     cameras: Annotated[Named[CameraConfig], Field(max_length=MAX_CAMERAS)] = {}
     http: HttpConfig = HttpConfig()
@@ -310,7 +350,7 @@ class Config(Table):
 
     @field_validator("version")
     @classmethod
-    def _known(cls, version: int) -> int:
+    def _check_version(cls, version: int) -> int:
         if version != VERSION:
             raise ValueError(f"This tiledet reads version {VERSION}, not {version}: upgrade tiledet.")
         return version

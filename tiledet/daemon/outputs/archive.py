@@ -1,65 +1,91 @@
-"""The recording folder: its layout, writes that survive a power cut, and retention.
+"""The recording folder: its layout, its logs of events, and retention.
 
-    2031-05-17/tiledet-20310517T061502Z-events-9c1e77d0.jsonl    events, one a line
-    2031-05-17/tiledet-20310517T061502Z-yard-3fa85f64.jpg        an object's best snapshot
-    tiledet-present.json                                         what has arrived and not left
+    2031-05-17/tiledet-20310517T061502Z-events-9c1e77d0.jsonl              events, one a line
+    2031-05-17/tiledet-20310517T061502Z-yard-3fa85f64.jpg                  an object's best snapshot
+    2031-05-17/tiledet-20310517T061502Z-yard-3fa85f64.1936764907200.jpg    as it entered a zone, at that ms
+    2031-05-17/tiledet-20310517T061502Z-yard-3fa85f64.mp4                  its clip
+    tiledet-present.json                                                   what has arrived and not left
 
 Only plain files with such names, in such folders, are ever deleted.
 """
 
 import errno
 import json
+import logging
 import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
-from tiledet.daemon.events import OBJECT_ID, VERSION, new_id
+from pydantic import TypeAdapter, ValidationError
+
+from tiledet.daemon.clock import RetentionClock
+from tiledet.daemon.events import OBJECT_ID, Event, new_id
+from tiledet.daemon.files import name_cause, replace_file, sync_folder
+
+log = logging.getLogger(__name__)
 
 DAY = re.compile(r"\d{4}-\d\d-\d\d")
-OWN_FILE = re.compile(rf"tiledet-{OBJECT_ID.pattern}\.(jsonl|jpg|part)")
+OWN_FILE = re.compile(rf"tiledet-{OBJECT_ID.pattern}(\.\d+)?\.(jsonl|jpg|mp4|part)")
 BLOCK_BYTES = 4096  # what a file takes of the disk is a multiple of this
-MAX_LOG_BYTES = 1_000_000
-RESERVE_BYTES = 50_000_000  # left for the rest of the system; on a small disk, a fiftieth of it
+# A log is deleted whole, so it is kept to a small part of the recording.
+MAX_LOG_BYTES, MAX_LOG_SHARE = 1_000_000, 0.05
+RESERVE_BYTES, RESERVE_SHARE = 50_000_000, 0.02  # left for the rest of the system: the less of the two
 RESUME_BYTES = 1_000_000  # more than that, or a nearly full disk would stop and resume at every event
-PRUNE_TO = 0.9
+PRUNE_TO = 0.9  # of the limit, so that the folders are not listed again for every picture
+
+_EVENT = TypeAdapter(Event)
+
+
+class _File(NamedTuple):
+    modified: float
+    size: int  # on the disk
+    path: str
 
 
 class Archive:
     def __init__(self, directory: Path, max_age_s: float, max_bytes: float) -> None:
-        self.directory = directory
+        self.directory, self.max_bytes = directory, max_bytes
         self.used_bytes = 0
+        self.clock = RetentionClock()
         self._max_age_s = max_age_s
-        self._max_bytes = max_bytes
         self._log: Path | None = None
+        self._has_pruned = False
 
     @property
     def overfull(self) -> bool:
-        return self.used_bytes > self._max_bytes
+        return self.used_bytes > self.max_bytes
 
-    def snapshot_path(self, object_id: str) -> Path:
-        return self._path(object_id, "jpg")
+    def locate_snapshot(self, object_id: str, at: float | None = None) -> Path:
+        return self._locate(object_id, "jpg" if at is None else f"{round(1000 * round(at, 3))}.jpg")
 
-    def check_room(self, *, resuming: bool) -> None:
+    def locate_clip(self, object_id: str) -> Path:
+        return self._locate(object_id, "mp4")
+
+    def check_room(self, needed_bytes: int = 0, *, resuming: bool = False) -> None:
         """Raises `OSError` unless the folder is there and its disk has room to spare."""
         self.directory.mkdir(parents=True, exist_ok=True)
         disk = shutil.disk_usage(self.directory)
         headroom = min(RESUME_BYTES, disk.total / 4) if resuming else 0
-        if disk.free < min(RESERVE_BYTES, disk.total / 50) + headroom:
+        if disk.free < min(RESERVE_BYTES, RESERVE_SHARE * disk.total) + headroom + needed_bytes:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    def save_snapshot(self, object_id: str, jpeg: bytes) -> None:
-        replace_file(self.snapshot_path(object_id), jpeg)
-        self.used_bytes += _on_disk(len(jpeg))
+    @contextmanager
+    def save(self, path: Path) -> Iterator[BinaryIO]:
+        """A picture or clip to write."""
+        with replace_file(path) as file:
+            yield file
+            size = file.seek(0, os.SEEK_END)
+        self.used_bytes += _round_to_blocks(size)
 
     def append(self, records: list[dict[str, Any]]) -> None:
         """Each run, and each failure, begins a new file: nothing is ever written after a torn line."""
         lines = "".join(json.dumps(record) + "\n" for record in records).encode()
-        fresh = self._path(new_id("events", time.time()), "jsonl")
+        fresh = self._locate(new_id("events", time.time()), "jsonl")
         path, self._log = self._log if self._log and self._log.parent == fresh.parent else fresh, None
         path.parent.mkdir(exist_ok=True)
         with path.open("ab", buffering=0) as file:
@@ -73,76 +99,85 @@ class Archive:
                 file.truncate(start) if start else path.unlink()
                 raise
         if not start:
-            _sync_folder(path.parent)
-        self.used_bytes += _on_disk(start + len(lines)) - _on_disk(start)
-        if start + len(lines) < min(MAX_LOG_BYTES, self._max_bytes / 20):
+            sync_folder(path.parent)
+        self.used_bytes += _round_to_blocks(start + len(lines)) - _round_to_blocks(start)
+        if start + len(lines) < min(MAX_LOG_BYTES, MAX_LOG_SHARE * self.max_bytes):
             self._log = path
 
-    def prune(self) -> None:
-        """Delete what is too old, and then the oldest until the rest fits. It lists one day at a time."""
-        days = self._days()
-        self.used_bytes = sum(size for day in days for _, size, _ in _own_files(day))
-        target = PRUNE_TO * self._max_bytes if self.overfull else self._max_bytes
-        expiry = time.time() - self._max_age_s
+    def read_events(self) -> Iterator[Event]:
+        """All that is recorded, oldest first."""
+        for day in self._list_days():
+            for file in sorted(_list_own_files(day, ".jsonl")):
+                yield from _read_log(Path(file.path))
+
+    def prune(self, forget: Callable[[list[Event]], object] = len) -> None:
+        """Delete what is too old, and then the oldest until the rest fits. `forget` gets the deleted events."""
+        days, used_bytes, times = self._list_days(), 0, []
+        for day in days:  # one at a time, as all their names would take much memory
+            if files := _list_own_files(day):
+                used_bytes += sum(file.size for file in files)
+                times += [min(files).modified, max(files).modified]
+        self.used_bytes = used_bytes
+        target = PRUNE_TO * self.max_bytes if self.overfull else self.max_bytes
+        times = times or [time.time()]
+        expiry = self.clock.read(min(times), max(times)) - self._max_age_s
         for day in days:
-            for modified, size, name in sorted(_own_files(day)):
-                if modified < expiry or self.used_bytes > target or name.endswith(".part"):
-                    (day / name).unlink(missing_ok=True)
-                    self.used_bytes -= size
-                    with suppress(OSError):
-                        day.rmdir()  # only if that was its last file
+            try:
+                for file in sorted(_list_own_files(day)):
+                    if file.path.endswith(".part"):  # left by a kill, or else being written now
+                        if not self._has_pruned:
+                            self._delete(file, forget)
+                    elif file.modified < expiry or self.used_bytes > target:
+                        self._delete(file, forget)
+            except OSError as error:
+                log.warning("Cannot delete old recordings in %s: %s.", day, name_cause(error))
+        self._has_pruned = True
 
-    def newest_first(self) -> Iterator[dict[str, Any]]:
-        """The recorded events, without any line that a power cut tore."""
-        for day in reversed(self._days()):
-            for _, _, name in sorted(_own_files(day), reverse=True):
-                if name.endswith(".jsonl"):
-                    for line in reversed((day / name).read_bytes().splitlines()):
-                        with suppress(ValueError):
-                            if (
-                                isinstance(record := json.loads(line), dict)
-                                and record.get("version") == VERSION
-                            ):
-                                yield record
+    def _delete(self, file: _File, forget: Callable[[list[Event]], object]) -> None:
+        path = Path(file.path)
+        events = list(_read_log(path)) if path.suffix == ".jsonl" else []
+        path.unlink(missing_ok=True)
+        self.used_bytes -= file.size
+        if events:
+            forget(events)
+        with suppress(OSError):
+            path.parent.rmdir()  # only if that was its last file
 
-    def _path(self, name: str, extension: str) -> Path:
+    def _locate(self, name: str, extension: str) -> Path:
         return self.directory / f"{name[:4]}-{name[4:6]}-{name[6:8]}" / f"tiledet-{name}.{extension}"
 
-    def _days(self) -> list[Path]:
+    def _list_days(self) -> list[Path]:
         folders = (path for path in self.directory.glob("*") if DAY.fullmatch(path.name))
         return sorted(path for path in folders if path.is_dir() and not path.is_symlink())
 
 
-def replace_file(path: Path, content: bytes) -> None:
-    """At every moment the file is absent, whole and old, or whole and new."""
-    path.parent.mkdir(exist_ok=True)
-    part = path.with_suffix(".part")
+def _read_log(path: Path) -> Iterator[Event]:
+    """Without any line that a power cut tore."""
     try:
-        with part.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        part.replace(path)
-    finally:
-        part.unlink(missing_ok=True)
-
-
-def _own_files(day: Path) -> list[tuple[float, int, str]]:
-    """Time of last change, bytes on disk, name."""
-    with os.scandir(day) as entries:
-        own = (e for e in entries if OWN_FILE.fullmatch(e.name) and e.is_file(follow_symlinks=False))
-        return [(entry.stat().st_mtime, _on_disk(entry.stat().st_size), entry.name) for entry in own]
-
-
-def _on_disk(size: int) -> int:
-    return -(-size // BLOCK_BYTES) * BLOCK_BYTES
-
-
-def _sync_folder(folder: Path) -> None:
-    """A new file's name is safe only once its folder is on the disk too."""
-    with suppress(OSError):  # some file systems cannot
-        descriptor = os.open(folder, os.O_RDONLY)
+        lines = path.read_bytes().splitlines()
+    except OSError as error:
+        log.warning("Cannot read the events in %s: %s.", path, name_cause(error))
+        return
+    for line in lines:
         try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+            event = _EVENT.validate_json(line)
+        except ValidationError:
+            continue
+        if OBJECT_ID.fullmatch(event.object_id):  # it becomes a file's name
+            yield event
+
+
+def _list_own_files(day: Path, suffix: str = "") -> list[_File]:
+    files = []
+    with suppress(OSError), os.scandir(day) as entries:  # another user's folder must not hide the rest
+        for entry in entries:
+            if entry.name.endswith(suffix) and OWN_FILE.fullmatch(entry.name):
+                with suppress(FileNotFoundError):
+                    if entry.is_file(follow_symlinks=False):
+                        stat = entry.stat()
+                        files.append(_File(stat.st_mtime, _round_to_blocks(stat.st_size), entry.path))
+    return files
+
+
+def _round_to_blocks(size: int) -> int:
+    return -(-size // BLOCK_BYTES) * BLOCK_BYTES

@@ -3,15 +3,17 @@
 Such a page has two ways to a server on its visitor's own machine or network. It can name the server in an
 `<img>` or a form, which the browser owns up to in `Origin` and `Sec-Fetch-Site`. Or it can point its own host
 name at the server's address (DNS rebinding), and then that name arrives in `Host`.
+
+Where others may look, by `token` or `allow_without_token`, a change needs `admin_token`.
 """
 
 import hmac
 import ipaddress
 import socket
-from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from aiohttp import web
+from pydantic import SecretStr
 
 from tiledet.daemon.config.tables import HttpConfig
 
@@ -29,14 +31,22 @@ HEADERS = {
 
 class Guard:
     def __init__(self, config: HttpConfig) -> None:
-        self._token = config.token
+        self._token, self._admin_token = config.token, config.admin_token
+        self.has_admin_token = config.admin_token is not None
+        self._is_shared = bool(config.token or config.allow_without_token)
         own = socket.gethostname()
         self._hosts = {host.lower() for host in ("localhost", own, f"{own}.local", *config.allowed_hosts)}
+        # Browsers send no Sec-Fetch-Site over plain HTTP to another machine, but they do obey this.
+        self.headers = HEADERS if self._token else HEADERS | {"Cross-Origin-Resource-Policy": "same-origin"}
 
-    def refusal(self, request: web.Request) -> tuple[int, str] | None:
+    def find_refusal(self, request: web.Request) -> tuple[int, str] | None:
         """The status and the reason, or None to let it in."""
+        # Whatever is not known to be looking is a change, so that a new route is guarded from its first day.
+        is_change = request.method not in ("GET", "HEAD", "OPTIONS") and request.path != "/api/detect"
+        if is_change and (reason := self.forbid_change(request)):
+            return 403, reason
         if self._token:
-            if self._has_token(request, self._token.get_secret_value()):
+            if _has_token(request, self._token) or _has_token(request, self._admin_token):
                 return None
             return 401, "This needs the token: send `Authorization: Bearer TOKEN`, or add ?token=TOKEN."
         if not self._is_our_name(request.host):
@@ -48,16 +58,15 @@ class Guard:
             )
         return None
 
-    def headers(self) -> Mapping[str, str]:
-        # Browsers send no Sec-Fetch-Site over plain HTTP to another machine, but they do obey this.
-        return HEADERS if self._token else HEADERS | {"Cross-Origin-Resource-Policy": "same-origin"}
-
-    @staticmethod
-    def _has_token(request: web.Request, token: str) -> bool:
-        """Never a cookie, which a browser would also send for other sites and to other ports."""
-        scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
-        given = credentials.strip() if scheme.lower() == "bearer" else request.query.get("token", "")
-        return given.isascii() and hmac.compare_digest(given, token)
+    def forbid_change(self, request: web.Request) -> str | None:
+        """Why its sender may change nothing, or None."""
+        if _is_from_another_site(request):
+            return "Pages of other sites may change nothing. Behind a proxy, pass the Host header on."
+        if self._admin_token:
+            return None if _has_token(request, self._admin_token) else "A change needs the admin token."
+        if self._is_shared:
+            return "Changes are switched off. To allow them, set admin_token under [http] and restart."
+        return None
 
     def _is_our_name(self, host: str) -> bool:
         try:
@@ -74,3 +83,15 @@ def _is_from_another_site(request: web.Request) -> bool:
     if "Sec-Fetch-Site" in headers and headers["Sec-Fetch-Site"] not in ("same-origin", "none"):
         return True
     return "Origin" in headers and headers["Origin"].partition("://")[2].lower() != request.host.lower()
+
+
+def _has_token(request: web.Request, token: SecretStr | None) -> bool:
+    """Never a cookie, which a browser would also send for other sites and to other ports."""
+    scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
+    # A token has no spaces, so one in a query is a + that was pasted as it stood.
+    given = (
+        credentials.strip()
+        if scheme.lower() == "bearer"
+        else request.query.get("token", "").replace(" ", "+")
+    )
+    return token is not None and given.isascii() and hmac.compare_digest(given, token.get_secret_value())

@@ -1,9 +1,8 @@
-"""What each HTTP route answers."""
+"""The routes that show what is there now: the page, health, cameras, live streams and uploads."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -11,9 +10,10 @@ from aiohttp import web
 
 from tiledet.daemon.camera import Camera, View
 from tiledet.daemon.config.tables import HttpConfig
-from tiledet.daemon.events import OBJECT_ID
 from tiledet.daemon.hub import Hub
+from tiledet.daemon.refusal import RefusalError
 from tiledet.daemon.web import metrics
+from tiledet.daemon.web.change_routes import find_camera
 from tiledet.daemon.web.live import BOUNDARY, KINDS, Live, describe_view
 from tiledet.errors import DeviceError, SettingError, SourceError
 from tiledet.sources.images import TooLargeError, read_image
@@ -23,12 +23,6 @@ MAX_UPLOADS = 4
 UPLOAD_S = 60.0
 PAGE = files("tiledet.daemon.web") / "page"
 PAGE_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-
-
-class RefusalError(Exception):
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
 
 
 def page_file(name: str) -> web.Response:
@@ -49,15 +43,13 @@ class Routes:
         camera = "/api/cameras/{name:[^/]+}"
         return [
             web.get("/", self._page),
-            web.get("/page/{file:[a-z]+\\.(?:css|js|svg)}", self._page, name="asset"),
+            web.get("/page/{file:[a-z-]+\\.(?:css|js|svg)}", self._page, name="asset"),
             web.get("/healthz", self._health),
             web.get("/metrics", self._metrics),
             web.get("/api/cameras", self._cameras),
             web.get(f"{camera}/latest", self._latest),
             web.get(f"{camera}/snapshot.jpg", self._snapshot),
             web.get(f"{camera}/live.mjpg", self._mjpeg, allow_head=False),
-            web.get("/api/events", self._events),
-            web.get("/api/objects/{id}/snapshot.jpg", self._object_snapshot),
             web.get("/api/stream", self._stream, allow_head=False),
             web.post("/api/detect", self._detect),
         ]
@@ -96,19 +88,6 @@ class Routes:
         _view_of(camera)
         parts = self._live.mjpeg(camera, *_picture_options(request))
         return await self._pour(request, f"multipart/x-mixed-replace; boundary={BOUNDARY}", parts)
-
-    async def _events(self, request: web.Request) -> web.Response:
-        return web.json_response(self._hub.journal.since(0)[0])
-
-    async def _object_snapshot(self, request: web.Request) -> web.Response:
-        object_id, recorder = request.match_info["id"], self._hub.recorder
-        jpeg = self._hub.journal.snapshot(object_id)
-        if jpeg is None and recorder and OBJECT_ID.fullmatch(object_id):
-            with suppress(OSError):
-                jpeg = await asyncio.to_thread(recorder.archive.snapshot_path(object_id).read_bytes)
-        if jpeg is None:
-            raise RefusalError(404, "No snapshot of that object is kept.")
-        return web.Response(body=jpeg, content_type="image/jpeg")
 
     async def _stream(self, request: web.Request) -> web.StreamResponse:
         kinds = set(request.query.getall("kind", KINDS))
@@ -175,14 +154,13 @@ class Routes:
             raise RefusalError(400, str(error)) from None
 
     def _camera(self, name: str) -> Camera:
-        if name not in self._hub.cameras:
-            raise RefusalError(404, "There is no camera of that name: /api/cameras lists them.")
-        return self._hub.cameras[name]
+        return find_camera(self._hub, name)
 
 
 def _view_of(camera: Camera) -> View:
     if (view := camera.view) is None:
-        raise RefusalError(503, f"Camera {camera.name} is blind. {camera.problem}")
+        state = f"blind. {camera.problem}" if camera.state.enabled else "switched off."
+        raise RefusalError(503, f"Camera {camera.name} is {state}")
     return view
 
 

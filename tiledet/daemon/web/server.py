@@ -13,19 +13,23 @@ from aiohttp.typedefs import Handler
 
 from tiledet.daemon.config.tables import Address, HttpConfig
 from tiledet.daemon.hub import Hub
+from tiledet.daemon.refusal import RefusalError
+from tiledet.daemon.web.change_routes import ChangeRoutes
 from tiledet.daemon.web.guard import Guard
+from tiledet.daemon.web.history_routes import HistoryRoutes
 from tiledet.daemon.web.live import Live
-from tiledet.daemon.web.routes import RefusalError, Routes, page_file
+from tiledet.daemon.web.routes import Routes, page_file
 from tiledet.errors import TiledetError
 
 log = logging.getLogger(__name__)
 # A malformed request is its sender's problem, and its first line may hold the token.
 log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
-MAX_CONNECTIONS = 128
+MAX_CONNECTIONS = 128  # with the cameras' pipes, well within the usual 1024 descriptors
 BACKLOG = 64
-UNSENT_BYTES = 65536
+UNSENT_BYTES = 65536  # about one small picture
 STALL_S = 15.0  # for a client to send its request, or to take the next part of the answer
+CLIP_S = 900.0  # for a whole clip: the largest, at 300 kbit/s
 TICK_S = 0.1
 CLOSE_S = 0.5
 
@@ -76,7 +80,8 @@ class WebServer:
         routes = Routes(self._config, self._hub, live, self._allow)
         self._hub.on_news = live.announce
         application = web.Application(middlewares=[self._answer])
-        application.add_routes(routes.table())
+        for group in (routes, HistoryRoutes(self._hub), ChangeRoutes(self._hub, self._guard)):
+            application.add_routes(group.table())
         application.on_response_prepare.append(self._add_headers)
         runner = web.AppRunner(
             application, access_log=None, logger=log, auto_decompress=False, shutdown_timeout=0.1
@@ -112,7 +117,8 @@ class WebServer:
     @web.middleware
     async def _answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         # The page's scripts and styles hold no data, and a <script> cannot send the token.
-        if request.match_info.route.name != "asset" and (refusal := self._guard.refusal(request)):
+        route = request.match_info.route.name
+        if route != "asset" and (refusal := self._guard.find_refusal(request)):
             return _refuse(request, *refusal)
         self._allow(request, 0)
         self._busy.add(request.protocol)
@@ -126,10 +132,10 @@ class WebServer:
             return _refuse(request, 400, "The request was cut short.")
         finally:
             self._busy.discard(request.protocol)
-            self._allow(request, 0)
+            self._allow(request, CLIP_S if route == "clip" else 0)  # a file is sent after its handler
 
     async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
-        response.headers.update(self._guard.headers())
+        response.headers.update(self._guard.headers)
 
 
 def _cut(connection: web.RequestHandler) -> None:

@@ -1,0 +1,153 @@
+"""The changes that an owner can make while the daemon runs. Each is checked, then saved, then applied."""
+
+import json
+import logging
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from tiledet.boxes import Size
+from tiledet.daemon.camera import Camera
+from tiledet.daemon.config.loading import explain_mistakes
+from tiledet.daemon.config.tables import MaskConfig, ZoneConfig, check_names
+from tiledet.daemon.dismissals import make_dismissal
+from tiledet.daemon.events import Box
+from tiledet.daemon.files import name_cause
+from tiledet.daemon.refusal import RefusalError
+from tiledet.daemon.state import KINDS, Edit, Kind, Shape, StateFile, list_configured
+from tiledet.frames import Image
+from tiledet.settings import Polygon
+
+log = logging.getLogger(__name__)
+
+MAX_SHAPES = 32  # zones, and masks, for a camera: each zone is several entities in Home Assistant
+MAX_DISMISSALS = 200  # for a camera. A place that needs more needs a mask
+
+
+class Controls:
+    """Any thread may call these. They wait for the disk, and raise `RefusalError` having changed nothing."""
+
+    def __init__(self, file: StateFile, cameras: Mapping[str, Camera]) -> None:
+        self._file, self._cameras = file, cameras
+        self._lock = threading.Lock()
+
+    def switch(self, name: str, enabled: bool) -> None:
+        with self._lock:
+            if self._cameras[name].state.enabled != enabled:
+                self._commit(self._cameras[name], enabled=enabled)
+                log.info("Camera %s was switched %s.", name, "on" if enabled else "off")
+
+    def put_shape(self, camera: Camera, kind: Kind, name: str, body: Any, old_name: str | None) -> None:
+        """Add or redraw a zone or mask. With `old_name`, that one goes in the same step."""
+        shape = _parse_shape(kind, body)
+        with self._lock:
+            others = dict.fromkeys(camera.shapes[kind])
+            changes: dict[str, Shape | None] = {name: shape}
+            if old_name is not None and old_name != name:
+                _check_exists(camera, kind, old_name)
+                if name in others:
+                    raise RefusalError(
+                        409, f"There is a {kind[:-1]} called {name!r} already: choose another name."
+                    )
+                changes[old_name] = others.pop(old_name)
+            if name not in others and len(others) >= MAX_SHAPES:
+                raise RefusalError(400, f"A camera may have up to {MAX_SHAPES} {kind}: delete one first.")
+            try:
+                check_names(others | {name: None})
+                camera.choose_classes(shape.classes)
+            except ValueError as error:
+                raise RefusalError(400, str(error)) from None
+            self._edit(camera, kind, changes)
+
+    def delete_shape(self, camera: Camera, kind: Kind, name: str) -> None:
+        with self._lock:
+            _check_exists(camera, kind, name)
+            self._edit(camera, kind, {name: None})
+
+    def dismiss(
+        self, camera: Camera, object_id: str, label: str, pixels: Image, box: Box, size_wh: Size
+    ) -> None:
+        with self._lock:
+            dismissals = camera.state.dismissals
+            if len(dismissals) >= MAX_DISMISSALS:
+                raise RefusalError(
+                    409,
+                    f"A camera may have up to {MAX_DISMISSALS} dismissed things: undo one, or draw a mask.",
+                )
+            dismissal = make_dismissal(label, pixels, box, size_wh, round(time.time(), 3))
+            self._commit(camera, dismissals={object_id: dismissal} | dismissals)
+
+    def undo_dismissal(self, object_id: str) -> None:
+        with self._lock:
+            if (camera := self.find_dismisser(object_id)) is None:
+                raise RefusalError(404, "That object is not dismissed: /api/dismissals lists those that are.")
+            rest = {other: each for other, each in camera.state.dismissals.items() if other != object_id}
+            self._commit(camera, dismissals=rest)
+
+    def find_dismisser(self, object_id: str) -> Camera | None:
+        return next((each for each in self._cameras.values() if object_id in each.state.dismissals), None)
+
+    def _edit(self, camera: Camera, kind: Kind, changes: dict[str, Shape | None]) -> None:
+        configured = list_configured(camera.config, kind)
+        edits = {name: Edit(shape=shape, replaces=configured.get(name)) for name, shape in changes.items()}
+        edits = getattr(camera.state, kind) | edits
+        self._commit(
+            camera, **{kind: {name: edit for name, edit in edits.items() if edit.shape != edit.replaces}}
+        )
+
+    def _commit(self, camera: Camera, **changes: Any) -> None:
+        state = camera.state.model_copy(update=changes)
+        try:
+            self._file.save(camera.name, state)
+        except OSError as error:
+            raise RefusalError(
+                507,
+                f"Nothing was changed, as {self._file.path} cannot be written: {name_cause(error)}. "
+                "Mend that, or set state_file in the configuration.",
+            ) from None
+        camera.apply(state)
+
+
+def export_shapes(camera: Camera) -> str:
+    """Its zones and masks as TOML tables, whose strings and lists are written as JSON's are."""
+    lines = ["# Put these in place of this camera's zones and masks in the configuration."]
+    for kind in KINDS:
+        for name, (shape, _) in camera.shapes[kind].items():
+            lines += ["", f"[cameras.{_write_json(camera.name)}.{kind}.{_write_json(name)}]"]
+            lines += [f"{key} = {_write_json(value)}" for key, value in shape if value is not None]
+    return "\n".join(lines) + "\n"
+
+
+def _write_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _check_exists(camera: Camera, kind: Kind, name: str) -> None:
+    if name not in camera.shapes[kind]:
+        raise RefusalError(404, f"The camera has no {kind[:-1]} of that name: /api/cameras lists them.")
+
+
+def _parse_shape(kind: Kind, body: Any) -> Shape:
+    table = ZoneConfig if kind == "zones" else MaskConfig
+    try:
+        shape = Shape(**table.model_validate(body).model_dump())
+    except ValidationError as error:
+        raise RefusalError(400, " ".join(explain_mistakes(error, table))) from None
+    if _crosses_itself(shape.points):
+        raise RefusalError(400, "The outline crosses itself: give its corners in their order round it.")
+    return shape
+
+
+def _crosses_itself(points: Polygon) -> bool:
+    starts = np.array(points)
+    edges = np.roll(starts, -1, axis=0) - starts
+    offsets = starts[None] - starts[:, None]
+    # On which side of each edge each corner lies. Two edges cross if each has the other's ends on both sides.
+    sides = edges[:, None, 0] * offsets[..., 1] - edges[:, None, 1] * offsets[..., 0]
+    sides = np.sign(sides.round(12))
+    straddles = sides * np.roll(sides, -1, axis=1) < 0
+    return bool((straddles & straddles.T).any())

@@ -1,0 +1,169 @@
+"""A video of each visit, made of the camera's own packets, which wait in memory until it is over."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tiledet.daemon.events import Event
+from tiledet.daemon.files import name_cause
+from tiledet.daemon.outputs.archive import Archive
+from tiledet.daemon.trouble import Mishap
+from tiledet.sources.clips import write_clip
+from tiledet.sources.packets import Packet
+
+log = logging.getLogger(__name__)
+
+LEAD_S = 5.0  # before an arrival, which itself comes a second or two after the object
+MAX_CLIP_S = 60.0  # after the arrival. A parked car's first minute says all there is to say
+MAX_CLIP_BYTES = 32_000_000  # a minute at 4 Mbit/s, as 1080p cameras send
+MAX_CLIP_SHARE = 0.25  # of the recording's limit, or one clip would push out everything else
+MAX_WAITING_BYTES = 2 * MAX_CLIP_BYTES
+MAX_WAITING = 200  # clips, which may all share the same packets
+BREAK_S = 5.0  # between packets, after which those before it belong to another scene
+
+
+@dataclass(eq=False)
+class _Run:
+    """A key frame and the packets that build on it. Clips that overlap share their runs."""
+
+    packets: list[Packet] = field(default_factory=list)
+    size: int = 0
+
+
+@dataclass(eq=False)
+class _Clip:
+    object_id: str
+    runs: list[_Run]
+    size: int
+    ends_at: float
+
+
+class _Reel:
+    """One camera's last few seconds, and its clips that are not yet over. Each is at most `max_bytes`."""
+
+    def __init__(self, lead_s: float, max_bytes: float, finish: Callable[[_Clip], None]) -> None:
+        self._lead_s, self._max_bytes, self._finish = lead_s, max_bytes, finish
+        self._runs: deque[_Run] = deque()
+        self._clips: dict[str, _Clip] = {}
+
+    def add(self, packet: Packet) -> None:
+        size = len(packet.payload)
+        if self._runs and packet.clock_s - self._runs[-1].packets[-1].clock_s > BREAK_S:
+            self.cut()
+        for clip in list(self._clips.values()):
+            if packet.clock_s > clip.ends_at or clip.size + size > self._max_bytes:
+                self.end(clip.object_id)
+        if packet.is_key:
+            self._runs.append(_Run())
+        if self._runs:
+            self._runs[-1].packets.append(packet)
+            self._runs[-1].size += size
+            for clip in self._clips.values():
+                clip.size += size
+                clip.runs += [self._runs[-1]] * packet.is_key
+            self._trim(packet.clock_s)
+
+    def begin(self, object_id: str) -> None:
+        size = sum(run.size for run in self._runs)
+        self._clips[object_id] = _Clip(object_id, list(self._runs), size, time.monotonic() + MAX_CLIP_S)
+
+    def end(self, object_id: str) -> None:
+        if clip := self._clips.pop(object_id, None):
+            self._finish(clip)
+
+    def cut(self) -> None:
+        for object_id in list(self._clips):
+            self.end(object_id)
+        self._runs.clear()
+
+    def _trim(self, now_s: float) -> None:
+        while len(self._runs) > 1 and self._runs[1].packets[0].clock_s <= now_s - self._lead_s:
+            self._runs.popleft()
+        while sum(run.size for run in self._runs) > self._max_bytes:
+            self._runs.popleft()
+
+
+class Clips:
+    def __init__(self, archive: Archive, on_saved: Callable[[], None]) -> None:
+        self.lost_events = 0
+        self._archive, self._on_saved = archive, on_saved
+        self._reels: dict[str, _Reel] = {}
+        self._waiting: deque[_Clip] = deque()
+        self._loss = Mishap()
+        self._changed = threading.Condition()  # also guards the reels
+        self._closing = False
+        self._thread = threading.Thread(target=self._run, name="tiledet-clips", daemon=True)
+
+    @property
+    def problem(self) -> str | None:
+        return self._loss.problem
+
+    def add_camera(self, camera: str, arrive_after_s: float) -> None:
+        max_bytes = min(MAX_CLIP_BYTES, MAX_CLIP_SHARE * self._archive.max_bytes)
+        self._reels[camera] = _Reel(LEAD_S + arrive_after_s, max_bytes, self._enqueue)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def add_packet(self, camera: str, packet: Packet) -> None:
+        with self._changed:
+            self._reels[camera].add(packet)
+
+    def add_event(self, event: Event) -> None:
+        if event.zone is None and (reel := self._reels.get(event.camera)):
+            with self._changed:
+                (reel.begin if event.event_type == "arrival" else reel.end)(event.object_id)
+
+    def cut(self, camera: str) -> None:
+        """End its clips, as it has gone blind or is off."""
+        with self._changed:
+            self._reels[camera].cut()
+
+    def close(self, timeout_s: float) -> None:
+        with self._changed:
+            for reel in self._reels.values():
+                reel.cut()
+            self._closing = True
+            self._changed.notify()
+        self._thread.join(timeout_s)
+        if self._waiting:
+            log.warning("%d clips were not saved, as there was no time before the stop.", len(self._waiting))
+
+    def _enqueue(self, clip: _Clip) -> None:
+        held_bytes = sum(run.size for run in {run for each in (clip, *self._waiting) for run in each.runs})
+        if len(self._waiting) >= MAX_WAITING or held_bytes > MAX_WAITING_BYTES:
+            self._lose("too many are waiting. A camera that sends H.264 needs no encoding")
+        else:
+            self._waiting.append(clip)
+            self._changed.notify()
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._closing)
+                if not self._waiting:
+                    return
+                object_id = self._waiting[0].object_id
+                packets = [packet for run in self._waiting[0].runs for packet in run.packets]
+            self._save(object_id, packets)
+            with self._changed:
+                self._waiting.popleft()
+            del packets
+
+    def _save(self, object_id: str, packets: list[Packet]) -> None:
+        try:
+            self._archive.check_room(sum(len(packet.payload) for packet in packets))
+            with self._archive.save(self._archive.locate_clip(object_id)) as file:
+                write_clip(packets, file)
+            self._on_saved()
+        except OSError as error:
+            self._lose(name_cause(error))
+        except Exception as error:  # whatever FFmpeg makes of one camera's packets, the next clip is due
+            self._lose(str(error).rstrip("."))
+
+    def _lose(self, cause: str) -> None:
+        self.lost_events += 1
+        self._loss.tell(f"A clip was not saved: {cause}.")

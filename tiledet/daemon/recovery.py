@@ -1,0 +1,54 @@
+"""Taking up what was in view when the daemon last ran, so that each arrival gets exactly one departure.
+
+Scenes are saved only every few seconds, but events at once. Where the two differ, the events are right.
+"""
+
+from collections.abc import Collection
+
+from tiledet.daemon.events import Event
+from tiledet.daemon.outputs.history import History
+from tiledet.daemon.presence import MAX_BREAK_S, Presence
+from tiledet.daemon.visit import Scene, Stay, Visit
+
+MAX_UNFINISHED = 250  # at one start, so that their departures fit into the outputs' queues
+
+
+def recover_scenes(
+    saved: dict[str, Scene], history: History, cameras: Collection[str], now: float
+) -> tuple[dict[str, Scene], list[Event]]:
+    """What each camera should expect to see, and the departures of all that no camera can."""
+    found = [(camera, scene.size_wh, visit) for camera, scene in saved.items() for visit in scene.visits]
+    saved_ids = {visit.object_id for _, _, visit in found}
+    for last in history.list_unfinished(MAX_UNFINISHED):
+        if last.object_id not in saved_ids:
+            since = history.list_object_events(last.object_id)[0].timestamp
+            visit = Visit(last.label, last.score, last.box, last.box, since, last.timestamp, last.object_id)
+            found.append((last.camera, (last.width, last.height), visit))
+
+    scenes: dict[str, Scene] = {}
+    departures: list[Event] = []
+    for camera, size_wh, visit in found:
+        if not _catch_up(visit, history.list_object_events(visit.object_id)):
+            continue
+        scene = scenes.get(camera, Scene(size_wh))
+        may_be_there = visit.object_id in saved_ids or abs(now - visit.last_seen) < MAX_BREAK_S
+        if camera in cameras and may_be_there and size_wh == scene.size_wh and all(size_wh):
+            scenes[camera] = Scene(size_wh, [*scene.visits, visit])
+        else:
+            gone = Presence(camera, {})
+            gone.resume(Scene(size_wh, [visit]), now)
+            departures += gone.dismiss(lambda _: True, now)
+    return scenes, departures
+
+
+def _catch_up(visit: Visit, events: list[Event]) -> bool:
+    """Put it in the zones that its events say. False if they say that it has left."""
+    for zone, last in {event.zone: event for event in events}.items():
+        if zone is None:
+            if any(event.zone is None and event.event_type == "departure" for event in events):
+                return False
+        elif last.event_type == "arrival":
+            visit.stays.setdefault(zone, Stay(min(last.timestamp, visit.last_seen))).announced = True
+        else:
+            visit.stays.pop(zone, None)
+    return True

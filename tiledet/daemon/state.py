@@ -1,0 +1,130 @@
+"""What the owner has changed on the page, kept in a file of the daemon's own. The TOML is never written."""
+
+import logging
+import os
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import platformdirs
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from tiledet.daemon.config.tables import CameraConfig, Names, Polygon
+from tiledet.daemon.dismissals import Dismissal
+from tiledet.daemon.files import name_cause, replace_file, sync_folder
+from tiledet.daemon.names import slug
+
+log = logging.getLogger(__name__)
+
+Kind = Literal["zones", "masks"]
+KINDS: tuple[Kind, ...] = ("zones", "masks")
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, ser_json_bytes="base64", val_json_bytes="base64"
+    )
+
+
+class Shape(_Stored):
+    """A zone or a mask."""
+
+    points: Polygon
+    classes: Names | None = None
+
+
+class Edit(_Stored):
+    shape: Shape | None = None  # None deletes the TOML's
+    replaces: Shape | None = None  # the TOML's of that name, at the time
+
+
+class CameraState(_Stored):
+    enabled: bool = True
+    zones: dict[str, Edit] = {}
+    masks: dict[str, Edit] = {}
+    dismissals: dict[str, Dismissal] = {}  # by object id
+
+
+class State(_Stored):
+    version: Literal[1] = 1
+    cameras: dict[str, CameraState] = {}
+
+
+class ShapeInForce(NamedTuple):
+    shape: Shape
+    origin: Literal["config", "page", "edited"]
+
+
+def list_configured(config: CameraConfig, kind: Kind) -> dict[str, Shape]:
+    return {name: Shape(**table.model_dump()) for name, table in getattr(config, kind).items()}
+
+
+def merge_shapes(config: CameraConfig, state: CameraState, kind: Kind) -> dict[str, ShapeInForce]:
+    shapes = {name: ShapeInForce(shape, "config") for name, shape in list_configured(config, kind).items()}
+    edits: dict[str, Edit] = getattr(state, kind)
+    for name, edit in edits.items():
+        if edit.shape:
+            shapes[name] = ShapeInForce(edit.shape, "edited" if edit.replaces else "page")
+        else:
+            shapes.pop(name, None)
+    return shapes
+
+
+def drop_overtaken_edits(config: CameraConfig, state: CameraState) -> CameraState:
+    """The later change wins: an edit lapses once the TOML has something else under its name."""
+    kept = {}
+    for kind in KINDS:
+        configured, edits = list_configured(config, kind), getattr(state, kind)
+        topics = {slug(name).lower() for name in configured.keys() - edits.keys()}
+        kept[kind] = {
+            name: edit
+            for name, edit in edits.items()
+            if edit.replaces == configured.get(name) and slug(name).lower() not in topics
+        }
+    return state.model_copy(update=kept)
+
+
+def choose_state_path(config_path: Path, environment: Mapping[str, str]) -> Path:
+    """In the folder that systemd gives a unit, else beside the configuration, else in the user's own."""
+    beside = config_path.absolute().with_suffix(".state.json")
+    if folders := environment.get("STATE_DIRECTORY"):
+        return Path(folders.split(":")[0], beside.name)
+    if os.access(beside.parent, os.W_OK):
+        return beside
+    return platformdirs.user_state_path("tiledet") / f"{zlib.crc32(bytes(beside)):08x}-{beside.name}"
+
+
+class StateFile:
+    """One that cannot be read never stops the daemon, and is never overwritten."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.state = path, State()
+        self.problem: str | None = None
+        try:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                self.state = State.model_validate_json(path.read_bytes())
+        except (OSError, ValidationError) as error:
+            cause = (
+                name_cause(error) if isinstance(error, OSError) else "it is damaged, or from a later tiledet"
+            )
+            self.problem = (
+                f"Cannot read {path}: {cause}. The changes that were made on the page are not in force. "
+                "Restore the file and restart, or make them again."
+            )
+            log.warning("%s", self.problem)
+
+    def get(self, camera: str) -> CameraState:
+        return self.state.cameras.get(camera) or CameraState()
+
+    def save(self, camera: str, state: CameraState) -> None:
+        """Raises `OSError`, and then nothing has changed."""
+        changed = self.state.model_copy(update={"cameras": self.state.cameras | {camera: state}})
+        with replace_file(self.path) as file:
+            file.write(changed.model_dump_json(exclude_none=True).encode())
+            if self.problem and self.path.exists():
+                file.flush()
+                self.path.replace(self.path.with_suffix(".unreadable"))
+        sync_folder(self.path.parent)
+        self.state, self.problem = changed, None

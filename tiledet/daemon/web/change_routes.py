@@ -1,0 +1,97 @@
+"""The routes that change a camera: its zones, its masks and its switch. `guard` says who may."""
+
+import asyncio
+import json
+from typing import Any, cast
+
+from aiohttp import web
+
+from tiledet.daemon.camera import Camera
+from tiledet.daemon.config.tables import MAX_NAME, MAX_POINTS
+from tiledet.daemon.controls import MAX_SHAPES, export_shapes
+from tiledet.daemon.hub import Hub
+from tiledet.daemon.refusal import RefusalError
+from tiledet.daemon.reports import describe_camera
+from tiledet.daemon.state import Kind
+from tiledet.daemon.web.guard import Guard
+
+MAX_BODY_BYTES = 65536  # several times the largest shape, however it is indented
+
+
+class ChangeRoutes:
+    def __init__(self, hub: Hub, guard: Guard) -> None:
+        self._hub, self._guard, self._controls = hub, guard, hub.controls
+
+    def table(self) -> list[web.RouteDef]:
+        camera = "/api/cameras/{name:[^/]+}"
+        shape = camera + "/{kind:zones|masks}/{shape:[^/]+}"
+        return [
+            web.get("/api/access", self._access),
+            web.get(f"{camera}/shapes.toml", self._export),
+            web.put(f"{camera}/detect", self._switch),
+            web.put(shape, self._put_shape),
+            web.delete(shape, self._delete_shape),
+        ]
+
+    async def _access(self, request: web.Request) -> web.Response:
+        reason = self._guard.forbid_change(request)
+        return web.json_response(
+            {
+                "may_change": reason is None,
+                "reason": reason,
+                "admin_token": self._guard.has_admin_token,
+                "record": self._hub.recorder is not None,
+                "clips": self._hub.clips is not None,
+                "limits": {"points": MAX_POINTS, "shapes": MAX_SHAPES, "name": MAX_NAME},
+            }
+        )
+
+    async def _export(self, request: web.Request) -> web.Response:
+        return web.Response(text=export_shapes(self._find_camera(request)))
+
+    async def _switch(self, request: web.Request) -> web.Response:
+        camera, body = self._find_camera(request), await _read_json(request)
+        if body.keys() != {"enabled"} or not isinstance(body["enabled"], bool):
+            raise RefusalError(400, 'Send {"enabled": true} or {"enabled": false}.')
+        await asyncio.to_thread(self._controls.switch, camera.name, body["enabled"])
+        return web.json_response(describe_camera(camera))
+
+    async def _put_shape(self, request: web.Request) -> web.Response:
+        camera, kind, name = self._find_shape(request)
+        body, old_name = await _read_json(request), request.query.get("from")
+        await asyncio.to_thread(self._controls.put_shape, camera, kind, name, body, old_name)
+        return web.json_response(describe_camera(camera))
+
+    async def _delete_shape(self, request: web.Request) -> web.Response:
+        camera, kind, name = self._find_shape(request)
+        await asyncio.to_thread(self._controls.delete_shape, camera, kind, name)
+        return web.json_response(describe_camera(camera))
+
+    def _find_shape(self, request: web.Request) -> tuple[Camera, Kind, str]:
+        return self._find_camera(request), cast(Kind, request.match_info["kind"]), request.match_info["shape"]
+
+    def _find_camera(self, request: web.Request) -> Camera:
+        return find_camera(self._hub, request.match_info["name"])
+
+
+def find_camera(hub: Hub, name: str) -> Camera:
+    if name not in hub.cameras:
+        raise RefusalError(404, "There is no camera of that name: /api/cameras lists them.")
+    return hub.cameras[name]
+
+
+async def _read_json(request: web.Request) -> dict[str, Any]:
+    body = bytearray()
+    while max(len(body), request.content_length or 0) <= MAX_BODY_BYTES:
+        if not (chunk := await request.content.readany()):
+            break
+        body += chunk
+    else:
+        limits = f"{MAX_BODY_BYTES // 1024} KiB, and a shape may have {MAX_POINTS} points"
+        raise RefusalError(413, f"The body is too large: the limit is {limits}.")
+    try:
+        if isinstance(content := json.loads(body), dict):
+            return content
+    except (ValueError, RecursionError):
+        pass
+    raise RefusalError(400, 'The body must be a JSON object, such as {"points": [[0, 0], [1, 0], [1, 1]]}.')
