@@ -67,7 +67,7 @@ def measure_resemblance(dismissal: Dismissal, image: Image) -> float:
         return 0.0
     now = _shrink_to_grey(now, np.maximum(sizes(window) * scale_xy, look_wh))
     # The blur forgives a shift of half a pixel, and the compression of the picture that the look came from.
-    now, look = (cv2.GaussianBlur(each, (3, 3), 0) for each in (now, look))
+    now, look = (np.asarray(cv2.GaussianBlur(each, (3, 3), 0)) for each in (now, look))
     if cv2.matchTemplate(now, look, cv2.TM_SQDIFF).min() < FLAT_LEVELS**2 * look.size:
         return 1.0
     # OpenCV finds a look of one colour in every picture.

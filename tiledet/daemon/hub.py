@@ -109,7 +109,7 @@ class Hub:
         return [reports.describe_camera(camera) for camera in self.cameras.values()]
 
     def read_snapshot(self, object_id: str, at: float | None = None) -> bytes | None:
-        """The picture of its arrival with the timestamp `at`, or else its latest. It may wait for the disk."""
+        """The picture of its arrival at that time, or else its latest. This may wait for the disk."""
         for moment in (None,) if at is None else (at, None):
             if jpeg := self.journal.get_snapshot(object_id, moment):
                 return jpeg

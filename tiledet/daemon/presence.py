@@ -156,7 +156,7 @@ class Presence:
         return visit
 
     def _follow(self, visit: Visit, found: Detection, result: Result, elapsed_s: float) -> list[Event]:
-        # A track that is only being kept alive reports the threshold itself, which is no evidence and no score.
+        # A track that is only being kept alive reports the threshold itself, which is no evidence.
         threshold = self._thresholds[found.class_id] if self._thresholds else 0.0
         if not found.age_s and found.score > threshold + _SCORE_ERROR:
             visit.sightings, visit.score = visit.sightings + 1, found.score

@@ -74,7 +74,7 @@ def merge_shapes(config: CameraConfig, state: CameraState, kind: Kind) -> dict[s
 
 def drop_overtaken_edits(config: CameraConfig, state: CameraState) -> CameraState:
     """The later change wins: an edit lapses once the TOML has something else under its name."""
-    kept = {}
+    kept: dict[str, dict[str, Edit]] = {}
     for kind in KINDS:
         configured, edits = list_configured(config, kind), getattr(state, kind)
         topics = {slug(name).lower() for name in configured.keys() - edits.keys()}

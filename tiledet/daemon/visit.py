@@ -91,7 +91,7 @@ def note_sighting(visit: Visit, found: Detection, now_s: float, elapsed_s: float
 
 
 def photograph(visit: Visit, found: Detection, result: Result) -> None:
-    """Keep its best snapshot, and the likeness of its place. A box that is only predicted improves neither."""
+    """Keep its best snapshot and the likeness of its place. A predicted box improves neither."""
     if result.image is None:
         return
     merit = snapshots.rate_view(found.box, found.score, (result.width, result.height))

@@ -14,6 +14,7 @@ from tiledet.daemon.config.checks import check
 from tiledet.daemon.config.loading import load_config
 from tiledet.daemon.config.variables import Variables
 from tiledet.daemon.names import default_node, slug
+from tiledet.settings import StreamOptions
 from tiledet.sources import urls
 
 SECRET = "p@ss#w%40rd/?&$x"
@@ -23,9 +24,9 @@ TRIANGLE = "points = [[0, 0], [1, 0], [1, 1]]\n"
 KEYS = {
     tables.Config: "version state_file detector cameras http mqtt record notify",
     tables.DetectorConfig: "model labels anchors device threshold classes tile overlap min_object merge "
-    "threads",
-    tables.CameraConfig: "source transport classes threshold max_fps budget sweep_s arrive_after_s "
-    "leave_after_s zones masks",
+    "threads min_size max_size confirm",
+    tables.CameraConfig: "source transport verify_tls rotate idle_decode hardware_decode classes threshold "
+    "min_size max_size confirm max_fps budget sweep_s arrive_after_s leave_after_s zones masks",
     tables.ZoneConfig: "points classes",
     tables.MaskConfig: "points",
     tables.HttpConfig: "enabled listen token admin_token allow_without_token allowed_hosts max_upload_mb "
@@ -120,6 +121,9 @@ def test_a_file_saved_on_windows_gives_the_same_configuration(load):
         ('http = { token = "hunter2", admin_token = "hunter2" }', "admin_token must differ from token"),
         ('notify.url = ["json://hunter2"]', "notify.url: Unknown key. Did you mean urls?"),
         ('notify = { urls = ["json://a"], page_url = "shed" }', "notify.page_url: Give the address"),
+        (YARD + "threshold = { person = 50 }", "cameras.yard.threshold.person: This should be less than"),
+        (YARD + "min_size = true", "cameras.yard.min_size: Give a number."),
+        (YARD + "rotate = 45", "cameras.yard.rotate: Give 0, 90, 180 or 270"),
         ("version = 2", "version: This tiledet reads version 1, not 2"),
         ("[mqtt]\npassword = hunter2", 'line 2, column 12). Text needs "quotes"'),
         ('record.directory = "C:\\Users\\me"\r\n', "'single quotes'"),
@@ -151,6 +155,16 @@ def test_a_mistake_is_told_once_with_its_file_key_and_remedy_and_no_password(loa
         ),
         ('detector.model = "gone.tflite"', "detector: .*gone.tflite"),
         ('detector.device = "cuda"', "detector: .*cuda"),
+        (YARD + "threshold.persn = 0.5", "cameras.yard: The threshold names a wrong class"),
+        (
+            "detector.max_size = 20\n" + YARD + "min_size.person = 30",
+            "cameras.yard: min_size is above max_size",
+        ),
+        (
+            YARD + '[notify]\nurls = ["json://a"]\ncameras = ["Yard"]',
+            "notify.cameras: There is no camera 'Yard'",
+        ),
+        ('notify.urls = ["nonsense"]', "notify.urls: Apprise does not accept URL 1"),
         ('detector.tile = "big"', "detector: .*big"),
         (f'cameras.a.source = "{ROOT}/docs/sample.jpg"', "cameras.a.source: This is a still picture"),
         ('cameras.a.source = "shed.toml"', "cameras.a.source: Cannot read"),
@@ -210,6 +224,15 @@ def test_slugs_are_safe_and_keep_names_apart(first, second):
 
 def test_slugs_are_fixed():
     assert [slug(name) for name in ("yard", "Hen house", "a/b")] == ["yard", "Hen_house", "a_b-07f4401c"]
+
+
+def test_a_cameras_keys_reach_its_stream(load):
+    keys = (
+        'threshold = { "*" = 0.3, person = "0.5" }\nmin_size = "20,vehicle=40"\nrotate = 90\nconfirm = false'
+    )
+    options = StreamOptions(**load(YARD + keys).cameras["yard"].list_stream_options())
+    assert (options.threshold, options.min_size) == ({"*": 0.3, "person": 0.5}, "20,vehicle=40")
+    assert (options.rotate, options.confirm, options.idle_decode) == (90, False, "auto")
 
 
 def test_the_default_node_is_steady_and_differs_between_machines_and_files(tmp_path, monkeypatch):

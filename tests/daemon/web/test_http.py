@@ -22,6 +22,8 @@ METRICS = {
     "tiledet_reconnections_total": "camera",
     "tiledet_encoded_frames_total": "camera",
     "tiledet_camera_up": "camera",
+    "tiledet_camera_enabled": "camera",
+    "tiledet_camera_resting": "camera",
     "tiledet_latency_seconds_bucket": "camera le",
     "tiledet_latency_seconds_count": "camera",
     "tiledet_latency_seconds_sum": "camera",
@@ -70,7 +72,11 @@ def png(size_wh):
 def test_cameras(daemon):
     seeing, dead = daemon.ask("/api/cameras").json
     keys = "name available problem width height fps frames dropped_frames inferences reconnections"
-    assert list(seeing) == list(dead) == [*keys.split(), "counts", "zones", "masks"]
+    assert (
+        list(seeing)
+        == list(dead)
+        == f"{keys} counts zones masks enabled state resting age_s warning labels".split()
+    )
     assert (seeing["name"], seeing["available"], seeing["width"], seeing["height"]) == (
         ODD_NAME,
         True,
@@ -79,7 +85,7 @@ def test_cameras(daemon):
     )
     assert list(seeing["counts"]) == [ODD_LABEL]
     assert seeing["zones"][0]["counts"][ODD_LABEL] >= 3
-    assert seeing["masks"] == [{"name": "sky", "points": [[0, 0], [1, 0], [1, 0.1]]}]
+    assert seeing["masks"] == [{"name": "sky", "points": [[0, 0], [1, 0], [1, 0.1]], "origin": "config"}]
     assert (dead["available"], dead["counts"]) == (False, None)
 
 
@@ -87,7 +93,7 @@ def test_health_names_each_problem_while_detection_goes_on(daemon):
     wait_until(lambda: "refused" in daemon.cameras()["dead"]["problem"])
     answer = daemon.ask("/healthz")
     assert (answer.status, answer.json["status"]) == (503, "degraded")
-    assert list(answer.json) == ["status", "problems", "tiledet", "model", "devices", "mqtt", "record"]
+    assert list(answer.json) == ["status", "problems", "tiledet", "model", "devices", "mqtt", "record", "off"]
     camera, recording = answer.json["problems"]
     assert camera.startswith("Camera dead is blind. Cannot read rtsp://")
     assert recording.endswith("has stopped: not a directory. Detection goes on.")
@@ -145,7 +151,7 @@ def test_metrics_are_fixed_and_in_the_manual(daemon):
     assert all(name in manual for name in METRICS if "latency" not in name)
     assert daemon.metric("tiledet_objects", camera=ODD_NAME, zone=ODD_NAME, label=ODD_LABEL) >= 3
     assert daemon.metric("tiledet_camera_up", camera=ODD_NAME) == daemon.metric("tiledet_camera_up") == 1
-    assert daemon.metric("tiledet_lost_events_total", output="record") >= 1
+    assert daemon.metric("tiledet_output_up", output="record") == 0
 
 
 def test_the_event_stream(daemon):

@@ -39,7 +39,7 @@ def check(path: Path, config: Config) -> None:
 def make_presence(
     path: Path, config: Config, name: str, names: Sequence[str], thresholds: Mapping[str, float]
 ) -> Presence:
-    """Check a camera's table, for a detector with these classes and thresholds, and make its events' source."""
+    """What makes a camera's events, for a detector with these classes and thresholds. Checks its table."""
     camera = config.cameras[name]
     with blame(path, "cameras", name, "source"):
         _check_source(camera)

@@ -111,7 +111,7 @@ class Archive:
                 yield from _read_log(Path(file.path))
 
     def prune(self, forget: Callable[[list[Event]], object] = len) -> None:
-        """Delete what is too old, and then the oldest until the rest fits. `forget` gets the deleted events."""
+        """Delete what is too old, then the oldest until the rest fits. `forget` gets the deleted events."""
         days, used_bytes, times = self._list_days(), 0, []
         for day in days:  # one at a time, as all their names would take much memory
             if files := _list_own_files(day):

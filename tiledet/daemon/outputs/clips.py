@@ -11,7 +11,6 @@ from tiledet.daemon.events import Event
 from tiledet.daemon.files import name_cause
 from tiledet.daemon.outputs.archive import Archive
 from tiledet.daemon.trouble import Mishap
-from tiledet.sources.clips import write_clip
 from tiledet.sources.packets import Packet
 
 log = logging.getLogger(__name__)
@@ -154,6 +153,8 @@ class Clips:
             del packets
 
     def _save(self, object_id: str, packets: list[Packet]) -> None:
+        from tiledet.sources.clips import write_clip
+
         try:
             self._archive.check_room(sum(len(packet.payload) for packet in packets))
             with self._archive.save(self._archive.locate_clip(object_id)) as file:

@@ -16,7 +16,8 @@ MAX_EVENTS = 500_000  # about 100 MB, and more than the default limits of a reco
 
 _SCHEMA = """
     CREATE TABLE events (
-        event_type, object_id, camera, zone, label, score, x1, y1, x2, y2, width, height, timestamp, duration_s
+        event_type, object_id, camera, zone, label, score,
+        x1, y1, x2, y2, width, height, timestamp, duration_s
     );
     CREATE INDEX by_time ON events (timestamp);
     CREATE INDEX by_object ON events (object_id, zone);

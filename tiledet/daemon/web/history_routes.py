@@ -3,6 +3,7 @@
 import asyncio
 import math
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from aiohttp import web
@@ -67,11 +68,10 @@ class HistoryRoutes:
         raise RefusalError(404, "No snapshot of that object is kept.")
 
     async def _clip(self, request: web.Request) -> web.FileResponse:
-        object_id, recorder = request.match_info["id"], self._hub.recorder
-        if recorder and await asyncio.to_thread(self._has_clip, object_id):
-            return web.FileResponse(
-                recorder.archive.locate_clip(object_id), headers={"Content-Type": "video/mp4"}
-            )
+        if path := await asyncio.to_thread(self._find_clip, request.match_info["id"]):
+            response = web.FileResponse(path, headers={"Content-Type": "video/mp4"})
+            response.force_close()  # the long time that a clip is given must not pass to an idle connection
+            return response
         if self._hub.clips:
             raise RefusalError(404, "No clip of that object is kept. One is saved when its visit is over.")
         raise RefusalError(404, "No clips are kept: set clips = true under [record].")
@@ -123,11 +123,12 @@ class HistoryRoutes:
             return events
         raise RefusalError(404, "There is no such object: /api/objects lists them.")
 
-    def _has_clip(self, object_id: str) -> bool:
+    def _find_clip(self, object_id: str) -> Path | None:
         with suppress(OSError):
             if self._hub.recorder and OBJECT_ID.fullmatch(object_id):
-                return self._hub.recorder.archive.locate_clip(object_id).is_file()
-        return False
+                path = self._hub.recorder.archive.locate_clip(object_id)
+                return path if path.is_file() else None
+        return None
 
     def _describe(self, events: list[Event]) -> dict[str, Any]:
         """One object, from all its events."""
@@ -148,7 +149,7 @@ class HistoryRoutes:
             "score": round(max(event.score for event in events), 3),
             **whole,
             "zones": stays,
-            "clip": self._has_clip(first["object_id"]),
+            "clip": self._find_clip(first["object_id"]) is not None,
             "dismissed": self._hub.controls.find_dismisser(first["object_id"]) is not None,
         }
 
