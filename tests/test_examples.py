@@ -10,7 +10,7 @@ import pytest
 from tests.conftest import ROOT, wait_until
 from tests.support import simulated_ros as ros
 from tiledet.sources.images import read_image
-from tiledet.sources.video_file import VideoWriter
+from tiledet.sources.video_writer import VideoWriter
 
 EXAMPLES = ROOT / "examples"
 SAMPLE = ROOT / "docs/sample.jpg"

@@ -21,7 +21,7 @@ from tests.conftest import wait_until
 from tests.sources.test_images import BGR, RGB, assert_like
 from tests.support.servers import RtspCamera, free_port, http_server, make_clip
 from tiledet import SourceError
-from tiledet.sources import cameras, capture_process, ip_camera, urls
+from tiledet.sources import capture_process, live_decoder, urls
 from tiledet.sources.opening import open_source
 
 pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning")
@@ -37,7 +37,7 @@ def clip(tmp_path_factory):
 def receivers():
     found = []
     for child in psutil.Process().children():
-        if child.status() != psutil.STATUS_ZOMBIE and "tiledet.sources.capture_process" in child.cmdline():
+        if child.status() != psutil.STATUS_ZOMBIE and "tiledet.sources.capture_child" in child.cmdline():
             found.append(child)
     return found
 
@@ -94,8 +94,8 @@ def watching(source):
     ],
 )
 def test_names_hold_no_secret(url, name):
-    assert cameras.redact(url) == name
-    assert cameras.redact(name) == name
+    assert urls.redact(url) == name
+    assert urls.redact(name) == name
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_stop_needs_no_deadline_to_end_a_hung_read_or_open(clip, tmp_path, monke
         time.sleep(0.3)
         frozen = watching(open_source(camera.url))
         with frozen:
-            wait_until(lambda: sum(bool(child.net_connections()) for child in receivers()) == 2)
+            wait_until(lambda: [len(child.net_connections()) for child in receivers()] == [2])
 
 
 def test_a_server_that_never_answers_meets_the_deadline(monkeypatch):
@@ -177,7 +177,7 @@ def test_a_slow_reader_gets_no_stale_or_smeared_frame(clip, tmp_path, monkeypatc
     ):
         next(live)
         paused_s = time.time()
-        time.sleep(ip_camera.STALE_S + 1.3)
+        time.sleep(live_decoder.STALE_S + 1.3)
         frames = list(itertools.islice(live, 3))
     assert frames[0].timestamp > paused_s + 0.5  # the next in line dates from before the pause
     assert all(frame.image.tobytes() in whole for frame in frames)
@@ -299,6 +299,18 @@ class Picamera2:
     # The manual's formats, with their bytes in memory.
     ARRAYS: ClassVar = {"RGB888": BGR, "BGR888": RGB, "XBGR8888": np.dstack([RGB, RGB[..., 0]])}
     opened: ClassVar = []
+    connected: ClassVar = [{"Model": "imx219"}]
+    # Camera Module 2's, from the manual. Its 1080p mode is cut from the middle of the sensor.
+    sensor_modes: ClassVar = [
+        {"size": (640, 480), "crop_limits": (1000, 752, 1280, 960)},
+        {"size": (1640, 1232), "crop_limits": (0, 0, 3280, 2464)},
+        {"size": (1920, 1080), "crop_limits": (680, 692, 1920, 1080)},
+        {"size": (3280, 2464), "crop_limits": (0, 0, 3280, 2464)},
+    ]
+
+    @classmethod
+    def global_camera_info(cls):
+        return cls.connected
 
     def __init__(self):
         if self.opened and self.opened[-1].is_open:
@@ -306,11 +318,12 @@ class Picamera2:
         self.is_open, self.started, self.pictures_left, self.pending = True, False, 2, False
         self.opened.append(self)
 
-    def create_video_configuration(self, main=()):
-        return {"main": {"format": "XBGR8888", "size": (1280, 720)} | dict(main)}
+    def create_video_configuration(self, main=(), raw=()):
+        main = {"format": "XBGR8888", "size": (1280, 720)} | dict(main)
+        return {"main": main, "raw": {"size": main["size"]} | dict(raw)}
 
     def configure(self, config):
-        self.format = config["main"]["format"]
+        self.format, self.config = config["main"]["format"], config
 
     def start(self):
         self.started = True
@@ -350,6 +363,30 @@ def test_simulated_picamera2_has_its_channels_right_and_is_opened_again_after_a_
     assert [camera.is_open for camera in Picamera2.opened] == [False, False]
 
 
+@pytest.mark.parametrize(
+    ("modes", "raw_wh", "main_wh"),
+    [
+        (Picamera2.sensor_modes, (1640, 1232), (1640, 1232)),
+        (
+            [
+                {"size": (1536, 864), "crop_limits": (768, 432, 3072, 1728)},
+                {"size": (2304, 1296), "crop_limits": (0, 0, 4608, 2592)},
+                {"size": (4608, 2592), "crop_limits": (0, 0, 4608, 2592)},
+            ],
+            (2304, 1296),
+            (1920, 1080),
+        ),
+        ([{"size": (1280, 720), "format": "MJPEG"}], (1920, 1080), (1920, 1080)),
+    ],
+    ids=["Camera Module 2", "Camera Module 3", "USB"],
+)
+def test_simulated_picamera2_shows_its_whole_sensor(picamera2, monkeypatch, modes, raw_wh, main_wh):
+    monkeypatch.setattr(Picamera2, "sensor_modes", modes)
+    first_frames("picamera2")
+    config = Picamera2.opened[0].config
+    assert (config["raw"]["size"], config["main"]["size"]) == (raw_wh, main_wh)
+
+
 def test_simulated_picamera2_stops_in_mid_hang(picamera2, monkeypatch):
     monkeypatch.setattr(capture_process, "READ_TIMEOUT_S", 3600)
     with watching(open_source("picamera2")):
@@ -361,9 +398,10 @@ def test_picamera2_that_is_busy_absent_or_not_installed(picamera2, monkeypatch):
     Picamera2()
     with pytest.raises(SourceError, match="Another program"):
         first_frames("picamera2")
-    picamera2.Picamera2 = lambda: [][0]
-    with pytest.raises(SourceError, match="no camera is connected"):
+    monkeypatch.setattr(Picamera2, "connected", [])
+    with pytest.raises(SourceError, match="no camera is connected") as caught:
         first_frames("picamera2")
+    assert "Another program" not in str(caught.value)
     monkeypatch.setitem(sys.modules, "picamera2", None)
     with pytest.raises(SourceError, match="apt install python3-picamera2"):
         open_source("picamera2")

@@ -8,7 +8,7 @@ import pytest
 from tests.sources.test_images import BGR, RGB
 from tests.support.servers import http_server, make_clip
 from tiledet import SettingError, SourceError
-from tiledet.sources import opening
+from tiledet.sources import web
 from tiledet.sources.images import write_image
 from tiledet.sources.opening import is_picture, open_source, pictures_in
 from tiledet.sources.rate_limit import RateLimit
@@ -116,10 +116,10 @@ def test_plain_links_are_files(tmp_path, monkeypatch):
         video = open_source(f"{base}/a.mkv")
         assert (video.kind, len(everything(video))) == ("video", 10)
 
-        assert "absent.png: File not found" in str(everything(open_source(f"{base}/absent.png"))[0])
+        assert "absent.png: it answers 404" in str(everything(open_source(f"{base}/absent.png"))[0])
         with pytest.raises(SourceError, match=r"absent\.mp4: .*404"):
             open_source(f"{base}/absent.mp4")
-        monkeypatch.setattr(opening, "MAX_WEB_BYTES", 10)
+        monkeypatch.setattr(web, "MAX_BYTES", 10)
         assert "Download it first" in str(everything(open_source(f"{base}/é a.png"))[0])
 
 

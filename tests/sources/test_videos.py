@@ -12,10 +12,10 @@ import pytest
 from tests.sources.test_images import BGR, assert_like, nothing_reaches_the_terminal  # noqa: F401
 from tests.support.servers import ffmpeg, make_clip, need
 from tiledet import SettingError, SourceError, TiledetError
-from tiledet.sources import video_file
+from tiledet.sources import ffmpeg as ffmpeg_module
 from tiledet.sources.images import TooLargeError, write_image
 from tiledet.sources.opening import open_source
-from tiledet.sources.video_file import VideoWriter
+from tiledet.sources.video_writer import VideoWriter
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -135,7 +135,7 @@ def test_files_that_are_not_videos(clip, tmp_path):
 
 
 def test_frames_over_the_limit_are_refused(clip, monkeypatch):
-    monkeypatch.setattr(video_file, "MAX_PIXELS", 10_000)
+    monkeypatch.setattr(ffmpeg_module, "MAX_PIXELS", 10_000)
     with pytest.raises(TooLargeError, match="320 x 240"):
         open_source(clip)
 
@@ -181,7 +181,7 @@ def test_written_video_is_h264_whatever_the_sizes(tmp_path, name):
 def test_written_video_plays_after_the_process_is_ended(tmp_path, ending, least_frames):
     script = f"""
 import os, sys, numpy
-from tiledet.sources.video_file import VideoWriter
+from tiledet.sources.video_writer import VideoWriter
 with VideoWriter(sys.argv[1], 5) as writer:
     for shade in range(25):
         writer.write(numpy.full((64, 64, 3), shade, "uint8"))

@@ -42,7 +42,7 @@ class Annotations:
         if isinstance(named, list) or source.kind == "stills":
             yield self._write_picture
             return
-        from tiledet.sources.video_file import VideoWriter
+        from tiledet.sources.video_writer import VideoWriter
 
         fps, writer, written, last_s = source.fps or CAMERA_FPS, None, 0.0, None
 

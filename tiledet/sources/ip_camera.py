@@ -1,79 +1,92 @@
-"""Cameras at a URL: a child process receives the packets, and they are decoded here."""
+"""Cameras at a URL: the capture process receives their packets, and they are decoded here."""
 
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing
-from typing import Any, cast
-
-import av
 
 from tiledet.errors import SourceError
-from tiledet.sources import capture_process, urls
+from tiledet.sources import capture_process, urls, web
+from tiledet.sources.base import SourceOptions
 from tiledet.sources.cameras import Camera, Captures
-from tiledet.sources.capture_process import Receiver
-from tiledet.sources.rate_limit import RateLimit
-from tiledet.sources.video_file import MAX_PIXELS, Converter
+from tiledet.sources.capture_process import CaptureProcess
+from tiledet.sources.decoder import Decoder
+from tiledet.sources.live_decoder import LiveDecoder
+from tiledet.sources.network_reader import read_camera
+from tiledet.sources.packets import Packet
 
-STALE_S = 1.0  # a packet that has waited longer is skipped, with all up to the next key frame
 KEY_FRAME_TIMEOUT_S = 30.0  # "smart" codecs send one only every 10 s or more
-SNAPSHOT_PERIOD_S = 1.0
+SNAPSHOT_PERIOD_S = 1.0  # unless `max_fps` says: small cameras take about this long to make one
+_MISSED_SNAPSHOTS = 3  # in a row, before the camera counts as lost
+_BACKLOG = 150  # packets: 5 s at 30 frames a second, which is as late as one is ever decoded
+
+_shared_process = CaptureProcess()
 
 
 class NetworkCamera(Camera):
     """A stream. A snapshot or recording is played once, or again and again with `loop`."""
 
-    def __init__(self, url: str, max_fps: float | None, wait: bool, *, transport: str, loop: bool) -> None:
-        super().__init__(urls.redact(url), max_fps, wait)
-        self._spellings = deque(urls.spellings(url))
-        self._transport, self._loop = transport, loop
+    def __init__(self, url: str, options: SourceOptions) -> None:
+        super().__init__(urls.redact(url), options)
+        self._process, self._spellings = _shared_process, deque(urls.spellings(url))
+        self._answer_kind = ""
         if self.name.startswith("rtsp"):
-            self._title += f" over {transport.upper()}"
+            self._title += f" over {options.transport.upper()}"
 
-    def _capture(self, child: Receiver, stop: threading.Event) -> Captures:
-        spellings_left = len(self._spellings)
-        while not stop.is_set():
-            next_s = time.monotonic() + (1 / self._max_fps if self._max_fps else SNAPSHOT_PERIOD_S)
+    def _capture(self, stop: threading.Event) -> Captures:
+        live, started_s = None, time.monotonic()
+        with closing(self._receive(stop)) as packets:
+            for packet in packets:
+                if live is None or packet.encoding != live.encoding:
+                    live = LiveDecoder(
+                        self, self._options, Decoder(packet.encoding, self._options.hardware_decode)
+                    )
+                yield from live.decode(packet)
+                unseen_s = packet.clock_s - (live.pictured_s or started_s)
+                if unseen_s > KEY_FRAME_TIMEOUT_S and not self.resting:
+                    raise SourceError(f"it sent no whole picture for {KEY_FRAME_TIMEOUT_S:g} s")
+                if unseen_s > capture_process.READ_TIMEOUT_S and not self.resting:
+                    self.problem = f"Waiting for a whole picture from {self._title}."
+        if not (live and live.pictured_s) and not stop.is_set():
+            raise SourceError("it sent no whole picture")
+
+    def _receive(self, stop: threading.Event) -> Generator[Packet, None, None]:
+        """The packets of one connection, or of one request after another."""
+        period_s = 1 / self._options.max_fps if self._options.max_fps else SNAPSHOT_PERIOD_S
+        self._answer_kind, misses = "", 0
+        while True:
+            next_s = time.monotonic() + period_s
             try:
-                with closing(child.run("packets", self._spellings[0], self._transport)) as messages:
-                    if (opened := next(messages, None)) is None:
-                        return
-                    _, codec, extradata, is_recording = opened
-                    yield from self._decode(codec, extradata, messages)
-            except SourceError as error:
-                spellings_left -= 1
-                if str(error) != capture_process.REFUSED_LOGIN or not spellings_left:
+                yield from self._log_in_and_read(stop)
+                misses = 0
+            except SourceError:
+                misses += 1
+                if self._answer_kind != "snapshot" or not self._options.loop or misses >= _MISSED_SNAPSHOTS:
                     raise
-                self._spellings.rotate()
-                continue
-            if not is_recording and not stop.is_set():
+            if self._answer_kind == "stream" and not stop.is_set():
                 raise SourceError("the stream ended")
-            if not self._loop or stop.wait(max(0, next_s - time.monotonic())):
+            if not self._options.loop or stop.wait(max(0, next_s - time.monotonic())):
                 return
 
-    def _decode(self, codec: str, extradata: bytes | None, packets: Iterator[tuple[Any, ...]]) -> Captures:
-        decoder = cast(av.VideoCodecContext, av.CodecContext.create(codec, "r"))
-        decoder.extradata = extradata
-        decoder.thread_count = 1  # each further thread would hold a frame back
-        decoder.options = {"max_pixels": str(MAX_PIXELS)}
-        convert, limit = Converter(), RateLimit(self._max_fps)
-        is_sound, seen_s, count = False, time.monotonic(), 0
-        for _, payload, is_key, sent_s, clock_s in packets:
-            # Frames that build on a skipped or damaged one would be smeared.
-            is_sound = (is_sound or is_key) and time.monotonic() - sent_s < STALE_S
+    def _log_in_and_read(self, stop: threading.Event) -> Generator[Packet, None, None]:
+        for spellings_left in reversed(range(len(self._spellings))):
             try:
-                frames = decoder.decode(av.Packet(payload)) if is_sound else []
-            except av.FFmpegError:
-                frames, is_sound = [], False
-            for frame in frames:
-                if is_sound := is_sound and not frame.is_corrupt:
-                    seen_s, count = clock_s, count + 1
-                    if limit.admits(clock_s):
-                        yield convert(frame), clock_s
-            if clock_s - seen_s > KEY_FRAME_TIMEOUT_S:
-                raise SourceError(f"it sent no whole picture for {KEY_FRAME_TIMEOUT_S:g} s")
-            if clock_s - seen_s > capture_process.READ_TIMEOUT_S:
-                self.problem = f"Waiting for a whole picture from {self._title}."
-        if not count:
+                return (yield from self._read_answer(self._spellings[0], stop))
+            except SourceError as error:
+                if str(error) != web.REFUSED_LOGIN or not spellings_left:
+                    raise
+                self._spellings.rotate()
+
+    def _read_answer(self, url: str, stop: threading.Event) -> Generator[Packet, None, None]:
+        left_behind_s = capture_process.OPEN_TIMEOUT_S + capture_process.READ_TIMEOUT_S
+        arguments, count = (url, self._options.transport, self._options.verify_tls, left_behind_s), 0
+        with closing(self._process.run(read_camera, arguments, _BACKLOG, stop)) as messages:
+            for subject, content in messages:
+                if subject == "opened":
+                    self._answer_kind = content
+                else:
+                    count += 1
+                    yield content
+        if not count and not stop.is_set():
             raise SourceError("it sent no whole picture")

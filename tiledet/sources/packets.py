@@ -9,9 +9,9 @@ class Encoding:
 
     codec: str  # FFmpeg's name
     extradata: bytes | None = None  # the codec's own header
-    pixel_aspect: float | None = None  # a pixel's width over its height, if the container says
-    rotate: int = 0  # the user's turn, in degrees clockwise
+    pixel_aspect: float | None = None  # a pixel's width over its height, if the container overrules the codec
     matrix: tuple[int, ...] | None = None  # the container's display matrix, in FFmpeg's layout
+    rotate: int = 0  # the user's turn, in degrees clockwise
 
 
 @dataclass(frozen=True)

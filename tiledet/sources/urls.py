@@ -1,6 +1,7 @@
 """Camera addresses as people type them, with any character in the password."""
 
 import re
+from pathlib import PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
@@ -31,6 +32,10 @@ def split(url: str) -> Url:
     at = (authority if ends_there else tail).rfind("@")
     host = re.split(r"[/?#]", tail[at + 1 :], maxsplit=1)[0]
     return Url(scheme.lower(), tail[:at] if at >= 0 else None, host, tail[at + 1 + len(host) :])
+
+
+def read_suffix(url: str) -> str:
+    return PurePosixPath(split(url).rest.partition("?")[0]).suffix.lower()
 
 
 def redact(text: str) -> str:

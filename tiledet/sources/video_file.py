@@ -1,230 +1,208 @@
-"""Video files, read and written through PyAV."""
+"""A video file, on disk or behind a link: every frame, or played for ever like a camera."""
 
 import itertools
 import math
-import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from fractions import Fraction
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import av
-import cv2
-import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
+from av.format import Flags
 
-from tiledet.errors import SettingError, SourceError, TiledetError
-from tiledet.frames import Frame, Image, Source
-from tiledet.sources.capture_process import READ_TIMEOUT_S, open_input
+from tiledet.errors import SourceError
+from tiledet.frames import Frame
+from tiledet.sources import capture_process, ffmpeg, urls
+from tiledet.sources.base import BaseSource, Frames, SourceOptions
+from tiledet.sources.decoder import Decoder
+from tiledet.sources.display import Converter, UnconvertibleError, read_matrix
 from tiledet.sources.images import check_pixels
+from tiledet.sources.live_decoder import LiveDecoder
+from tiledet.sources.packets import Encoding, Packet
 from tiledet.sources.rate_limit import NOMINAL_FPS, RateLimit
-from tiledet.sources.urls import is_url
 
-MAX_PIXELS = 8192 * 8192
 _MISSING_S = 0.5  # a whole file's last packet may end this long before its stated duration
-_TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
-_MP4_FAMILY = (".mp4", ".m4v", ".mov")
-_WRITABLE = (*_MP4_FAMILY, ".mkv", ".avi")
-_BT_601 = 6  # AVCOL_SPC_SMPTE170M
+_LATE_S = 0.5  # a looped file that is later than this waits for its reader, and does not race after a pause
+_MOST_REORDERED = 16  # frames that H.264 may hold back, and so laps of a one-frame file before it shows
+# A longer step is a break in the clock rather than a pause. These are ffplay's figures.
+_LONGEST_STEP_S, _LONGEST_BROADCAST_STEP_S = 3600.0, 10.0
 
 
-class Converter:
-    """Decoded frames to upright BGR. It keeps its scaler, which is costly to set up."""
-
-    def __init__(self) -> None:
-        self._reformatter = VideoReformatter()
-
-    def __call__(self, frame: av.VideoFrame) -> Image:
-        image = self._reformatter.reformat(frame, format="bgr24", threads=1).to_ndarray()
-        turn = _TURNS.get(frame.rotation % 360)
-        return cast(Image, np.ascontiguousarray(image) if turn is None else cv2.rotate(image, turn))
-
-
-class VideoFile(Source):
-    """Every frame of a file. With `loop`, a camera that plays the file at its own rate for ever."""
-
-    def __init__(self, name: str, *, loop: bool = False, max_fps: float | None = None) -> None:
-        self.name = name
-        self.kind = "live" if loop else "video"
+class VideoFile(BaseSource):
+    def __init__(self, name: str, options: SourceOptions) -> None:
+        """`name` is a path, or a URL as FFmpeg takes it."""
+        self._is_link = urls.is_url(name)
+        super().__init__(urls.redact(name) if self._is_link else name, options)
+        self.kind = "live" if options.loop else "video"
         # Absolute, or FFmpeg takes the start of "cam:1.mp4" for a protocol.
-        self._address = name if is_url(name) else str(Path(name).absolute())
-        self._max_fps = max_fps
-        with self._open() as container:
-            stream = container.streams.video[0]
+        self._address = name if self._is_link else str(Path(name).absolute())
+        with self._open() as (container, stream):
+            self.has_duration = bool(container.duration)
             # A bare stream has no duration, and its average rate is only FFmpeg's default.
             average = stream.average_rate if container.duration else stream.codec_context.framerate
             self._native_fps = float(average or stream.guessed_rate or NOMINAL_FPS)
             count = stream.frames or (container.duration or 0) / av.time_base * self._native_fps
-        self.fps = min(self._native_fps, max_fps or math.inf)
-        self.length = None if loop else round(count * self.fps / self._native_fps) or None
+        self.fps = min(self._native_fps, options.max_fps or math.inf)
+        self.length = None if options.loop else round(count * self.fps / self._native_fps) or None
 
-    def frames(self, stop: threading.Event) -> Iterator[Frame]:
-        return self._play(stop) if self.kind == "live" else self._read(stop)
+    def _read(self, stop: threading.Event) -> Frames:
+        with self._open() as (container, stream):
+            decoder = Decoder(self._describe(stream), self._options.hardware_decode, stream.codec_context)
+            try:
+                if self._options.loop:
+                    yield from self._play(decoder, stop)
+                else:
+                    yield from self._read_once(container, stream, decoder, stop)
+            except UnconvertibleError as error:
+                raise SourceError(f"Cannot read {self.name}: {error}.") from None
 
-    def _read(self, stop: threading.Event) -> Iterator[Frame]:
-        convert, limit = Converter(), RateLimit(self._max_fps)
-        for index, (time_s, frame) in enumerate(self._decode()):
+    def _read_once(
+        self, container: InputContainer, stream: av.VideoStream, decoder: Decoder, stop: threading.Event
+    ) -> Frames:
+        """Damage is reported after the last good frame."""
+        converter, limit = Converter(self.name, decoder.encoding.matrix), RateLimit(self._options.max_fps)
+        packets, clock, count = _Packets(container, stream), self._make_clock(container, stream), 0
+        for frame in _decode_all(packets, decoder):
             if stop.is_set():
                 return
+            time_s = clock.tick(frame.dts if frame.pts is None else frame.pts)
             if limit.admits(time_s):
-                yield Frame(convert(frame), self.name, index, time_s, time_s)
+                image, stored = converter.convert(frame, decoder.pixel_aspect)
+                yield Frame(image, self.name, count, time_s, time_s, stored=stored)
+            count += 1
+        stated_s = (container.duration or 0) / av.time_base
+        if not count:
+            raise self._explain_no_frames()
+        if packets.end_s and stated_s - packets.end_s > max(_MISSING_S, 2 / self._native_fps):
+            raise SourceError(
+                f"{self.name} is cut short at {packets.end_s:.1f} of {stated_s:.1f} s. "
+                f"Its first {count} frames were read."
+            )
+        if decoder.was_damaged:
+            raise SourceError(f"{self.name} is damaged or cut short. Its {count} good frames were read.")
 
-    def _play(self, stop: threading.Event) -> Iterator[Frame]:
-        convert, limit, indexes = Converter(), RateLimit(self._max_fps), itertools.count()
-        start_s = time.monotonic()
-        while True:
-            due_s = None
-            try:
-                for time_s, frame in self._decode():
-                    start_s = max(start_s, time.monotonic() - time_s - 1)  # do not race after a pause
-                    due_s = start_s + time_s
-                    image = convert(frame) if limit.admits(due_s) else None
-                    if stop.wait(max(0, due_s - time.monotonic())):
+    def _play(self, decoder: Decoder, stop: threading.Event) -> Frames:
+        """The good frames go round, through all that a camera's go through."""
+        live, indexes = LiveDecoder(self, self._options, decoder), itertools.count()
+        start_s, played_s = time.monotonic(), 0.0
+        for lap in itertools.count():
+            with self._open() as (container, stream):
+                clock = self._make_clock(container, stream)
+                for count, packet in enumerate(each for each in _Packets(container, stream) if each.size):
+                    time_s = played_s + clock.tick(packet.dts)
+                    start_s = max(start_s, time.monotonic() - time_s - _LATE_S)
+                    if stop.wait(max(0, start_s + time_s - time.monotonic())):
                         return
-                    if image is not None:
-                        yield Frame(image, self.name, next(indexes), time.time(), time.monotonic())
-            except SourceError:
-                if due_s is None:  # otherwise it is cut short, and its good frames go round
-                    raise
-            start_s = (due_s or start_s) + 1 / self._native_fps
+                    shown_s = played_s + clock.locate(packet.pts)
+                    is_key = packet.is_keyframe or not count
+                    played = Packet(bytes(packet), is_key, time.monotonic(), shown_s, live.encoding)
+                    for capture in live.decode(played):
+                        yield capture.to_frame(self.name, next(indexes))
+                played_s += clock.tick(None)
+            if live.pictured_s is None and (lap > _MOST_REORDERED or not decoder.is_sound):
+                raise self._explain_no_frames()
+
+    def _describe(self, stream: av.VideoStream) -> Encoding:
+        """PyAV gives a file's display matrix only on the frames of the file's own decoder."""
+        encoding = ffmpeg.read_encoding(stream)
+        if not (self._options.hardware_decode or self._options.on_packet):
+            return encoding
+        with self._open() as (container, again):
+            decoder = Decoder(encoding, None, again.codec_context)
+            with closing(_decode_all(_Packets(container, again), decoder)) as frames:
+                return replace(encoding, matrix=next(map(read_matrix, frames), None))
+
+    def _make_clock(self, container: InputContainer, stream: av.VideoStream) -> "_Clock":
+        is_broadcast = container.format.flags & Flags.ts_discont.value
+        longest_step_s = _LONGEST_BROADCAST_STEP_S if is_broadcast else _LONGEST_STEP_S
+        return _Clock(float(stream.time_base or 0), 1 / self._native_fps, longest_step_s)
 
     @contextmanager
-    def _open(self) -> Iterator[InputContainer]:
+    def _open(self, **options: str) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+        timeout_s = capture_process.READ_TIMEOUT_S if self._is_link else None
+        options |= ffmpeg.choose_tls_options(self._options.verify_tls)
         try:
-            timeout_s = READ_TIMEOUT_S if is_url(self.name) else None
-            container = open_input(self._address, {"max_pixels": str(MAX_PIXELS)}, timeout_s)
+            container = ffmpeg.open_input(self._address, options, timeout_s)
         except av.error.ExitError:
-            raise SourceError(f"Cannot read {self.name}: it sent nothing for {READ_TIMEOUT_S:g} s.") from None
+            raise SourceError(f"Cannot read {self.name}: it sent nothing for {timeout_s:g} s.") from None
         except (OSError, av.error.HTTPError, av.error.HTTPClientError) as error:
             raise SourceError(f"Cannot read {self.name}: {error.strerror}.") from None
         except av.FFmpegError:
-            raise self._not_video() from None
+            raise self._explain_not_video() from None
         with container:
-            # FFmpeg offers to film a text file as it scrolls past.
-            videos = container.streams.video if container.format.name != "tty" else ()
-            if not videos or videos[0].codec_context is None:
-                raise self._not_video()
+            if (stream := ffmpeg.choose_video(container)) is None:
+                raise self._explain_not_video()
+            if not stream.codec_context.width and "skip_frame" not in options:
+                # FFmpeg forgets a size that is over the limit. Read it from the headers, decoding nothing.
+                with self._open(skip_frame="all", max_pixels=str(2**31 - 1)):
+                    pass
             try:
-                check_pixels(videos[0].codec_context.width, videos[0].codec_context.height, MAX_PIXELS)
+                check_pixels(stream.codec_context.width, stream.codec_context.height, ffmpeg.MAX_PIXELS)
             except SourceError as error:
                 raise type(error)(f"Cannot read {self.name}: {error}") from None
-            yield container
+            yield container, stream
 
-    def _not_video(self) -> SourceError:
+    def _explain_not_video(self) -> SourceError:
         return SourceError(
             f"Cannot read {self.name}: it is not a picture or video in a known format, "
             "or its recording was never finished."
         )
 
-    def _decode(self) -> Iterator[tuple[float, av.VideoFrame]]:
-        """Frames with their time from the first. Damage is reported after the last good one."""
-        with self._open() as container:
-            stream = container.streams.video[0]
-            stream.codec_context.thread_count = 1
-            stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
-            count, damaged, end_s, offset_s, time_s = 0, False, 0.0, None, -1 / self._native_fps
-            for packet in _packets(container, stream):
-                if packet.pts is not None and packet.time_base:
-                    end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-                if packet.stream is not stream:
-                    continue
-                try:
-                    frames = [] if packet.is_corrupt else stream.codec_context.decode(packet)
-                except av.FFmpegError:
-                    frames, damaged = [], True
-                damaged |= packet.is_corrupt or any(frame.is_corrupt for frame in frames)
-                for frame in (frame for frame in frames if not frame.is_corrupt):
-                    next_s = time_s + 1 / self._native_fps
-                    if frame.time is not None and (offset_s is None or frame.time - offset_s <= time_s):
-                        offset_s = frame.time - next_s  # the first frame, or a joined file's clock going back
-                    time_s = next_s if frame.time is None else frame.time - (offset_s or 0)
-                    count += 1
-                    yield time_s, frame
-            stated_s = (container.duration or 0) / av.time_base
-            if not count:
-                remedy = " Try downloading it first." if is_url(self.name) else ""  # the server may not seek
-                raise SourceError(f"Cannot read {self.name}: no frame of it can be decoded.{remedy}")
-            if end_s and stated_s - end_s > max(_MISSING_S, 2 / self._native_fps):
-                raise SourceError(
-                    f"{self.name} is cut short at {end_s:.1f} of {stated_s:.1f} s. "
-                    f"Its first {count} frames were read."
-                )
-            if damaged:
-                raise SourceError(f"{self.name} is damaged or cut short. Its {count} good frames were read.")
+    def _explain_no_frames(self) -> SourceError:
+        remedy = " Try downloading it first." if self._is_link else ""  # the server may not seek
+        return SourceError(f"Cannot read {self.name}: no frame of it can be decoded.{remedy}")
 
 
-def _packets(container: InputContainer, video: av.VideoStream) -> Iterator[Any]:
-    """Every stream's packets. A read error becomes a corrupt packet, then the one that drains the decoder."""
-    try:
-        yield from container.demux()
-    except av.FFmpegError:
-        for is_corrupt in (True, False):
-            packet = av.Packet()
-            packet.stream, packet.is_corrupt = video, is_corrupt
-            yield packet
+class _Packets:
+    """One stream's packets. A read error becomes a last, corrupt packet."""
 
+    def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
+        self.end_s = 0.0  # of any stream, since the stated duration is the longest one's
+        self._container, self._stream = container, stream
 
-class VideoWriter:
-    """Writes H.264. The first frame makes the file and sets its size; later ones are scaled to that."""
-
-    def __init__(self, path: str | os.PathLike[str], fps: float | None) -> None:
-        self._path = Path(path)
-        if self._path.suffix.lower() not in _WRITABLE:
-            raise SettingError(f"Cannot write a video named {path}. End its name with .mp4, .mkv or .mov.")
-        self._rate = Fraction(fps or NOMINAL_FPS).limit_denominator(1001)
-        self._closing = ExitStack()
-        self._count = 0
-
-    def write(self, image: Image) -> None:
-        height, width = image.shape[:2]
-        if height % 2 or width % 2:  # players need 4:2:0, which needs even sides
-            image = np.pad(image, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
-        with self._writing():
-            if not self._count:
-                self._start(image.shape[1], image.shape[0])
-            if image.shape[:2] != self._size_wh[::-1]:
-                image = cast(Image, cv2.resize(image, self._size_wh))
-            planes = cast(Image, cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420))
-            frame = av.VideoFrame.from_ndarray(planes, format="yuv420p")
-            frame.pts = self._count
-            self._count += 1
-            self._container.mux(self._stream.encode(frame))  # with "zerolatency", it holds no frame back
-            self._file.flush()
-
-    def close(self) -> None:
-        with self._writing():
-            self._closing.close()
-
-    def __enter__(self) -> "VideoWriter":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def _start(self, width: int, height: int) -> None:
-        # Python's file, because FFmpeg's can lose the last fragment to a full disk without a word.
-        self._file = self._closing.enter_context(self._path.open("wb"))
-        options = {"flush_packets": "1"}
-        if self._path.suffix.lower() in _MP4_FAMILY:  # in fragments, it plays even if the process is killed
-            options["movflags"] = "frag_keyframe+delay_moov+default_base_moof"
-        self._container = av.open(self._file, "w", container_options=options)
-        self._closing.callback(self._container.close)
-        key_interval = str(math.ceil(2 * self._rate))
-        encoding = {"preset": "ultrafast", "crf": "23", "tune": "zerolatency", "g": key_interval}
-        self._stream = self._container.add_stream("libx264", self._rate, options=encoding)
-        encoder, self._size_wh = self._stream.codec_context, (width, height)
-        encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
-        encoder.colorspace = _BT_601  # OpenCV's matrix; players assume another for HD
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def __iter__(self) -> Iterator[Any]:
         try:
-            yield
-        except (OSError, av.FFmpegError) as error:
-            with suppress(OSError, av.FFmpegError):
-                self._closing.close()
-            raise TiledetError(f"Cannot write {self._path}: {error.strerror}.") from None
+            for packet in self._container.demux():
+                stamp = packet.dts if packet.pts is None else packet.pts
+                if stamp is not None and packet.time_base:
+                    self.end_s = max(self.end_s, float((stamp + (packet.duration or 0)) * packet.time_base))
+                if packet.stream is self._stream and packet.size:
+                    yield packet
+        except av.FFmpegError:
+            failed = av.Packet()
+            failed.is_corrupt = True
+            yield failed
+
+
+class _Clock:
+    """Seconds from the first frame. They go forward through missing stamps and the joins of a recording."""
+
+    def __init__(self, tick_s: float, period_s: float, longest_step_s: float) -> None:
+        self._tick_s, self._period_s, self._longest_step_s = tick_s, period_s, longest_step_s
+        self._time_s, self._offset_s = -period_s, math.nan
+
+    def tick(self, stamp: int | None) -> float:
+        """The time of the next frame, which has this stamp."""
+        expected_s = self._time_s + self._period_s
+        if stamp is not None and not 0 < self.locate(stamp) - self._time_s <= self._longest_step_s:
+            self._offset_s = stamp * self._tick_s - expected_s
+        self._time_s = expected_s if stamp is None else self.locate(stamp)
+        return self._time_s
+
+    def locate(self, stamp: int | None) -> float:
+        if stamp is None or math.isnan(self._offset_s):
+            return self._time_s
+        return stamp * self._tick_s - self._offset_s
+
+
+def _decode_all(packets: _Packets, decoder: Decoder) -> Generator[av.VideoFrame, None, None]:
+    has_started = False
+    for packet in packets:
+        if packet.is_keyframe and not has_started:  # a recording may start between key frames, undamaged
+            has_started, decoder.was_damaged = True, False
+        yield from decoder.decode(packet)
+    yield from decoder.drain()

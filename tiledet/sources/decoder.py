@@ -1,0 +1,123 @@
+"""Packets into whole, progressive frames. Nothing that builds on a damaged or missing packet comes out."""
+
+from collections import deque
+from contextlib import suppress
+from fractions import Fraction
+from typing import cast
+
+import av
+
+from tiledet.sources.ffmpeg import MAX_PIXELS
+from tiledet.sources.hardware import create_hardware_decoder
+from tiledet.sources.nal_units import remove_hevc_messages
+from tiledet.sources.packets import Encoding
+
+
+class Decoder:
+    def __init__(
+        self, encoding: Encoding, hardware: str | None = None, context: av.VideoCodecContext | None = None
+    ) -> None:
+        """A file's own `context` knows more than `encoding`, such as the size of uncompressed frames."""
+        self.encoding = encoding
+        self.is_sound = True  # False from a damaged or skipped packet until the next key frame
+        self.was_damaged = False
+        created = create_hardware_decoder(encoding.codec, hardware) if hardware else None
+        if created or not context:
+            context = created or cast(av.VideoCodecContext, av.CodecContext.create(encoding.codec, "r"))
+            context.extradata = encoding.extradata
+        context.thread_count = 1  # each further thread would hold a frame back, and its memory
+        # The H.264 decoder flags a damaged frame. The H.265 one says nothing unless it is told to be strict.
+        strict = {"err_detect": "explode"} if encoding.codec == "hevc" else {}
+        context.options = {"max_pixels": str(MAX_PIXELS)} | strict
+        self.context = context
+        self._deinterlacer = _Deinterlacer()
+
+    @property
+    def pixel_aspect(self) -> float:
+        return self.encoding.pixel_aspect or float(self.context.sample_aspect_ratio or 1)
+
+    def decode(self, packet: av.Packet) -> list[av.VideoFrame]:  # type: ignore[type-arg]
+        if packet.is_corrupt:
+            self.was_damaged = True
+            return self.drain()
+        if not (self.is_sound or packet.is_keyframe):
+            return []
+        self.is_sound = True
+        try:
+            frames = self.context.decode(self._prepare(packet))
+        except av.FFmpegError:
+            return self._give_up()
+        return self._keep_whole(frames)
+
+    def drain(self) -> list[av.VideoFrame]:
+        """The frames that are held back for reordering. Decoding starts again at the next key frame."""
+        frames = []
+        if self.is_sound and self.context.is_open:
+            with suppress(av.FFmpegError):
+                frames = self._keep_whole(self.context.decode(None))
+        return frames + self.skip_to_key_frame()
+
+    def skip_to_key_frame(self) -> list[av.VideoFrame]:
+        """Forget what is half decoded. Returns the frame that waited to be deinterlaced, if there is one."""
+        if self.is_sound and self.context.is_open:
+            self.context.flush_buffers()
+        self.is_sound = False
+        return self._deinterlacer.drain()
+
+    def _prepare(self, packet: av.Packet) -> av.Packet:  # type: ignore[type-arg]
+        """Cameras send malformed side messages beside good pictures, which a strict decoder would refuse."""
+        if self.encoding.codec != "hevc" or packet.is_discard:
+            return packet
+        payload = remove_hevc_messages(bytes(packet), self.encoding.extradata)
+        if not 0 < len(payload) < packet.size:
+            return packet
+        plain = av.Packet(payload)
+        plain.pts, plain.dts, plain.is_keyframe = packet.pts, packet.dts, packet.is_keyframe
+        return plain
+
+    def _keep_whole(self, frames: list[av.VideoFrame]) -> list[av.VideoFrame]:
+        whole: list[av.VideoFrame] = []
+        for frame in frames:
+            if frame.is_corrupt:
+                return whole + self._give_up()
+            whole += self._deinterlacer.push(frame)
+        return whole
+
+    def _give_up(self) -> list[av.VideoFrame]:
+        self.was_damaged = True
+        return self.skip_to_key_frame()
+
+
+class _Deinterlacer:
+    """FFmpeg's yadif, from the first frame that is flagged as interlaced. It holds one frame back."""
+
+    def __init__(self) -> None:
+        self._graph: av.filter.Graph | None = None
+        self._layout = (0, 0, "")
+        self._stamps: deque[tuple[int | None, int | None]] = deque()
+
+    def push(self, frame: av.VideoFrame) -> list[av.VideoFrame]:
+        layout = frame.width, frame.height, frame.format.name
+        earlier = self.drain() if layout != self._layout else []
+        if self._graph is None:
+            if not frame.interlaced_frame:
+                return [*earlier, frame]
+            self._graph, self._layout = av.filter.Graph(), layout
+            source = self._graph.add_buffer(None, *layout, time_base=Fraction(1))
+            yadif = self._graph.add("yadif", "deint=interlaced")
+            self._graph.link_nodes(source, yadif, self._graph.add("buffersink")).configure()
+        self._stamps.append((frame.pts, frame.dts))
+        return earlier + self._filter(self._graph, frame)
+
+    def drain(self) -> list[av.VideoFrame]:
+        graph, self._graph = self._graph, None
+        return self._filter(graph, None) if graph else []
+
+    def _filter(self, graph: av.filter.Graph, frame: av.VideoFrame | None) -> list[av.VideoFrame]:
+        graph.vpush(frame)
+        frames = []
+        with suppress(BlockingIOError, EOFError):
+            while True:
+                frames.append(graph.vpull())
+                frames[-1].pts, frames[-1].dts = self._stamps.popleft()  # yadif counts time in fields
+        return frames

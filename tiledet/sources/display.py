@@ -1,0 +1,135 @@
+"""A decoded frame as a player shows it: with its colours, its display matrix and the shape of its pixels."""
+
+import functools
+import logging
+from typing import Any, NamedTuple
+
+import av
+import cv2
+import numpy as np
+from av.sidedata.sidedata import SideDataContainer, Type
+from av.video.reformatter import VideoReformatter
+
+from tiledet.errors import SourceError
+from tiledet.frames import Image
+from tiledet.sources.arrays import to_bgr
+from tiledet.sources.depth import Scale
+
+log = logging.getLogger(__name__)
+
+# FFmpeg's numbers for a frame's colour tags.
+_UNSPECIFIED, _BT_2020, _PQ, _HLG = 2, 9, 16, 18
+_COLOUR_SPACES = {8: "YCgCo", 10: "BT.2020 with constant luminance", 11: "SMPTE 2085", 14: "ICtCp"}
+
+_BT_2020_TO_709 = np.array([[1.119, -0.101, -0.018], [-0.008, 1.133, -0.125], [-0.073, -0.588, 1.661]])  # BGR
+_KNEE = 0.6  # of white: brighter light is compressed, so that highlights keep detail and white stays over 240
+_NEARLY_SQUARE = 1.03  # stretching by less than this costs a copy and changes no detection
+_MOST_STRETCH = 4.0  # recorders use 2 at most; a greater figure is a broken tag
+
+
+class UnconvertibleError(SourceError):
+    """Holds the reason alone, without the source's name."""
+
+
+class Picture(NamedTuple):
+    """As in `Frame`."""
+
+    image: Image
+    stored: Image | None = None
+
+
+class Converter:
+    """One for each video. It keeps FFmpeg's scaler, which is slow to set up, and one scale for deep grey."""
+
+    def __init__(self, name: str, matrix: tuple[int, ...] | None = None) -> None:
+        self._name, self._matrix = name, matrix
+        self._reformatter, self._scale = VideoReformatter(), Scale()
+        self._unknown_spaces: set[int] = set()
+
+    def convert(self, frame: av.VideoFrame, pixel_aspect: float = 1.0) -> Picture:
+        stored = self._convert_colours(frame)
+        matrix = read_matrix(frame) or self._matrix
+        if _NEARLY_SQUARE < max(pixel_aspect, 1 / pixel_aspect) <= _MOST_STRETCH:
+            stretch = {"fx": max(pixel_aspect, 1), "fy": max(1 / pixel_aspect, 1)}
+            stretched: Any = cv2.resize(stored, None, **stretch)  # type: ignore[call-overload]
+            return Picture(_apply_matrix(stretched, matrix), _apply_matrix(stored, matrix))
+        return Picture(_apply_matrix(stored, matrix))
+
+    def shrink(self, frame: av.VideoFrame, width: int, height: int) -> Image:
+        """A small grey copy, straight from the decoder's brightness plane where it has one."""
+        if frame.format.is_planar and not frame.format.is_rgb and frame.format.components[0].bits == 8:
+            plane = frame.planes[0]
+            grey = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]  # type: ignore[call-overload]
+        else:
+            grey = self._convert_colours(frame)[..., 1]
+        return np.asarray(cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
+
+    def _convert_colours(self, frame: av.VideoFrame) -> Image:
+        first, *others = frame.format.components
+        if not others and 8 < first.bits <= 16:  # a thermal camera's, which uses a sliver of its range
+            return to_bgr(self._reformat(frame, "gray16le"), "bgr", self._scale)
+        image = self._reformat(frame, "bgr24")
+        if frame.color_trc in (_PQ, _HLG):
+            image = cv2.LUT(image, _make_tone_curve(frame.color_trc))
+            if frame.color_primaries == _BT_2020:  # exact only on linear light, which costs ten times as much
+                image = cv2.transform(image, _BT_2020_TO_709)
+        return image
+
+    def _reformat(self, frame: av.VideoFrame, pixel_format: str) -> Any:
+        space = frame.colorspace
+        if space in self._unknown_spaces:
+            frame.colorspace = _BT_2020 if space == 10 else _UNSPECIFIED
+        try:
+            converted = self._reformatter.reformat(frame, format=pixel_format, threads=1)
+        except av.FFmpegError:
+            tag = _COLOUR_SPACES.get(space, f"number {space}")
+            if space in (_UNSPECIFIED, *self._unknown_spaces):
+                raise UnconvertibleError(
+                    f"FFmpeg cannot convert its {frame.format.name} pixels to colour"
+                ) from None
+            log.warning("%s is tagged with the colour space %s, so its colours may be off.", self._name, tag)
+            self._unknown_spaces.add(space)
+            return self._reformat(frame, pixel_format)
+        return np.ascontiguousarray(converted.to_ndarray())
+
+
+def read_matrix(frame: av.VideoFrame) -> tuple[int, ...] | None:
+    # `frame.side_data` would tie the frame into a cycle, and its pixels would wait for the garbage collector.
+    entry = SideDataContainer(frame).get(Type.DISPLAYMATRIX)
+    return None if entry is None else tuple(np.frombuffer(bytes(entry), np.int32).tolist())
+
+
+def _apply_matrix(image: Any, matrix: tuple[int, ...] | None) -> Image:
+    """Turn and mirror. FFmpeg reports the matrix's scale as the pixels' shape, so that is left out."""
+    if matrix is None:
+        return image
+    turn = np.array([[matrix[0], matrix[3]], [matrix[1], matrix[4]]], float)
+    if not np.linalg.det(turn):
+        return image
+    turn /= np.linalg.norm(turn, axis=0)
+    if np.abs(turn).min() > np.sin(np.radians(1)):  # as in ffplay, an odd angle keeps the frame's size
+        centre = (np.array(image.shape[1::-1]) - 1) / 2
+        return cv2.warpAffine(image, np.column_stack([turn, centre - turn @ centre]), image.shape[1::-1])
+    if abs(turn[0, 1]) > abs(turn[0, 0]):
+        image = cv2.transpose(image)
+    mirrors_x, mirrors_y = turn.sum(axis=1) < 0
+    if mirrors_x or mirrors_y:
+        image = cv2.flip(image, -1 if mirrors_x and mirrors_y else int(mirrors_x))
+    return image
+
+
+@functools.cache
+def _make_tone_curve(transfer: int) -> Image:
+    """From HDR's signal to an ordinary screen's, by BT.2100's curves and BT.2408's white."""
+    signal = np.arange(256) / 255
+    if transfer == _PQ:
+        power = signal ** (1 / 78.84375)
+        nits = 10_000 * (np.maximum(power - 0.8359375, 0) / (18.8515625 - 18.6875 * power)) ** (
+            1 / 0.1593017578
+        )
+    else:
+        bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
+        nits = 1000 * np.where(signal <= 0.5, signal**2 / 3, bright) ** 1.2
+    light = nits / 203
+    light = np.where(light < _KNEE, light, _KNEE + (1 - _KNEE) * np.tanh((light - _KNEE) / (1 - _KNEE)))
+    return np.rint(255 * light ** (1 / 2.2)).astype(np.uint8)

@@ -1,0 +1,148 @@
+"""A camera's packets into pictures: never stale, never smeared, and only key frames while nothing happens."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import av
+from av.video.frame import PictureType
+
+from tiledet.frames import Frame, Source
+from tiledet.sources.base import SourceOptions
+from tiledet.sources.decoder import Decoder
+from tiledet.sources.display import Converter, Picture
+from tiledet.sources.packets import Packet
+from tiledet.sources.rate_limit import RateLimit
+from tiledet.sources.resting import MOST_HELD_BYTES, RestRule, choose_small_size
+
+STALE_S = 1.0  # a packet that has waited longer is skipped, with all up to the next key frame
+CATCH_UP_S = 5.0  # after a wake, packets may be this late for this long: they queued behind the replay
+
+
+class Capture(NamedTuple):
+    picture: Picture
+    clock_s: float
+    resting: bool = False
+    replayed: bool = False
+
+    def to_frame(self, name: str, index: int) -> Frame:
+        unix_s = time.time() - (time.monotonic() - self.clock_s)
+        image, stored = self.picture
+        return Frame(
+            image,
+            name,
+            index,
+            unix_s,
+            self.clock_s,
+            stored=stored,
+            resting=self.resting,
+            replayed=self.replayed,
+        )
+
+
+class LiveDecoder:
+    """One for each connection. It reads its source's `quiet`, and sets `resting` and `dropped_frames`."""
+
+    def __init__(self, source: Source, options: SourceOptions, decoder: Decoder) -> None:
+        self.encoding = decoder.encoding
+        self.pictured_s: float | None = None  # when the last whole picture arrived
+        self._source, self._options, self._decoder = source, options, decoder
+        self._converter = Converter(source.name, self.encoding.matrix)
+        self._limit = RateLimit(options.max_fps)
+        self._rule = None if options.idle_decode == "all" else RestRule(options.idle_decode)
+        self._held: list[Packet] = []  # since the last key frame
+        self._given_s = self._replayed_s = -math.inf
+        decoder.skip_to_key_frame()
+
+    def decode(self, packet: Packet) -> Iterator[Capture]:
+        if self._options.on_packet:
+            self._options.on_packet(
+                replace(packet, encoding=replace(self.encoding, rotate=self._options.rotate))
+            )
+        if self._rule is None:
+            yield from self._decode_awake(packet)
+            return
+        rule, earlier, was_resting = self._rule, self._held, self._rule.is_resting
+        rule.see_packet(packet, self._source.quiet)
+        self._hold(packet)
+        if not was_resting:
+            yield from self._decode_awake(packet)
+        elif rule.is_resting and packet.is_key:
+            yield from self._decode_key_frame_alone(packet, rule)
+        self._source.resting = rule.is_resting
+        if was_resting and not rule.is_resting:
+            yield from self._replay([*earlier, packet])
+
+    def _hold(self, packet: Packet) -> None:
+        held = [packet] if packet.is_key else self._held and [*self._held, packet]
+        # The rule wakes the camera before this limit, so it only ends the holding of one that is awake.
+        self._held = held if sum(len(each.payload) for each in held[1:]) <= MOST_HELD_BYTES else []
+
+    def _decode_awake(self, packet: Packet) -> Iterator[Capture]:
+        now_s, started_s = time.monotonic(), time.thread_time()
+        if now_s - packet.clock_s > (CATCH_UP_S if now_s < self._replayed_s + CATCH_UP_S else STALE_S):
+            self._decoder.skip_to_key_frame()
+            frames = []
+        else:
+            frames = self._decoder.decode(wrap_packet(packet))
+        if not self._decoder.is_sound and self.pictured_s is not None:
+            self._source.dropped_frames += self._limit.admits(packet.clock_s)
+        for frame in frames:
+            if self._rule and _is_key_frame(frame):
+                self._see_key_frame(frame, self._rule)
+        captures = self._convert(frames, packet)
+        if self._rule:
+            self._rule.add_cost(time.thread_time() - started_s)
+        yield from captures
+
+    def _decode_key_frame_alone(self, packet: Packet, rule: RestRule) -> Iterator[Capture]:
+        """It is judged before it is given out, so that the frames before it can still go first."""
+        self._decoder.skip_to_key_frame()
+        frames = self._decoder.decode(wrap_packet(packet)) + self._decoder.drain()
+        if frames and _is_key_frame(frames[0]):
+            self._see_key_frame(frames[0], rule)
+        else:
+            rule.wake()
+        if rule.is_resting:
+            yield from (capture._replace(resting=True) for capture in self._convert(frames, packet))
+
+    def _replay(self, packets: list[Packet]) -> Iterator[Capture]:
+        self._decoder.skip_to_key_frame()
+        for packet in packets:
+            frames = self._decoder.decode(wrap_packet(packet))
+            if (
+                packet is packets[-1]
+                and packet.is_key
+                and self._rule
+                and frames
+                and _is_key_frame(frames[-1])
+            ):
+                self._see_key_frame(frames[-1], self._rule)
+            if packet.clock_s > self._given_s:
+                yield from (capture._replace(replayed=True) for capture in self._convert(frames, packet))
+        self._replayed_s = time.monotonic()
+
+    def _see_key_frame(self, frame: av.VideoFrame, rule: RestRule) -> None:
+        rule.see_key_frame(self._converter.shrink(frame, *choose_small_size(frame.width, frame.height)))
+
+    def _convert(self, frames: list[av.VideoFrame], packet: Packet) -> list[Capture]:
+        """Only the frames that will be searched are converted to colour."""
+        if frames:
+            self.pictured_s = packet.clock_s
+        admitted = [frame for frame in frames if self._limit.admits(packet.clock_s)]
+        if admitted:
+            self._given_s = packet.clock_s
+        aspect = self._decoder.pixel_aspect
+        return [Capture(self._converter.convert(frame, aspect), packet.clock_s) for frame in admitted]
+
+
+def wrap_packet(packet: Packet) -> av.Packet:  # type: ignore[type-arg]
+    wrapped = av.Packet(packet.payload)
+    wrapped.is_keyframe = packet.is_key
+    return wrapped
+
+
+def _is_key_frame(frame: av.VideoFrame) -> bool:
+    return frame.pict_type == PictureType.I

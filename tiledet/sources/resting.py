@@ -1,0 +1,134 @@
+"""When a camera may rest on its key frames, and what wakes it. Pure: packets and small grey pictures in.
+
+The stream says whether it is quiet, since it knows the masks, the tracks and which motion is nothing. What
+changes while it is quiet, such as a clock in the corner, is learnt here and wakes nobody.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from tiledet.sources.packets import Packet
+
+QUIET_S = 3.0  # before resting: someone who pauses for a step is still there, and a wake gets a fair look
+LONGEST_INTERVAL_S = {
+    "auto": 3.0,  # between key frames: an arrival is late by this at worst. Cameras default to 1 or 2 s
+    "keyframes": 25.0,  # just within the time after which a camera without pictures is given up
+}
+LEAST_COST = 0.05  # of a core: under this, "auto" saves too little to be worth any delay
+MOST_HELD_BYTES = 16_000_000  # 8 s of a 4K camera's usual 16 Mbit/s
+
+_LEAST_CHANGE = 12  # grey levels. Key frames of one still scene differ by less once they are shrunk
+_CELL = 8  # pixels of the small picture to a cell's side
+_LEAST_CELL_PIXELS = 2  # a 16 px object covers this many, even in 4K
+_REMEMBER_S = 130.0  # a cell that changed while all was quiet; a clock's minutes change within it
+_MOST_IGNORED = 0.1  # of the cells. With more, a visitor could cross unseen among the leaves
+_LIGHTS_SHARE = 0.5  # of the cells: more is a change of light, which says nothing about any one of them
+_SWELL = 1.5  # times a packet's usual size. Sensor noise alone moves it by up to a third
+_SWELL_BYTES = 64  # besides, since the packets of a still scene may be only a few bytes long
+_FADE = 0.9  # what is left of a usual size after each key frame, so that one burst is forgotten
+
+
+@dataclass
+class _Interval:
+    """From one key frame up to the next."""
+
+    start_s: float
+    sizes: list[int] = field(default_factory=list)  # of the packets after the key frame
+    cost_s: float = 0.0
+    changed: NDArray[np.bool_] | None = None  # the cells in which the two key frames differ
+
+
+def choose_small_size(width: int, height: int) -> tuple[int, int]:
+    """The size at which key frames are compared. The shrinking stops where a 16 px object would vanish."""
+    step = _CELL * min(max(math.ceil(max(width, height) / 480), 2), 6)
+    return _CELL * max(width // step, 1), _CELL * max(height // step, 1)
+
+
+class RestRule:
+    def __init__(self, mode: str) -> None:
+        self.is_resting = False
+        self._is_auto, self._longest_s = mode == "auto", LONGEST_INTERVAL_S[mode]
+        self._now_s, self._quiet_since_s, self._woke_s = 0.0, math.inf, -math.inf
+        self._current: _Interval | None = None
+        self._ended: _Interval | None = None  # its closing key frame is being decoded
+        self._unjudged: _Interval | None = None  # the stream may not have seen all of its frames yet
+        self._key_picture: NDArray[np.uint8] | None = None
+        self._harmless_s: NDArray[np.float64] = np.zeros((0, 0))  # when each cell last changed for nothing
+        self._usual_sizes: list[float] = []  # by place after the key frame, since encoders have a rhythm
+
+    def add_cost(self, seconds: float) -> None:
+        if self._current:
+            self._current.cost_s += seconds
+
+    def see_packet(self, packet: Packet, is_quiet: bool) -> None:
+        self._now_s = packet.clock_s
+        self._quiet_since_s = min(self._quiet_since_s, self._now_s) if is_quiet else math.inf
+        if packet.is_key:
+            self._ended, self._current = self._current, _Interval(self._now_s)
+        elif self._current:
+            self._current.sizes.append(len(packet.payload))
+        if self.is_resting and not (is_quiet and self._is_uneventful()):
+            self.wake()
+
+    def see_key_frame(self, grey: NDArray[np.uint8]) -> None:
+        """Give the frame of each key packet, at the size of `choose_small_size`."""
+        ended, self._ended = self._ended, None
+        before, self._key_picture = self._key_picture, grey
+        if before is None or before.shape != grey.shape:
+            self._harmless_s, self._unjudged = np.full(np.array(grey.shape) // _CELL, -math.inf), None
+            self.wake()
+        elif ended:
+            ended.changed = _find_changed_cells(before, grey)
+            judged, self._unjudged = self._unjudged, ended
+            was_quiet = judged is not None and self._quiet_since_s <= judged.start_s
+            if judged and was_quiet:
+                self._learn(judged)
+            if was_quiet and self._may_rest(ended):
+                self.is_resting = True
+            else:
+                self.wake()
+
+    def wake(self) -> None:
+        if self.is_resting:
+            self.is_resting, self._woke_s = False, self._now_s
+
+    def _is_uneventful(self) -> bool:
+        assert self._current
+        sizes = self._current.sizes
+        if not sizes:
+            return True
+        place = min(len(sizes), len(self._usual_sizes)) - 1
+        usual = max(self._usual_sizes[max(place - 1, 0) : place + 2], default=0)
+        is_overdue = self._now_s - self._current.start_s > self._longest_s or sum(sizes) > MOST_HELD_BYTES
+        return sizes[-1] <= _SWELL * usual + _SWELL_BYTES and not is_overdue
+
+    def _learn(self, interval: _Interval) -> None:
+        assert interval.changed is not None
+        if interval.changed.mean() < _LIGHTS_SHARE:
+            near = cv2.dilate(interval.changed.view(np.uint8), np.ones((3, 3), np.uint8))
+            self._harmless_s[near > 0] = self._now_s
+        faded = [_FADE * size for size in self._usual_sizes] + [0.0] * len(interval.sizes)
+        self._usual_sizes = [max(pair) for pair in zip(interval.sizes, faded, strict=False)]
+
+    def _may_rest(self, ended: _Interval) -> bool:
+        assert ended.changed is not None
+        length_s, ignored = self._now_s - ended.start_s, self._harmless_s > self._now_s - _REMEMBER_S
+        if (ended.changed & ~ignored).any() or self._now_s - max(self._quiet_since_s, self._woke_s) < QUIET_S:
+            return False
+        if not ended.sizes or length_s > self._longest_s:  # MJPEG has nothing but key frames
+            return False
+        is_costly = self.is_resting or ended.cost_s >= LEAST_COST * length_s
+        return not self._is_auto or (is_costly and ignored.mean() <= _MOST_IGNORED)
+
+
+def _find_changed_cells(before: NDArray[np.uint8], after: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    difference: Any = cv2.subtract(after, before, dtype=cv2.CV_16S)
+    exposure = int(np.median(difference[::7, ::7]))
+    changed = np.abs(difference - exposure) > _LEAST_CHANGE
+    rows, columns = np.array(changed.shape) // _CELL
+    return changed.reshape(rows, _CELL, columns, _CELL).sum(axis=(1, 3)) >= _LEAST_CELL_PIXELS
