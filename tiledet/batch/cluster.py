@@ -1,0 +1,210 @@
+"""Searching on a Dask cluster. Workers read pictures and send back boxes; this machine writes every file."""
+
+import logging
+import os
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Generator, Iterable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tiledet.batch.local import (
+    Engine,
+    Outcome,
+    Piece,
+    describe_engine,
+    hash_file,
+    open_detector,
+    search_pieces,
+)
+from tiledet.detector import Detector
+from tiledet.errors import DeviceError, ModelError, SettingError, SourceError, TiledetError
+from tiledet.result import Result
+from tiledet.sources.urls import redact
+
+log = logging.getLogger(__name__)
+
+CONNECT_S = 10.0
+NO_WORKERS_S = 60.0  # long enough for a killed worker to be started again
+_ANSWER_S = 60.0  # a scheduler that is silent for this long is gone
+_CHECK_S = 2.0  # how often the scheduler is asked who is there
+_QUEUED_PER_THREAD = 8  # results are taken in order, so this many keep the others busy behind a slow piece
+_DETECTORS_KEPT = 2  # on a worker: two runs may share it, and a killed run never asks for its own to go
+
+
+class Cluster:
+    """A connection to a scheduler, and the same model on each of its workers."""
+
+    def __init__(self, address: str, settings: dict[str, Any]) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise SettingError(
+                "--dask needs Dask's cluster package: run `pip install distributed`."
+            ) from None
+        self._address, self._checked_at, self._threads = redact(address), 0.0, 0
+        # A worker's working folder is not ours.
+        files = {name: settings.get(name) for name in ("model", "labels")}
+        self._settings = settings | {
+            name: str(Path(path).absolute())
+            for name, path in files.items()
+            if isinstance(path, str | os.PathLike) and Path(path).is_file()
+        }
+        self._run_id = uuid.uuid4().hex
+        try:
+            self._client = Client(address, timeout=CONNECT_S, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise SettingError(
+                f"No Dask scheduler answers at {self._address} ({error}). "
+                "Give the address that `dask scheduler` prints, as in tcp://host:8786."
+            ) from None
+
+    def load_model(self) -> Engine:
+        """Have every worker load the model, all at once, and see that it is one and the same."""
+        workers = self._wait_for_workers()
+        futures = [
+            self._client.submit(
+                _describe, self._run_id, self._settings, workers=[name], allow_other_workers=True, pure=False
+            )
+            for name in workers
+        ]
+        engines: list[Engine] = [self._wait_for(future) for future in futures]
+        path, self._digest = engines[0].model_path, engines[0].digest
+        ours = [hash_file(path)] if "model" in self._settings and path.is_file() else []
+        if {*ours, *(engine.digest for engine in engines)} != {self._digest}:
+            raise ModelError(_explain_other_model(path))
+        count = f"{len(workers)} Dask worker{'s' * (len(workers) != 1)}"
+        return engines[0]._replace(devices=f"{count} at {self._address}")
+
+    def search(self, pieces: Iterable[Piece], rotate: int) -> Generator[Outcome, None, None]:
+        """One outcome for each piece, in order. The scheduler gives a dead worker's pieces to another."""
+        queued: deque[tuple[Piece, Any]] = deque()
+        for position, piece in enumerate(pieces):
+            shared = piece._replace(path=str(Path(piece.path).absolute()))
+            task = (_search, self._run_id, self._settings, self._digest, shared, rotate)
+            queued.append((piece, self._client.submit(*task, pure=False, priority=-position)))
+            while len(queued) >= _QUEUED_PER_THREAD * self._threads:
+                yield self._take(*queued.popleft())
+        while queued:
+            yield self._take(*queued.popleft())
+
+    def close(self) -> None:
+        with suppress(Exception):  # the scheduler may be gone, or a worker hung, and the results stand
+            self._client.sync(
+                self._client.run, _release, self._run_id, on_error="ignore", callback_timeout=_CHECK_S
+            )
+        with suppress(Exception):
+            self._client.close(CONNECT_S)
+
+    def _take(self, piece: Piece, future: Any) -> Outcome:
+        from distributed import KilledWorker
+
+        try:
+            outcome = self._wait_for(future)
+        except KilledWorker:
+            return SourceError(
+                f"Several workers died while searching {piece.path}: they may lack the memory."
+            )
+        if isinstance(outcome, Result):
+            return replace(outcome, source=piece.path)
+        return type(outcome)(f"On a Dask worker: {outcome}")
+
+    def _wait_for(self, future: Any) -> Any:
+        """Wait for as long as the cluster has workers."""
+        while True:
+            if time.monotonic() - self._checked_at > _CHECK_S:
+                self._wait_for_workers()
+            try:
+                return future.result(_CHECK_S)
+            except _timeout_errors():
+                continue
+            except (CancelledError, OSError):
+                raise self._explain_loss() from None
+            except TiledetError as error:
+                raise type(error)(f"On a Dask worker: {error}") from None
+            except ImportError as error:
+                raise SettingError(f"On a Dask worker: {error}. Install this tiledet on each.") from None
+
+    def _wait_for_workers(self) -> list[str]:
+        try:
+            if not self._count_threads():
+                log.warning("The Dask cluster has no workers. Waiting %g s for one.", NO_WORKERS_S)
+                with suppress(*_timeout_errors()):
+                    self._client.wait_for_workers(1, NO_WORKERS_S)
+            threads = self._count_threads()
+        except (
+            CancelledError,
+            OSError,
+            AttributeError,
+            *_timeout_errors(),
+        ):  # a closed client has no scheduler
+            raise self._explain_loss() from None
+        if not threads:
+            raise DeviceError(
+                f"The Dask cluster has had no workers for {NO_WORKERS_S:g} s: "
+                f"start one with `dask worker {self._address}`, then add --resume."
+            )
+        self._threads, self._checked_at = sum(threads.values()), time.monotonic()
+        return list(threads)
+
+    def _count_threads(self) -> dict[str, int]:
+        return self._client.sync(self._client.scheduler.ncores, callback_timeout=_ANSWER_S)
+
+    def _explain_loss(self) -> DeviceError:
+        return DeviceError(
+            f"The Dask scheduler at {self._address} is gone: start it again, then add --resume."
+        )
+
+
+def _timeout_errors() -> tuple[type[Exception], ...]:
+    import asyncio
+
+    return TimeoutError, asyncio.TimeoutError  # one class from Python 3.11 on
+
+
+def _explain_other_model(path: Path) -> str:
+    return (
+        f"The machines do not all run the same {path.name}: give each the same file, and name one --device."
+    )
+
+
+# What follows runs on the workers.
+
+_detectors: dict[
+    str, tuple[Detector, Engine]
+] = {}  # by run. One that is dropped closes when its last task ends
+_loading = threading.Lock()
+
+
+def _load_once(run_id: str, settings: dict[str, Any]) -> tuple[Detector, Engine]:
+    from distributed import get_worker
+
+    with _loading:
+        if run_id not in _detectors:
+            for old in list(_detectors)[: 1 - _DETECTORS_KEPT]:
+                _release(old)
+            detector = open_detector({"threads": get_worker().state.nthreads} | settings)
+            _detectors[run_id] = detector, describe_engine(detector)
+            log.info("Loaded %s.", detector.model_path)
+        return _detectors[run_id]
+
+
+def _describe(run_id: str, settings: dict[str, Any]) -> Engine:
+    return _load_once(run_id, settings)[1]
+
+
+def _search(run_id: str, settings: dict[str, Any], digest: str, piece: Piece, rotate: int) -> Outcome:
+    detector, engine = _load_once(run_id, settings)
+    if engine.digest != digest:  # a worker that joined late
+        raise ModelError(_explain_other_model(engine.model_path))
+    (outcome,) = search_pieces(detector, [piece], rotate)
+    return outcome
+
+
+def _release(run_id: str) -> None:
+    _detectors.pop(run_id, None)

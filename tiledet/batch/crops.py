@@ -1,0 +1,48 @@
+"""A small picture of each object, in a folder for its class."""
+
+import math
+import re
+from pathlib import Path
+
+from tiledet.batch.files import write_file
+from tiledet.batch.pixels import Pixels
+from tiledet.result import Detection, Result
+from tiledet.sources.images import encode_image
+
+_BETTER_VIEW = 1.2  # a track's crop is written again for a view this much better, and not for every frame
+
+
+class Crops:
+    """Of one source. An object in a video has one crop: its best view so far."""
+
+    def __init__(self, folder: Path, stem: str) -> None:
+        self._folder, self._stem = folder, stem
+        self._views: dict[int, float] = {}  # how good each crop is, by its number
+
+    def write(self, result: Result, pixels: Pixels) -> list[Path]:
+        """Gives each object's file."""
+        paths, views = [], {}
+        for position, found in enumerate(result, 1):
+            number = position if found.track_id is None else found.track_id
+            paths.append(self._folder / _to_folder_name(found.label) / f"{self._stem}_{number}.jpg")
+            x1, y1, x2, y2 = rect = _to_rect(found, result)
+            view = found.score * (x2 - x1) * (y2 - y1) * (found.age_s == 0)
+            views[number] = self._views.get(number, -1)
+            if view > views[number] * _BETTER_VIEW or not paths[-1].exists():
+                write_file(paths[-1], encode_image(pixels.cut(rect), ".jpg"))
+                views[number] = view
+        self._views = views
+        return paths
+
+
+def _to_rect(found: Detection, result: Result) -> tuple[int, int, int, int]:
+    """Whole pixels, inside the picture, and at least one."""
+    x1, y1, x2, y2 = found.box
+    left, top = min(max(int(x1), 0), result.width - 1), min(max(int(y1), 0), result.height - 1)
+    right, bottom = min(math.ceil(x2), result.width), min(math.ceil(y2), result.height)
+    return left, top, max(right, left + 1), max(bottom, top + 1)
+
+
+def _to_folder_name(label: str) -> str:
+    """A label is the model's text: `../x` or `cat/dog` must stay one name, on any file system."""
+    return re.sub(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$', "_", label[:60]) or "_"

@@ -1,0 +1,143 @@
+"""Searching on this machine. A cluster's workers use it too."""
+
+import hashlib
+import threading
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiledet.batch.maps import INSTALL, TIFF_SUFFIXES, drop_blank_margins, has_rasterio, read_window
+from tiledet.boxes import Rect, Size
+from tiledet.detector import Detector
+from tiledet.errors import DeviceError, SettingError, SourceError, TiledetError
+from tiledet.frames import POLL_S, Frame, Source
+from tiledet.result import Result
+from tiledet.sources.images import read_frame
+from tiledet.sources.urls import redact
+
+_WINDOWS_HELD = 2  # one is read while the other is searched
+
+Outcome = Result | TiledetError
+
+
+class Piece(NamedTuple):
+    """What is searched in one go: a picture, or one window of a map."""
+
+    path: str
+    window: Rect | None = None
+
+
+class Engine(NamedTuple):
+    """The model that a run uses, and where."""
+
+    model_path: Path
+    digest: str
+    names: tuple[str, ...]
+    input_size: Size
+    devices: str
+
+
+def open_detector(settings: dict[str, Any]) -> Detector:
+    try:
+        return Detector(**settings)
+    except DeviceError as error:  # at the start it is the choice of device or model that is wrong
+        raise SettingError(str(error)) from error
+
+
+def describe_engine(detector: Detector) -> Engine:
+    devices = [
+        f"cpu ({device.lanes} thread{'s' * (device.lanes != 1)})" if device.name == "cpu" else device.name
+        for device in detector.health
+    ]
+    path = detector.model_path
+    return Engine(path, hash_file(path), detector.names, detector.input_size, ", ".join(devices))
+
+
+def hash_file(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@contextmanager
+def blame_source(name: str) -> Iterator[None]:
+    """Whatever a decoder raises is that source's failure: not the outputs', and not the end of the run."""
+    try:
+        yield
+    except TiledetError:
+        raise
+    except Exception as error:
+        raise SourceError(f"Cannot search {redact(name)}: {type(error).__name__}: {error}") from error
+
+
+def search_pieces(
+    detector: Detector, pieces: Iterable[Piece], rotate: int, with_images: bool = False
+) -> Generator[Outcome, None, None]:
+    """One outcome for each piece, in order. The next is read while the last is on the devices."""
+    source = _PieceSource(detector, pieces, rotate)
+    with detector.stream(source, with_images=with_images) as stream:
+        for result in stream:
+            while isinstance(piece := source.handed_over.popleft(), TiledetError):
+                yield piece
+            if piece.window:
+                result = replace(result, image=None)
+                source.room.release()
+            yield result
+    yield from (error for error in source.handed_over if isinstance(error, TiledetError))
+
+
+class _PieceSource(Source):
+    name = "pictures"
+    kind = "stills"
+
+    def __init__(self, detector: Detector, pieces: Iterable[Piece], rotate: int) -> None:
+        self._detector, self._pieces, self._rotate = detector, pieces, rotate
+        self.handed_over: deque[Piece | TiledetError] = deque()  # keeps errors in their places among results
+        self.room = threading.Semaphore(_WINDOWS_HELD)
+
+    def frames(self, stop: threading.Event) -> Iterator[Frame]:
+        for piece in self._pieces:
+            while piece.window and not stop.is_set() and not self.room.acquire(timeout=POLL_S):
+                pass
+            if stop.is_set():
+                return
+            try:
+                with blame_source(piece.path):
+                    frame = self._read(piece)
+            except TiledetError as error:
+                self.handed_over.append(type(error)(str(error)))  # a traceback would keep the pixels alive
+                if piece.window:
+                    self.room.release()
+            else:
+                self.handed_over.append(piece)
+                yield frame
+                del frame
+
+    def _read(self, piece: Piece) -> Frame:
+        frame = _read_map_window(piece.path, piece.window) if piece.window else _read_picture(piece.path)
+        frame = frame.rotate(self._rotate)
+        try:
+            self._detector.plan(*frame.size_wh)  # inside the stream, its refusal would end all the others too
+        except SettingError as error:
+            raise SettingError(f"Cannot search {piece.path}. {error}") from None
+        return frame
+
+
+def _read_picture(path: str) -> Frame:
+    try:
+        return read_frame(path, path)
+    except SourceError as error:
+        if Path(path).suffix.lower() in TIFF_SUFFIXES and not has_rasterio():
+            raise SourceError(f"{error} To read a map of any size or kind, {INSTALL}.") from None
+        raise
+
+
+def _read_map_window(path: str, window: Rect) -> Frame:
+    image, opaque = read_window(path, window)
+    drop_blank_margins(image, opaque)
+    if not opaque.any():  # spares the planner a look at each of its tiles
+        return Frame(np.zeros((1, 1, 3), np.uint8), path, opaque=np.zeros((1, 1), bool))
+    return Frame(image, path, opaque=None if opaque.all() else opaque)

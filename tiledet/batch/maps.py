@@ -1,0 +1,141 @@
+"""Maps: pictures that are georeferenced, masked or huge, which GDAL reads a window at a time."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from tiledet.boxes import Flags, Rect, Size
+from tiledet.errors import SourceError
+from tiledet.frames import Image
+from tiledet.sources.depth import Range, find_range, to_8_bits
+from tiledet.sources.images import MAX_PIXELS
+
+INSTALL = "run `pip install rasterio`"
+TIFF_SUFFIXES = (".tif", ".tiff")
+MAX_MAP_PIXELS = 10**12  # 42,000 windows, and months of inference: a header that claims more is damaged
+
+# Named, since some of GDAL's other drivers follow a file's links onto the network, whatever it is called.
+_DRIVERS = dict.fromkeys(TIFF_SUFFIXES, "GTiff") | {".jp2": "JP2OpenJPEG"}
+_SIDECAR_DRIVERS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}  # placed by a world file beside them
+_GDAL_SETTINGS = {
+    "GDAL_CACHEMAX": 128 * 2**20,  # by default it grows to a twentieth of the machine's memory
+    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # or each of a folder's files would list the whole folder
+    "GDAL_TIFF_INTERNAL_MASK": "YES",
+}
+_BAND_ROWS = 256  # read at a time, so that the mask and the colours come from one decoding, in the cache
+_SAMPLE_PX = 1024  # the side of the overview from which the range of deep pixels is taken
+_BLANK_PX = 256  # a square this large of pure black or white is a margin; glare on a roof is smaller
+_SPECK_PX = 15  # a smaller patch of the no-data value is a shadow or a highlight that happens to have it
+
+
+def has_rasterio() -> bool:
+    return find_spec("rasterio") is not None
+
+
+def measure_map(path: str, *, with_sidecars: bool) -> Size | None:
+    """The size of a map, or None for an ordinary picture."""
+    suffix = Path(path).suffix.lower()
+    if not (suffix in _DRIVERS or (with_sidecars and suffix in _SIDECAR_DRIVERS)) or not has_rasterio():
+        return None
+    try:
+        with open_map(path) as dataset:
+            size_wh, flags = (dataset.width, dataset.height), dataset.mask_flag_enums[0]
+            is_masked = not {"all_valid", "alpha"} & {flag.name for flag in flags}
+            is_special = is_masked or dataset.count > 4 or size_wh[0] * size_wh[1] > MAX_PIXELS
+            is_map = is_georeferenced(dataset) or (is_special and suffix in _DRIVERS)
+    except SourceError:
+        return None  # the reader of ordinary pictures will say what is wrong
+    return size_wh if is_map and size_wh[0] * size_wh[1] <= MAX_MAP_PIXELS else None
+
+
+def is_georeferenced(dataset: Any) -> bool:
+    return not dataset.transform.is_identity or bool(dataset.gcps[0] or dataset.rpcs)
+
+
+@contextmanager
+def open_dataset(path: str | Path, mode: str = "r", **profile: Any) -> Iterator[Any]:
+    import rasterio
+
+    # An absolute path is never taken for a URL.
+    with rasterio.Env(**_GDAL_SETTINGS), rasterio.open(Path(path).absolute(), mode, **profile) as dataset:
+        yield dataset
+
+
+@contextmanager
+def open_map(path: str) -> Iterator[Any]:
+    """rasterio's data set. Whatever goes wrong in the block is put down to the file."""
+    try:
+        with open_dataset(path, driver=(_DRIVERS | _SIDECAR_DRIVERS)[Path(path).suffix.lower()]) as dataset:
+            yield dataset
+    except Exception as error:  # GDAL's errors have no public base class
+        raise SourceError(f"Cannot read {path}: {str(error.__cause__ or error).rstrip('.')}.") from None
+
+
+def read_window(path: str, window: Rect) -> tuple[Image, Flags]:
+    """The window's pixels, and where they hold data."""
+    x1, y1, x2, y2 = window
+    image, opaque = np.zeros((y2 - y1, x2 - x1, 3), np.uint8), np.zeros((y2 - y1, x2 - x1), bool)
+    with open_map(path) as dataset:
+        value_range = _find_range(path, Path(path).stat().st_mtime_ns)
+        for top in range(y1, y2, _BAND_ROWS):
+            rows, band = np.s_[top - y1 : top - y1 + _BAND_ROWS], ((top, min(top + _BAND_ROWS, y2)), (x1, x2))
+            opaque[rows] = _read_mask(dataset, window=band)
+            if opaque[rows].any():
+                image[rows] = _to_bgr(dataset, dataset.read(_choose_bands(dataset), window=band), value_range)
+        if dataset.nodata is not None:
+            kernel = np.ones((_SPECK_PX, _SPECK_PX), np.uint8)
+            opaque = cv2.morphologyEx(opaque.view(np.uint8), cv2.MORPH_CLOSE, kernel).view(bool)
+    return image, opaque
+
+
+def drop_blank_margins(image: Image, opaque: Flags) -> None:
+    """Many mosaics have plain black or white round them, and no mask that says so."""
+    for top, left in itertools.product(*(range(0, side, _BLANK_PX) for side in opaque.shape)):
+        square = np.s_[top : top + _BLANK_PX, left : left + _BLANK_PX]
+        value = image[top, left, 0]
+        if value in (0, 255) and opaque[square].any() and (image[square] == value).all():
+            opaque[square] = False
+
+
+def _read_mask(dataset: Any, **where: Any) -> Flags:
+    opaque = dataset.dataset_mask(**where) > 0
+    # GDAL takes alpha for the mask only in a file of two or four bands that has no no-data value.
+    if dataset.colorinterp[-1].name == "alpha" and (dataset.count > 4 or dataset.nodata is not None):
+        opaque &= dataset.read(dataset.count, **where) > 0
+    return opaque
+
+
+def _choose_bands(dataset: Any) -> list[int]:
+    """Blue, green and red where the file names them; else its first three as RGB; else its first as grey."""
+    meanings = [meaning.name for meaning in dataset.colorinterp]
+    if {"red", "green", "blue"} <= set(meanings):
+        return [meanings.index(name) + 1 for name in ("blue", "green", "red")]
+    return [3, 2, 1] if dataset.count >= 3 else [1]
+
+
+def _to_bgr(dataset: Any, bands: NDArray[Any], value_range: Range | None) -> NDArray[Any]:
+    if dataset.colorinterp[0].name == "palette":
+        colours = np.array([colour[2::-1] for colour in dataset.colormap(1).values()], np.uint8)
+        return colours.take(bands[0], axis=0, mode="clip")
+    planes = [to_8_bits(band, value_range) if value_range else band for band in bands]
+    return cv2.merge(planes * (3 // len(planes)))
+
+
+@lru_cache(maxsize=4)
+def _find_range(path: str, changed_ns: int) -> Range | None:
+    """The values for black and white in pixels of more than 8 bits: one pair, so that all windows agree."""
+    with open_map(path) as dataset:
+        if dataset.dtypes[0] == "uint8":
+            return None
+        shape = min(dataset.height, _SAMPLE_PX), min(dataset.width, _SAMPLE_PX)
+        bands = _choose_bands(dataset)
+        sample = dataset.read(bands, out_shape=(len(bands), *shape))
+        return find_range(sample.transpose(1, 2, 0), _read_mask(dataset, out_shape=shape))
