@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import warnings
 from importlib import import_module
 from typing import NoReturn
 
@@ -29,13 +30,20 @@ def main() -> NoReturn:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     logging.basicConfig(format="tiledet: %(message)s")
+    warnings.filterwarnings("ignore", module=r"(PIL|rasterio)\b")  # of odd EXIF, large or unplaced pictures
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     arguments, program, name = sys.argv[1:], "tiledet", "detect"
     if arguments and arguments[0] in COMMANDS:
         program, name = f"tiledet {arguments[0]}", COMMANDS[arguments.pop(0)]
     try:
         command = getattr(import_module(f"{__name__}.{name}"), name)
-        status = command.main(arguments, program, standalone_mode=False, help_option_names=["-h", "--help"])
+        status = command.main(
+            arguments,
+            program,
+            standalone_mode=False,
+            max_content_width=110,
+            help_option_names=["-h", "--help"],
+        )
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         status = 2

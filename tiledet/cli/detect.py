@@ -1,147 +1,128 @@
 """`tiledet SOURCE...`"""
 
+import logging
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from itertools import groupby
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from contextlib import closing
+from dataclasses import fields
+from typing import Any
 
 import click
 
 from tiledet import __version__
-from tiledet.cli import complain
-from tiledet.cli.options import GroupedCommand, detector_options, take_video_options, video_options
-from tiledet.errors import SettingError, SourceError, TiledetError
-from tiledet.settings import StreamOptions
-
-if TYPE_CHECKING:
-    from tiledet.cli.outputs import Output
-    from tiledet.detector import Detector
+from tiledet.cli.options import (
+    GroupedCommand,
+    detector_options,
+    drop_unset,
+    group_options,
+    rotate_option,
+    video_options,
+)
+from tiledet.errors import SettingError, TiledetError
 
 _EPILOG = """\b
 Examples:
   tiledet image.jpg -o found.jpg
   tiledet photos/ -o out/ --classes person --min-object 12
-  tiledet yard.mp4 -o found.mp4 --draw-regions
+  tiledet card/ --recursive --resume --csv objects.csv --crops crops/
+  tiledet mosaic.tif --geojson objects.geojson
+  tiledet yard.mp4 -o found.mp4 --threshold 0.3,person=0.5
   tiledet rtsp://camera.example/stream --json
 
 \b
 Other commands, each with its own --help:
   tiledet serve CONFIG     the camera daemon
-  tiledet doctor           what is installed and plugged in, and how to mend it
+  tiledet eval LABELS      score the model and settings on labelled pictures
+  tiledet train LABELS     train a model of your own
   tiledet plan SOURCE|WxH  the tiles, drawn, and what they cost
   tiledet bench [SOURCE]   speed on this machine, stage by stage
+  tiledet doctor           what is installed and plugged in, and how to mend it
   tiledet model ...        list, get, info, check, prepare, compile
 """
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
-
-@click.command(
-    cls=GroupedCommand, epilog=_EPILOG, no_args_is_help=True, context_settings={"max_content_width": 110}
+_output_options = group_options(
+    "What to write",
+    click.option(
+        "-o", "--output", metavar="PATH", help="An annotated picture or video, or a folder for them."
+    ),
+    click.option("--draw-regions", is_flag=True, help="With -o: show where the inferences went."),
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each picture or frame."),
+    click.option("--csv", metavar="FILE", help="A table with a row for each object."),
+    click.option("--geojson", metavar="FILE", help="A polygon for each object of a georeferenced picture."),
+    click.option("--crops", metavar="FOLDER", help="A .jpg of each object."),
+    click.option("--save-labels", metavar="FOLDER", help="A data set for a labelling tool or a trainer."),
+    click.option("--label-format", metavar="NAME", help="With --save-labels: yolo (default), voc or coco."),
+    click.option("--coco", metavar="FILE", help="A COCO results file."),
+    click.option("--coco-ids", metavar="FILE", help="With --coco: take its ids from these annotations."),
 )
+_run_options = group_options(
+    "Many pictures",
+    click.option("--recursive", is_flag=True, help="Search subfolders too."),
+    click.option("--resume", is_flag=True, help="Skip what the same command has already done."),
+    click.option("--dask", metavar="ADDRESS", help="Spread the pictures over this scheduler's workers."),
+)
+_source_options = group_options(
+    "Reading the source",
+    rotate_option,
+    click.option(
+        "--hardware-decode", metavar="NAME", help="Decode video with vaapi, v4l2m2m, cuda or another."
+    ),
+    click.option(
+        "--idle-decode",
+        type=click.Choice(["all", "auto", "keyframes"]),
+        default="all",
+        metavar="MODE",
+        help="Of a camera in which nothing moves: all (default), keyframes or auto.",
+    ),
+    click.option(
+        "--no-verify-tls",
+        "verify_tls",
+        flag_value=False,
+        default=True,
+        help="Trust a camera's own certificate.",
+    ),
+)
+
+
+@click.command(cls=GroupedCommand, epilog=_EPILOG, no_args_is_help=True)
 @click.argument("sources", nargs=-1, required=True)
+@_output_options
+@_run_options
 @detector_options
 @video_options
-@click.option("--json", "as_json", is_flag=True, help="One JSON line for each picture or frame.")
-@click.option("-o", "--output", metavar="PATH", help="An annotated picture or video, or a folder for them.")
-@click.option("--draw-regions", is_flag=True, help="With -o: show where the inferences went.")
-@click.option("--coco", type=_FILE, help="Write a COCO results file.")
-@click.option(
-    "--coco-ids", type=_FILE, help="With --coco: take image and category ids from these annotations."
-)
+@_source_options
 @click.version_option(__version__, message="tiledet %(version)s")
-def detect(
-    sources: tuple[str, ...], as_json: bool, output: str | None, draw_regions: bool, **options: Any
-) -> int:
-    """Find small and large objects in pictures, folders, videos and cameras.
+def detect(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
+    """Find small and large objects in pictures, folders, maps, videos and cameras.
 
     A camera is a number, /dev/video0, an rtsp:// or http:// URL, or picamera2.
     """
     # These load OpenCV and the interpreter, which --help and --version do without.
-    from tiledet.cli.coco import CocoFile
-    from tiledet.cli.outputs import Annotations, refuse_inputs
-    from tiledet.cli.report import Report, open_detector
-    from tiledet.sources.opening import without_file_scheme
+    from tiledet.batch.outputs import Outputs
+    from tiledet.batch.run import Run
+    from tiledet.cli.catalogue import show_downloads
+    from tiledet.cli.report import Report
 
-    coco, coco_ids, video = options.pop("coco"), options.pop("coco_ids"), take_video_options(options)
-    StreamOptions(**video)
-    if draw_regions and not output:
-        raise SettingError("--draw-regions draws on the annotated output: add -o.")
-    if coco_ids and not coco:
-        raise SettingError("--coco-ids numbers a COCO results file: add --coco FILE.")
-    failures: list[SourceError] = []
-
-    def fail(error: SourceError) -> None:
-        complain(error)
-        failures.append(error)
-
-    named = _expanded(list(map(without_file_scheme, sources)), fail)
-    annotations = (
-        Annotations(output, named, draw_regions, any(map(os.path.isdir, sources))) if output else None
+    options = drop_unset(options | {"annotated": options["output"], "output": None})
+    outputs = Outputs(
+        **{each.name: options.pop(each.name) for each in fields(Outputs) if each.name in options}
     )
-    if coco:
-        refuse_inputs([coco], [*named, *filter(None, (coco_ids, options["labels"], options["model"]))])
-        if annotations and annotations.writes(coco):
-            raise SettingError(f"-o and --coco would both write {coco}: give each its own name.")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinding ends the video well
+    manner = {name: options.pop(name, None) for name in ("recursive", "resume", "dask")}
+    show_downloads()
+    for library in ("rasterio", "distributed"):  # what matters of their logs reaches us as an error
+        logging.getLogger(library).addHandler(logging.NullHandler())
+        logging.getLogger(library).propagate = False
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinding closes the files well
     try:
-        with ExitStack() as stack:
-            detector = stack.enter_context(open_detector(options))
-            outputs: list[Output] = [annotations] if annotations else []
-            if coco:
-                outputs.append(stack.enter_context(CocoFile(coco, coco_ids, detector.names, fail)))
-            outputs.append(Report(detector, as_json, output))
-            for source in _batched(named):
-                try:
-                    _search(
-                        detector, source, outputs, video | {"on_error": fail, "with_images": bool(output)}
-                    )
-                except SourceError as error:
-                    fail(error)
-    except OSError as error:  # of the outputs: a source's and a model's have become our own errors
+        with closing(Report(as_json)) as report:
+            summary = Run(sources, outputs, options, report, **manner).search()
+        report.summarise(summary)
+    except OSError as error:  # of standard output: those of sources, models and files have become our own
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
-        if not isinstance(error, BrokenPipeError):  # which is no fault, after `| head`
-            raise TiledetError(f"Cannot write the results: {error.strerror}.") from None
-    return 1 if failures else 0
-
-
-def _expanded(sources: Sequence[str], fail: Callable[[SourceError], None]) -> list[str]:
-    """The sources, with each folder's pictures in its place."""
-    from tiledet.sources.opening import pictures_in
-
-    named = []
-    for source in sources:
-        try:
-            pictures = list(map(str, pictures_in(source))) if os.path.isdir(source) else []  # noqa: PTH112
-            named += pictures or [source]  # an empty folder gets its message when it is opened
-        except SourceError as error:
-            fail(error)
-    return named
-
-
-def _batched(named: Sequence[str]) -> list[str | list[str]]:
-    """Pictures in a row share a stream, so that one is read while the last is on the devices."""
-    from tiledet.sources.opening import is_picture
-
-    batches: list[str | list[str]] = []
-    for are_pictures, group in groupby(named, is_picture):
-        names = list(group)
-        batches += [names] if are_pictures else names
-    return batches
-
-
-def _search(
-    detector: "Detector", named: str | list[str], outputs: Sequence["Output"], options: dict[str, Any]
-) -> None:
-    from tiledet.sources.opening import open_source
-
-    source = open_source(named, transport=options["transport"], max_fps=options["max_fps"])
-    with ExitStack() as stack:
-        stream = stack.enter_context(detector.stream(source, **options))
-        takers = [stack.enter_context(output.session(named, source, stream)) for output in outputs]
-        for result in stream:
-            for take in takers:
-                take(result)
+        if isinstance(error, BrokenPipeError):  # which is no fault, after `| head`
+            return 0
+        raise TiledetError(f"Cannot write the results: {error.strerror}.") from None
+    if summary.errors and not (summary.pictures or summary.frames):
+        return 2 if all(isinstance(error, SettingError) for error in summary.errors) else 1
+    return 1 if summary.errors else 0

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from tiledet.settings import MERGES, SWEEP_S, THRESHOLD
+from tiledet.settings import MERGES, ROTATIONS, SWEEP_S, THRESHOLD
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -18,7 +18,7 @@ class GroupedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
-            if row := parameter.get_help_record(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
                 groups.setdefault(getattr(parameter, "heading", "Other options"), []).append(row)
         for heading, rows in groups.items():
             with formatter.section(heading):
@@ -103,11 +103,15 @@ detector_options = group_options(
         "--quick", is_flag=True, default=None, help="Stills: skip fine tiles where coarse ones saw no sign."
     ),
     click.option(
-        "--merge", type=click.Choice(MERGES), default=MERGES[0], help="How tiles' boxes become one set."
+        "--merge",
+        type=click.Choice(MERGES),
+        default=MERGES[0],
+        metavar="NAME",
+        help="How tiles' boxes become one set: seam (default), nms, soft-nms or wbf.",
     ),
 )
 rotate_option = click.option(
-    "--rotate", type=click.Choice([0, 90, 180, 270]), help="Turn the source clockwise first."
+    "--rotate", type=click.Choice(ROTATIONS), metavar="DEGREES", help="Turn it clockwise by 90, 180 or 270."
 )
 video_options = group_options(
     "Videos and cameras",

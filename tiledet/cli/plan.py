@@ -8,16 +8,18 @@ from typing import Any
 import click
 import numpy as np
 
+from tiledet.batch.files import check_writable, refuse_inputs, write_file
+from tiledet.batch.maps import measure_map, read_window
+from tiledet.batch.windows import plan_windows
 from tiledet.cli.catalogue import show_downloads
-from tiledet.cli.options import model_options, tile_options
-from tiledet.cli.outputs import refuse_inputs, with_folder
+from tiledet.cli.options import GroupedCommand, model_options, tile_options
 from tiledet.cli.plan_picture import draw_plan
 from tiledet.cli.report import counted
 from tiledet.devices.choose import find_model
 from tiledet.errors import SourceError
 from tiledet.frames import Image
 from tiledet.settings import Tiling, parse_size
-from tiledet.sources.images import write_image
+from tiledet.sources.images import encode_image
 from tiledet.sources.opening import open_source
 from tiledet.tiling.plan import plan_tiles
 
@@ -25,7 +27,7 @@ CORAL_S_A_PIXEL = 0.0222 / 320**2  # YOLOv8n on a USB Coral and a Raspberry Pi 5
 PROJECTION = "a projection from a published figure for YOLOv8n on a Raspberry Pi 5, not a measurement"
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("source", metavar="SOURCE|WxH")
 @model_options
 @tile_options
@@ -35,11 +37,17 @@ PROJECTION = "a projection from a published figure for YOLOv8n on a Raspberry Pi
 def plan(source: str, output: Path | None, **options: Any) -> None:
     """Show the tiles for a picture, video or camera, or for a size such as 1920x1080, and what they cost."""
     if output:
+        check_writable(output, is_folder=False)
         refuse_inputs([output], [source])
     frame_wh = parse_size(source) if "x" in source.lower() else None
     if frame_wh and not min(frame_wh):
         raise click.BadParameter(f"a frame cannot be {source}.")
-    image = np.full((1, 1, 3), 90, np.uint8) if frame_wh else first_image(source)
+    map_wh = measure_map(source, with_sidecars=False)
+    windows = plan_windows(map_wh) if map_wh else []
+    if windows:
+        image = read_window(source, windows[len(windows) // 2])[0]  # a map's corners are often empty
+    else:
+        image = np.full((1, 1, 3), 90, np.uint8) if frame_wh else _read_first_image(source)
     tiling = Tiling.parse(options.pop("tile"), options.pop("overlap"), options.pop("min_object"))
     show_downloads()
     model = find_model(**options)
@@ -49,17 +57,19 @@ def plan(source: str, output: Path | None, **options: Any) -> None:
     for number, level in enumerate(tiles.levels):
         what = f"tiles of {level.tile_wh[0]} x {level.tile_wh[1]}" if number else "whole frame"
         click.echo(f"  {len(level.sheets):5,}  {what:22} at {level.scale:.0%}")
-    count = len(tiles.sheets)
+    count = len(tiles.sheets) * max(len(windows), 1)
+    if len(windows) > 1:
+        click.echo(f"That is one of the map's {len(windows):,} windows. Tiles with no data are skipped.")
     click.echo(
         f"{counted(count, 'inference')} a picture, for objects from about {tiles.smallest_object_px:.0f} px."
     )
     click.echo(f"On a Coral: {count * CORAL_S_A_PIXEL * sheet_width * sheet_height:.2f} s ({PROJECTION}).")
     if output:
-        write_image(with_folder(output), draw_plan(tiles, image))
+        write_file(output, encode_image(draw_plan(tiles, image), output.suffix))
     click.echo(f"Wrote {output}" if output else "Add `-o plan.png` to draw the tiles.")
 
 
-def first_image(source: str) -> Image:
+def _read_first_image(source: str) -> Image:
     with closing(open_source(source).frames(threading.Event())) as frames:  # type: ignore[type-var]
         first = next(frames, SourceError(f"{source} holds no frames."))
     if isinstance(first, SourceError):

@@ -10,125 +10,164 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from tiledet.batch import local
+from tiledet.batch.run import Listener, Summary
+from tiledet.cli import complain
 from tiledet.cli.catalogue import show_downloads
 from tiledet.cli.options import drop_unset
-from tiledet.cli.outputs import Take
 from tiledet.detector import Detector
-from tiledet.errors import DeviceError, SettingError
+from tiledet.errors import TiledetError
 from tiledet.frames import Source
 from tiledet.result import Result
-from tiledet.stream import Status, Stream
+from tiledet.stream import Stream
 
-_LISTED = 12
+_LISTED = 12  # objects of a lone picture: with its other lines they fit any terminal
 
 
 def open_detector(options: dict[str, Any]) -> Detector:
     show_downloads()
-    try:
-        return Detector(**drop_unset(options))
-    except DeviceError as error:  # at the start it is the choice of device or model that is wrong
-        raise SettingError(str(error)) from error
+    return local.open_detector(drop_unset(options))
 
 
 def engine_line(detector: Detector) -> str:
-    names = [
-        f"cpu ({counted(d.lanes, 'thread')})" if d.name == "cpu" else d.name for d in detector._pool.devices
-    ]
-    width, height = detector._model.size_wh
-    return f"Model {detector.model_path.name} ({width} x {height}) on {', '.join(names)}"
+    return _format_engine(local.describe_engine(detector))
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-class Report:
-    def __init__(self, detector: Detector, as_json: bool, output: str | None) -> None:
-        self._detector, self._as_json, self._output = detector, as_json, output
-        self._introduced = False
+class Report(Listener):
+    """A line for each picture, for each video and for each change before a camera, or else JSON."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self._heading = ""  # said with the first result, so that a run that fails at once says only why
+        self._bar: tqdm[Any] | None = None
+        self._video: _VideoReport | None = None
+        self._is_alone = False
+        self._started_s = self._last_s = time.monotonic()
+
+    def on_start(self, engine: local.Engine, pictures: int, pieces: int, pieces_done: int) -> None:
+        self._heading, self._is_alone = _format_engine(engine), pictures <= 1
+        unit = "picture" if pieces == pictures else "part"
+        if pieces_done:
+            _say(f"Resuming: {pieces_done:,} of {counted(pieces, unit)} done.", err=True)
+        if pieces > 1:
+            self._bar = _open_bar(pieces, unit, initial=pieces_done)
+        self._started_s = self._last_s = time.monotonic()
+
+    def on_piece(self) -> None:
+        if self._bar is not None:
+            self._bar.update()
 
     @contextmanager
-    def session(self, named: str | list[str], source: Source, stream: Stream) -> Iterator[Take]:
-        summary = _Summary(source)
+    def on_stream(self, detector: Detector, source: Source, stream: Stream) -> Iterator[None]:
+        with _open_bar(source.length, "frame") as bar:
+            self._video = video = _VideoReport(detector, source, bar)
+            try:
+                yield
+            finally:
+                self._video, self._last_s = None, time.monotonic()
+                if video.frames and not self._as_json:
+                    _say(video.summarise(stream))
 
-        def take(result: Result) -> None:
-            if not summary.frames:
-                self._introduce(result, source)
-            lines = summary.add(result)
-            bar.update()
-            for line in [result.to_json()] if self._as_json else lines:
-                _say(line)
+    def on_result(self, result: Result, is_recalled: bool) -> None:
+        if self._heading:
+            _say(self._heading, err=True)
+            self._heading = ""
+        lines = []
+        if self._video and result.track_ids is not None:
+            lines = self._video.add(result)
+        elif not is_recalled:
+            took_s, self._last_s = time.monotonic() - self._last_s, time.monotonic()
+            cost = f"{counted(result.inferences, 'tile')}, {took_s:.2f} s"
+            lines = [f"{result.source}: {_format_found(result)} ({cost})"]
+            lines += _list_objects(result) if self._is_alone else []
+        for line in [result.to_json()] if self._as_json else lines:
+            _say(line)
 
-        try:
-            with tqdm(total=source.length, unit="frame", delay=1, leave=False, disable=None) as bar:
-                yield take
-        finally:
-            if summary.frames and not self._as_json:
-                for line in summary.closing(stream.status) + [f"Wrote {self._output}"] * bool(self._output):
-                    _say(line)
+    def on_error(self, error: TiledetError) -> None:
+        with tqdm.external_write_mode(sys.stderr):
+            complain(error)
 
-    def _introduce(self, result: Result, source: Source) -> None:
-        if not self._introduced:
-            click.echo(engine_line(self._detector), err=True)
-        self._introduced = True
-        if source.kind != "stills":
-            tiles = len(self._detector._search.plan((result.width, result.height)).sheets)
-            click.echo(
-                f"{source.name}: {result.width} x {result.height}, {counted(tiles, 'tile')} to a full scan, "
-                f"about {self._detector._pool.sheets_per_s:.0f} inferences a second",
-                err=True,
-            )
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def summarise(self, summary: Summary) -> None:
+        if summary.pictures > 1:
+            frames = f" and {counted(summary.frames, 'frame')}" * bool(summary.frames)
+            errors = f"; {counted(len(summary.errors), 'error')}, named above" * bool(summary.errors)
+            searched = f"{counted(summary.pictures, 'picture')}{frames}"
+            took_s = time.monotonic() - self._started_s
+            _say(f"{searched} in {took_s:.1f} s: {_format_counts(summary.counts)}{errors}", err=self._as_json)
+        for path in () if self._as_json else summary.written:
+            _say(f"Wrote {path}")
 
 
-class _Summary:
-    """A line for each picture, for each change before a camera, and at the end."""
-
-    def __init__(self, source: Source) -> None:
-        self.frames = self._inferences = self._last_id = 0
-        self._source, self._last_tally = source, ""
-        self._started_s = self._last_s = time.monotonic()
-        self._tracked: Counter[str] = Counter()
+class _VideoReport:
+    def __init__(self, detector: Detector, source: Source, bar: "tqdm[Any]") -> None:
+        self._detector, self._source, self._bar = detector, source, bar
+        self.frames = self._inferences = 0
+        self._labels: dict[int | None, str] = {}  # by track
+        self._in_view = ""
+        self._started_s = time.monotonic()
 
     def add(self, result: Result) -> list[str]:
+        """The lines for this frame."""
+        if not self.frames:
+            tiles = counted(len(self._detector.plan(result.width, result.height).sheets), "tile")
+            rate = sum(device.inferences_per_s for device in self._detector.health)
+            size = f"{self._source.name}: {result.width} x {result.height}"
+            _say(f"{size}, {tiles} to a full scan, about {rate:.0f} inferences a second", err=True)
+        self._bar.update()
         self.frames += 1
         self._inferences += result.inferences
-        took_s, self._last_s = time.monotonic() - self._last_s, time.monotonic()
-        tally = _tally(Counter(found.label for found in result))
-        if self._source.kind == "stills":
-            line = f"{result.source}: {tally} ({counted(result.inferences, 'tile')}, {took_s:.2f} s)"
-            return [line, *_listed(result)] if self._source.length == 1 else [line]
-        new = [found for found in result if (found.track_id or 0) > self._last_id]
-        self._tracked.update(found.label for found in new)
-        self._last_id = max((found.track_id or 0 for found in new), default=self._last_id)
-        changed, self._last_tally = tally != self._last_tally, tally
-        return [f"{time.strftime('%H:%M:%S')} {result.source}: {tally}"] * (
-            changed and self._source.kind == "live"
-        )
+        self._labels |= {found.track_id: found.label for found in result}
+        before, self._in_view = self._in_view, _format_found(result)
+        is_news = self._source.kind == "live" and self._in_view != before
+        return [f"{time.strftime('%H:%M:%S')} {result.source}: {self._in_view}"] if is_news else []
 
-    def closing(self, status: Status) -> list[str]:
-        took_s = time.monotonic() - self._started_s
-        if self._source.kind == "stills":
-            return [f"{counted(self.frames, 'picture')} in {took_s:.1f} s"] * (self.frames > 1)
-        facts = [counted(self.frames, "frame"), f"{self._inferences / self.frames:.2f} inferences a frame"]
-        facts.append(f"{self.frames / took_s:.1f} fps")
+    def summarise(self, stream: Stream) -> str:
+        facts = [
+            counted(self.frames, "frame"),
+            f"{self._inferences / self.frames:.2f} inferences a frame",
+            f"{self.frames / (time.monotonic() - self._started_s):.1f} fps",
+        ]
         if self._source.kind == "live":
-            facts.append(f"{status.dropped_frames + status.dropped_results:,} dropped")
-        return [f"{self._source.name}: tracked {_tally(self._tracked)} ({', '.join(facts)})"]
+            facts.append(f"{stream.status.dropped_frames + stream.status.dropped_results:,} dropped")
+        tracked = _format_counts(Counter(self._labels.values()))
+        return f"{self._source.name}: tracked {tracked} ({', '.join(facts)})"
 
 
-def _say(line: str) -> None:
+def _open_bar(total: int | None, unit: str, initial: int = 0) -> "tqdm[Any]":
+    """Shown only on a terminal, and only once the work has taken a second."""
+    return tqdm(total=total, unit=unit, initial=initial, delay=1, smoothing=0.05, leave=False, disable=None)
+
+
+def _say(line: str, *, err: bool = False) -> None:
     with tqdm.external_write_mode(sys.stdout):
-        click.echo(line)
+        click.echo(line, err=err)
 
 
-def _tally(counts: Counter[str]) -> str:
-    return ", ".join(f"{count} {label}" for label, count in counts.most_common()) or "nothing"
+def _format_engine(engine: local.Engine) -> str:
+    width, height = engine.input_size
+    return f"Model {engine.model_path.name} ({width} x {height}) on {engine.devices}"
 
 
-def _listed(result: Result) -> Iterator[str]:
+def _format_found(result: Result) -> str:
+    return _format_counts(Counter(found.label for found in result))
+
+
+def _format_counts(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {label}" for label, count in counts.most_common()) or "nothing"
+
+
+def _list_objects(result: Result) -> Iterator[str]:
     best = list(result[:_LISTED])
     width = max((len(found.label) for found in best), default=0)
     for label, _, score, (x1, y1, x2, y2), *_ in best:
         yield f"  {label:{width}}  {score:.2f}  {x2 - x1:4.0f} x {y2 - y1:<4.0f} at {x1:.0f}, {y1:.0f}"
     if len(result) > _LISTED:
-        yield f"  and {len(result) - _LISTED} more; --json lists them all"
+        yield f"  and {len(result) - _LISTED} more; --json or --csv lists them all"

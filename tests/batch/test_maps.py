@@ -1,0 +1,224 @@
+"""GeoTIFFs: their windows, masks and coordinates."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rasterio
+from rasterio import Affine
+from rasterio.control import GroundControlPoint
+
+from tests.batch.conftest import SETTINGS, bison, read_rows, read_tree, save_picture, search
+from tiledet import SettingError
+from tiledet.batch import Outputs, local, maps, run, search_files
+from tiledet.batch.geojson import build_geometry
+from tiledet.batch.windows import plan_windows
+
+EARTH_M = 6378137
+NORTH_UP = Affine(
+    0.05, 0, 1_500_000, 0, -0.05, 6_000_000
+)  # in Web Mercator, which is easy to work out by hand
+
+
+def save_map(path, bands=None, mask=None, **profile):
+    bands = bison().transpose(2, 0, 1)[::-1] if bands is None else bands
+    shape = dict(zip(("count", "height", "width"), bands.shape, strict=True))
+    profile = {"driver": "GTiff", "crs": "EPSG:3857", "transform": NORTH_UP, "dtype": bands.dtype} | profile
+    with rasterio.open(path, "w", **shape, **profile) as dataset:
+        dataset.write(bands)
+        if mask is not None:
+            dataset.write_mask(mask)
+    return path
+
+
+def save_long_map(path, lefts):
+    """Three windows, empty but for a bison's picture at each of these places."""
+    profile = {
+        "width": 12_000,
+        "height": 240,
+        "count": 3,
+        "dtype": "uint8",
+        "nodata": 0,
+        "compress": "deflate",
+    }
+    with rasterio.open(path, "w", crs="EPSG:3857", transform=NORTH_UP, tiled=True, **profile) as dataset:
+        for left in lefts:
+            dataset.write(bison().transpose(2, 0, 1)[::-1], window=((0, 240), (left, left + 320)))
+    return path
+
+
+def from_mercator(x, y):
+    return math.degrees(x / EARTH_M), math.degrees(2 * math.atan(math.exp(y / EARTH_M)) - math.pi / 2)
+
+
+def read_features(path="a.geojson"):
+    return json.loads(Path(path).read_text())["features"]
+
+
+def measure_area(ring):
+    x, y = (np.array(ring) - ring[0]).T
+    return (x[:-1] @ y[1:] - y[:-1] @ x[1:]) / 2
+
+
+@pytest.mark.parametrize(
+    "kind", ["north up", "turned", "south up", "control points", "degrees past 180", "world file"]
+)
+def test_polygons_lie_where_the_pixels_do(kind):
+    transform = {
+        "turned": NORTH_UP * Affine.rotation(30),
+        "south up": NORTH_UP * Affine.scale(1, -1),
+        "degrees past 180": Affine(1e-6, 0, 200, 0, -1e-6, -20),
+    }.get(kind, NORTH_UP)
+    profile = {"transform": transform, "crs": "EPSG:4326" if kind == "degrees past 180" else "EPSG:3857"}
+    if kind == "control points":
+        corners = [(0, 0), (320, 0), (0, 240), (320, 240)]
+        profile |= {
+            "transform": None,
+            "gcps": [GroundControlPoint(y, x, *transform * (x, y)) for x, y in corners],
+        }
+    path = (
+        save_map("a.png", driver="PNG", worldfile="yes")
+        if kind == "world file"
+        else save_map("a.tif", **profile)
+    )
+    (result,), summary = search(path, geojson="a.geojson", csv="a.csv")
+
+    def locate(x, y):
+        x, y = transform * (x, y)
+        return (x - 360, y) if kind == "degrees past 180" else from_mercator(x, y)
+
+    (feature,), (row,), (x1, y1, x2, y2) = read_features(), read_rows("a.csv"), result[0].box
+    (ring,) = feature["geometry"]["coordinates"]
+    assert ring[0] == ring[-1] and measure_area(ring) > 0 and feature["properties"]["label"] == "animal"
+    for corner in [(x1, y1), (x2, y1), (x2, y2), (x1, y2)]:
+        assert np.abs(np.subtract(ring, locate(*corner))).max(axis=1).min() < 2e-8  # a tenth of a pixel
+    centre = float(row["longitude"]), float(row["latitude"])
+    assert centre == pytest.approx(locate((x1 + x2) / 2, (y1 + y2) / 2), abs=2e-8) and not summary.errors
+
+
+def test_a_polygon_across_longitude_180_is_cut_in_two():
+    geometry = build_geometry([[179.0, 1], [179.0, 2], [-178.0, 2], [-178.0, 1]])
+    assert geometry["type"] == "MultiPolygon"
+    assert [measure_area(ring) for (ring,) in geometry["coordinates"]] == [1, 2]
+    assert all(abs(x) <= 180 for (ring,) in geometry["coordinates"] for x, _ in ring)
+
+
+def test_a_picture_with_no_place_is_named_and_the_rest_are_mapped():
+    local_grid = 'LOCAL_CS["site",UNIT["metre",1]]'
+    sources = [
+        save_picture("p.jpg"),
+        save_map("b.tif", crs=None),
+        save_map("c.tif", crs=local_grid),
+        save_map("d.tif"),
+    ]
+    _, summary = search(sources, geojson="a.geojson", csv="a.csv")
+    reasons = ["p.jpg on the map: it is not georeferenced", "no coordinate system", "cannot be turned into"]
+    assert all(reason in str(error) for reason, error in zip(reasons, summary.errors, strict=True))
+    assert [each["properties"]["source"] for each in read_features()] == ["d.tif"]
+    assert len(read_rows("a.csv")) == 4
+
+
+@pytest.mark.parametrize("kind", ["alpha", "mask", "no data", "black", "white", "fifth band"])
+def test_no_object_and_no_inference_where_a_map_holds_no_data(kind):
+    rgb = np.zeros((3, 240, 1280), np.uint8)
+    rgb[..., :320] = rgb[..., 960:] = bison().transpose(2, 0, 1)[::-1]
+    opaque = np.zeros((1, 240, 1280), np.uint8)
+    opaque[..., :320] = 255
+    bands, profile = {
+        "alpha": (np.concatenate([rgb, opaque]), {}),
+        "fifth band": (np.concatenate([rgb, rgb[:1], opaque]), {"photometric": "rgb"}),
+        "mask": (rgb, {"mask": opaque[0]}),
+        "no data": (np.where(opaque, rgb, 7).astype(np.uint8), {"nodata": 7}),
+        "black": (rgb & opaque, {}),
+        "white": (rgb | ~opaque, {}),
+    }[kind]
+    save_map("a.tif", bands, **profile)
+    if kind == "fifth band":
+        with rasterio.open("a.tif", "r+") as dataset:
+            dataset.colorinterp = [*dataset.colorinterp[:4], rasterio.enums.ColorInterp.alpha]
+    (result,), _ = search("a.tif", {"tile": 320, "overlap": 0})
+    assert len(result) == 1 and result[0].box[2] < 320
+    assert result.inferences == (3 if kind in ("black", "white") else 2)  # of 5
+
+
+@pytest.mark.parametrize("kind", ["12 bits", "float", "bands in another order", "strips of planes"])
+def test_any_kind_of_pixel_gives_the_same_picture(kind):
+    rgb = bison().transpose(2, 0, 1)[::-1]
+    bands = {
+        "12 bits": rgb.astype(np.uint16) << 4,
+        "float": rgb / np.float32(255),
+        "bands in another order": rgb[::-1],
+    }.get(kind, rgb)
+    save_map("a.tif", bands, interleave="band")
+    if kind == "bands in another order":
+        with rasterio.open("a.tif", "r+") as dataset:
+            dataset.colorinterp = dataset.colorinterp[::-1]
+    image, opaque = maps.read_window("a.tif", (10, 20, 110, 70))
+    assert np.abs(image.astype(int) - bison()[20:70, 10:110]).max() <= 1 and opaque.all()
+
+
+def test_a_long_map_has_one_box_on_each_seam_and_every_output():
+    windows = plan_windows((12_000, 240))
+    lefts = [
+        windows[0][2] - 200,
+        windows[2][0] - 30,
+    ]  # one is cut by a window's edge, and one is whole in both
+    outputs = {"annotated": "out.tif", "crops": "crops", "save_labels": "set", "geojson": "a.geojson"}
+    (result,), _ = search(save_long_map("a.tif", lefts), {"tile": 480, "overlap": "50%"}, **outputs)
+    (alone,), _ = search(save_picture("alone.png"))
+    assert sorted(result.xyxy.tolist()) == [
+        pytest.approx(alone.xyxy[0] + (x, 0, x, 0), abs=25) for x in lefts
+    ]
+    assert (result.width, result.source) == (12_000, "a.tif") and result.inferences <= 16
+    assert len(read_features()) == len(read_tree("crops")) == 2
+    assert 2 <= len(read_tree("set/images")) == len(read_tree("set/labels")) <= 4
+    with rasterio.open("out.tif") as drawn, rasterio.open("a.tif") as original:
+        assert (drawn.crs, drawn.transform, drawn.shape) == (original.crs, original.transform, original.shape)
+        changed = np.flatnonzero((drawn.read() != original.read()).any(axis=(0, 1)))
+        assert (changed.min(), changed.max()) == pytest.approx(
+            (result.xyxy[:, 0].min(), result.xyxy.max()), abs=6
+        )
+        assert drawn.read_masks(1)[100, [0, lefts[0] + 100]].tolist() == [0, 255]
+
+
+def test_a_map_is_resumed_window_by_window(monkeypatch):
+    read, read_window = [], local.read_window
+
+    def fail_once_on_the_last(path, window):
+        read.append(window)
+        if len(read) == 3:
+            raise OSError("the card was pulled")
+        return read_window(path, window)
+
+    monkeypatch.setattr(local, "read_window", fail_once_on_the_last)
+    settings = {"resume": True, "tile": 480, "overlap": "50%"}
+    assert "card was pulled" in str(search(save_long_map("a.tif", [0]), settings, csv="a.csv")[1].errors[0])
+    assert search("a.tif", settings, csv="a.csv")[1].counts == {"animal": 1}
+    assert read[3:] == read[2:3]
+
+
+@pytest.mark.parametrize("with_rasterio", [True, False])
+def test_an_annotated_geotiff_keeps_its_place(monkeypatch, caplog, with_rasterio):
+    monkeypatch.setattr(maps, "has_rasterio", lambda: with_rasterio)
+    save_map("a.tif", crs="EPSG:32633")
+    search("a.tif", annotated="out.tif")
+    with rasterio.open("out.tif") as drawn:
+        assert (drawn.crs, drawn.transform) == ("EPSG:32633", NORTH_UP)
+    assert "lost" not in caplog.text
+    search("a.tif", annotated="out.jpg")
+    assert "lost the georeferencing" in caplog.text
+
+
+def test_geojson_without_rasterio_names_the_command(monkeypatch):
+    monkeypatch.setattr(run, "has_rasterio", lambda: False)
+    with pytest.raises(SettingError, match="pip install rasterio"):
+        search_files("a.tif", Outputs(geojson="a.geojson"), **SETTINGS)
+
+
+def test_a_map_that_is_cut_short_is_named():
+    content = Path(save_map("a.tif")).read_bytes()
+    Path("a.tif").write_bytes(content[: len(content) // 2])
+    results, summary = search(["a.tif", save_map("b.tif")])
+    assert len(results) == 1 and "Cannot read a.tif" in str(summary.errors[0])
