@@ -139,7 +139,7 @@ def test_resuming_searches_what_is_new_changed_or_has_lost_its_files(card, reads
 def test_a_finished_video_is_not_searched_again(monkeypatch):
     video, settings = clip(Path("a.mp4"), 3), {"resume": True, "confirm": False}
     first, _ = search(video, settings, csv="a.csv", annotated="out.mp4")
-    monkeypatch.delattr(VideoFile, "frames")
+    monkeypatch.setattr(VideoFile, "frames", None)
     again, summary = search(video, settings, csv="a.csv", annotated="out.mp4")
     assert [result.to_json() for result in again] == [result.to_json() for result in first]
     assert (summary.frames, summary.errors, frame_count("out.mp4")) == (3, [], 3)
