@@ -1,0 +1,121 @@
+"""COCO's format: one JSON file that lists images, categories and annotations."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tiledet.datasets.dataset import Dataset, Label, LabelledPicture, parse_flag, parse_number, parse_size
+from tiledet.datasets.files import PictureFolder, read_bytes
+from tiledet.errors import SettingError
+
+_Parsed = TypeVar("_Parsed")
+
+
+def read_coco(path: Path, images: Path | None) -> Dataset:
+    document = _read_json(path)
+
+    def parse_list(key: str, parse: Callable[[Any], _Parsed]) -> list[_Parsed]:
+        parsed: list[_Parsed] = []
+        try:
+            for entry in document.get(key) or []:
+                parsed.append(parse(entry))
+        except (KeyError, ValueError, TypeError, AttributeError) as error:
+            fault = f"it has no `{error.args[0]}`" if isinstance(error, KeyError) else error
+            raise SettingError(f"Mend entry {len(parsed) + 1} of `{key}` in {path}: {fault}.") from None
+        return parsed
+
+    def parse_annotation(entry: Any) -> tuple[str, Label]:
+        image_id, category_id = _parse_id(entry["image_id"]), _parse_id(entry["category_id"])
+        if image_id not in image_ids:
+            raise ValueError(f"no image has the id {image_id}")
+        if category_id not in class_id_of:
+            raise ValueError(f"no category has the id {category_id}")
+        if not isinstance(entry["bbox"], list) or len(entry["bbox"]) != 4:
+            raise ValueError("its `bbox` must be [x, y, width, height]")
+        x, y, width, height = map(parse_number, entry["bbox"])
+        ignored = parse_flag(entry.get("iscrowd")) or parse_flag(entry.get("ignore"))
+        return image_id, Label((x, y, x + width, y + height), class_id_of[category_id], ignored)
+
+    categories, entries = parse_list("categories", _parse_category), parse_list("images", _parse_image)
+    image_ids = _check_ids(path, "images", [image_id for image_id, _, _ in entries])
+    _check_ids(path, "categories", [category_id for category_id, _, _ in categories])
+    supercategories = {name: supercategory for _, name, supercategory in categories}
+    names = tuple(supercategories)
+    class_id_of = {category_id: names.index(name) for category_id, name, _ in categories}
+    labels = defaultdict(list)
+    for image_id, label in parse_list("annotations", parse_annotation):
+        labels[image_id].append(label)
+    folder = PictureFolder(images or _choose_folder(path))
+    pictures = tuple(
+        LabelledPicture.of(name, folder.require(name, path), size_wh, labels[image_id])
+        for image_id, name, size_wh in entries
+    )
+    return Dataset(path, names, pictures, supercategories)
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        document = json.loads(read_bytes(path))
+    except json.JSONDecodeError as error:
+        before, after = error.doc[: error.pos + 1].rstrip("]}").rstrip(), error.doc[error.pos : error.pos + 1]
+        # Python 3.13 points at the comma, and others past it.
+        if before.endswith(",") and after in ("]", "}", ","):
+            line = before.count("\n") + 1
+            column = len(before) - before.rfind("\n") - 1
+            raise SettingError(
+                f"{path} has a comma too many at line {line}, column {column}. Remove it."
+            ) from None
+        raise SettingError(
+            f"Mend line {error.lineno}, column {error.colno} of {path}: it is not valid JSON ({error.msg})."
+        ) from None
+    except UnicodeDecodeError:
+        raise SettingError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (RecursionError, ValueError):
+        raise SettingError(
+            f"{path} is nested too deeply, or has too long a number, to be COCO labels."
+        ) from None
+    if not isinstance(document, dict) or not {"images", "categories"} <= document.keys():
+        raise SettingError(
+            f"{path} is not a COCO annotation file, which lists `images`, `categories` and `annotations`. "
+            "Export the labels as COCO, YOLO or VOC."
+        )
+    return document
+
+
+def _parse_id(value: Any) -> str:
+    """Converters write one id as 7, 7.0 or "7"."""
+    return str(value).strip().removesuffix(".0")
+
+
+def _parse_category(entry: Any) -> tuple[str, str, str]:
+    name = "" if entry["name"] is None else str(entry["name"]).strip()
+    if not name:
+        raise ValueError("its `name` is empty")
+    return _parse_id(entry["id"]), name, str(entry.get("supercategory") or "").strip()
+
+
+def _parse_image(entry: Any) -> tuple[str, str, tuple[float, float] | None]:
+    return (
+        _parse_id(entry["id"]),
+        str(entry["file_name"]),
+        parse_size(entry.get("width"), entry.get("height")),
+    )
+
+
+def _check_ids(path: Path, key: str, ids: list[str]) -> set[str]:
+    seen: set[str] = set()
+    for each in ids:
+        if each in seen:
+            raise SettingError(f"Two `{key}` in {path} have the id {each}. Give each its own.")
+        seen.add(each)
+    return seen
+
+
+def _choose_folder(path: Path) -> Path:
+    """NAME/ for NAME.json. Else Roboflow keeps the pictures beside the file, and CVAT beside its folder."""
+    if path.with_suffix("").is_dir():
+        return path.with_suffix("")
+    parent = path.absolute().parent
+    return parent.parent if parent.name.lower() == "annotations" else parent
