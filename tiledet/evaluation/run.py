@@ -1,0 +1,120 @@
+"""Run a detector over labelled pictures, and score it."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tiledet.boxes import Boxes
+from tiledet.datasets import Dataset, read_dataset
+from tiledet.detector import Detector
+from tiledet.errors import SettingError
+from tiledet.evaluation.classes import pair_classes
+from tiledet.evaluation.figures import Evaluation, measure
+from tiledet.evaluation.matching import SIZES, Case, Matches, match
+from tiledet.evaluation.mistakes import draw_worst
+from tiledet.settings import THRESHOLD
+
+LEAST_SCORE = 0.05  # AP50 needs the weak boxes too; below this they add time and next to no recall
+WHOLE_FRAME = {"tile": "none", "overlap": None, "min_object": None}
+
+Progress = Callable[[str, int, int], object]  # the stage, how much of it is done, and its total
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    annotations: str | os.PathLike[str] | Dataset,
+    *,
+    images: str | os.PathLike[str] | None = None,
+    rename: Mapping[str, str] | None = None,
+    mistakes: str | os.PathLike[str] | None = None,
+    whole_frame: bool = True,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Evaluation:
+    """Score a model and its settings on labelled pictures.
+
+    Args:
+        annotations: A COCO file, a `data.yaml` (its `val` pictures), or a folder of YOLO or VOC files.
+        images: The pictures' folder, where they do not lie as the format's tools leave them.
+        rename: The model's name for a class of the labels, as in `{"deer": "animal"}`.
+        mistakes: A folder for drawings of the pictures with the most mistakes.
+        whole_frame: Whether to score one inference a picture too, for comparison.
+        progress: Called with a stage's name, how much of it is done, and its total.
+        settings: The arguments of `Detector`, such as `model` and `tile`. With no `threshold`, AP50 looks
+            down to a score of 0.05, and precision and recall count the boxes that score 0.3 or more.
+    """
+    dataset = annotations if isinstance(annotations, Dataset) else read_dataset(annotations, images)
+    if validation := tuple(picture for picture in dataset.pictures if picture.validation):
+        dataset = replace(dataset, pictures=validation)
+    folder = None if mistakes is None else _make_folder(Path(mistakes))
+    threshold = 0.0  # the detector applies the user's own, which may differ by class
+    if settings.get("threshold") is None:
+        threshold, settings = THRESHOLD, settings | {"threshold": LEAST_SCORE}
+    if isinstance(wanted := settings.get("classes"), Iterable) and not isinstance(wanted, str):
+        settings["classes"] = wanted = list(wanted)  # it is read three times
+
+    with Detector(**settings) as detector:
+        pairing = pair_classes(dataset, detector.names, rename or {}, wanted)
+        if pairing.unmatched:
+            log.warning(
+                "Not scored, as the model has no such class: %s. Pair names with --rename LABEL=CLASS.",
+                ", ".join(pairing.unmatched),
+            )
+        dataset = dataset.regroup(pairing.names, pairing.of_label)
+        cases, inferences = _detect_all(detector, dataset, pairing.of_model, "Scoring", progress)
+    matches = match(cases, len(dataset.names))
+    overall, plain = Matches.join(matches["all"]), None
+    if whole_frame:
+        with Detector(**settings | WHOLE_FRAME) as detector:
+            plain_cases, _ = _detect_all(
+                detector, dataset, pairing.of_model, "Scoring whole frames", progress
+            )
+        plain = measure(Matches.join(match(plain_cases, len(dataset.names))["all"]), threshold)
+    return Evaluation(
+        **vars(measure(overall, threshold)),
+        pictures=len(cases),
+        counted_from=threshold or None,
+        inferences_per_picture=round(inferences / len(cases), 2),
+        classes={
+            name: measure(each, threshold) for name, each in zip(dataset.names, matches["all"], strict=True)
+        },
+        sizes={size: measure(Matches.join(matches[size]), threshold) for size in SIZES},
+        unmatched_classes=pairing.unmatched,
+        whole_frame=plain,
+        mistake_pictures=draw_worst(folder, dataset, cases, overall, threshold) if folder else (),
+    )
+
+
+def _make_folder(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SettingError(
+            f"Cannot make the folder {folder}: {error.strerror}. Choose another place."
+        ) from None
+    return folder
+
+
+def _detect_all(
+    detector: Detector, dataset: Dataset, scored_as: Mapping[str, str], stage: str, progress: Progress | None
+) -> tuple[list[Case], int]:
+    """Each picture's case, and the number of inferences."""
+    class_ids = np.array(
+        [dataset.names.index(scored_as[name]) if name in scored_as else -1 for name in detector.names]
+    )
+    cases, inferences = [], 0
+    for picture in dataset.pictures:
+        image, xyxy = picture.read()
+        result = detector.detect(image)
+        found = Boxes(result.xyxy, result.scores, class_ids[result.class_ids])
+        cases.append(Case(xyxy, picture.class_ids, picture.ignored, found[found.class_ids >= 0]))
+        inferences += result.inferences
+        if progress:
+            progress(stage, len(cases), len(dataset.pictures))
+    return cases, inferences
