@@ -11,23 +11,23 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def _transform(points: list[float], terms: int) -> Tensor:
+def _make_transform(points: list[float], terms: int) -> Tensor:
     """Evaluates a polynomial of `terms` coefficients at each point, and at infinity."""
     rows = [[point**power for power in range(terms)] for point in points]
     return torch.tensor([*rows, [0] * (terms - 1) + [1]], dtype=torch.float64)
 
 
-def _both_axes(matrix: Tensor) -> Tensor:
+def _extend_to_2d(matrix: Tensor) -> Tensor:
     return torch.kron(matrix.contiguous(), matrix.contiguous()).float()
 
 
 _POINTS = [0.0, 1.0, -1.0, 2.0, -0.5]
-_KERNEL = _both_axes(_transform(_POINTS, 3))
-_INPUT = _both_axes(_transform(_POINTS, 6).inverse().T)
-_OUTPUT = _both_axes(_transform(_POINTS, 4).T)
+_KERNEL = _extend_to_2d(_make_transform(_POINTS, 3))
+_INPUT = _extend_to_2d(_make_transform(_POINTS, 6).inverse().T)
+_OUTPUT = _extend_to_2d(_make_transform(_POINTS, 4).T)
 
 
-def _patches(padded: Tensor) -> Tensor:
+def _view_patches(padded: Tensor) -> Tensor:
     """A view of [N, H + 2, W + 2, C] as overlapping patches, [6, 6, N, H / 4, W / 4, C]."""
     return padded.unfold(1, 6, 4).unfold(2, 6, 4).permute(4, 5, 0, 1, 2, 3)
 
@@ -37,20 +37,20 @@ class _Patches(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, nhwc: Tensor) -> Tensor:
-        return _patches(F.pad(nhwc, (0, 0, 1, 1, 1, 1))).contiguous()
+        return _view_patches(F.pad(nhwc, (0, 0, 1, 1, 1, 1))).contiguous()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
         _, _, count, rows, columns, channels = gradient.shape
         padded = gradient.new_zeros(count, 4 * rows + 2, 4 * columns + 2, channels)
-        patches = _patches(padded)
+        patches = _view_patches(padded)
         for y in (slice(0, 4), slice(4, 6)):  # within each of these four parts no patches overlap
             for x in (slice(0, 4), slice(4, 6)):
                 patches[y, x].add_(gradient[y, x])
         return padded[:, 1:-1, 1:-1]
 
 
-def gains(x: Tensor, weight: Tensor) -> bool:
+def is_faster(x: Tensor, weight: Tensor) -> bool:
     """Whether `conv3x3` applies, and saves more than its transforms cost. They are too coarse in bfloat16."""
     fits = weight.shape[2] == 3 and x.shape[2] % 4 == x.shape[3] % 4 == 0
     return fits and min(weight.shape[:2]) >= 64 and x.shape[2] >= 16 and x.dtype == torch.float32
@@ -59,7 +59,7 @@ def gains(x: Tensor, weight: Tensor) -> bool:
 def conv3x3(x: Tensor, weight: Tensor) -> Tensor:
     """`F.conv2d(x, weight, padding=1)` for a channels-last `x` whose sides are multiples of 4."""
     count, channels, height, width = x.shape
-    patches = _Patches.apply(x.permute(0, 2, 3, 1))
+    patches = _Patches.apply(x.permute(0, 2, 3, 1))  # type: ignore[no-untyped-call]
     inputs = (_INPUT @ patches.view(36, -1)).view(36, -1, channels)
     kernels = (_KERNEL @ weight.reshape(-1, 9).T).view(36, -1, channels)
     tiles = _OUTPUT @ torch.bmm(inputs, kernels.mT).view(36, -1)

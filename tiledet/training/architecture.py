@@ -8,8 +8,10 @@ from typing import Literal, NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from winograd import conv3x3, gains
 
+from tiledet.training.winograd import conv3x3, is_faster
+
+SIZE_PX = 320  # the usual input of an Edge TPU detector, which the planning of tiles is tuned for
 STRIDES = (8, 16)
 FROZEN = ("pack", "conv1", "layer1")  # edges and textures need no retraining, and cost the most to train
 
@@ -32,7 +34,7 @@ class Layer(NamedTuple):
         return self.stride == 2 and self.kernel == 3
 
 
-def _block(name: str, source: str, inner: int, channels: int, stride: int = 1) -> list[Layer]:
+def _list_block(name: str, source: str, inner: int, channels: int, stride: int = 1) -> list[Layer]:
     shortcut = Layer(f"{name}.downsample.0", source, channels, 1, stride, relu=False)
     return [
         *([shortcut] if stride > 1 else []),
@@ -41,7 +43,7 @@ def _block(name: str, source: str, inner: int, channels: int, stride: int = 1) -
     ]
 
 
-def _head(stride: int, fine: str, coarse: str, channels: int, classes: int) -> list[Layer]:
+def _list_head(stride: int, fine: str, coarse: str, channels: int, classes: int) -> list[Layer]:
     return [
         Layer(f"up_{stride}", coarse, channels, op="upsample", relu=False),
         Layer(f"join_{stride}", fine, channels, 1, skip=f"up_{stride}"),
@@ -52,23 +54,23 @@ def _head(stride: int, fine: str, coarse: str, channels: int, classes: int) -> l
     ]
 
 
-def layers(classes: int) -> list[Layer]:
+def list_layers(classes: int) -> list[Layer]:
     return [
         # ResNet's 7x7 stem in two steps: CPU kernels work on eight channels at once, and RGB wastes five.
         Layer("pack", "image", 8, 2, 2, relu=False),
         Layer("conv1", "pack", 64, 4),
         Layer("pool", "conv1", 64, 3, 2, op="pool", relu=False),
-        *_block("layer1.0", "pool", 32, 64),
-        *_block("layer1.1", "layer1.0.conv2", 32, 64),
-        *_block("layer2.0", "layer1.1.conv2", 80, 128, 2),
-        *_block("layer2.1", "layer2.0.conv2", 80, 128),
-        *_block("layer3.0", "layer2.1.conv2", 160, 256, 2),
-        *_block("layer3.1", "layer3.0.conv2", 160, 256),
-        *_block("layer4.0", "layer3.1.conv2", 192, 192, 2),
+        *_list_block("layer1.0", "pool", 32, 64),
+        *_list_block("layer1.1", "layer1.0.conv2", 32, 64),
+        *_list_block("layer2.0", "layer1.1.conv2", 80, 128, 2),
+        *_list_block("layer2.1", "layer2.0.conv2", 80, 128),
+        *_list_block("layer3.0", "layer2.1.conv2", 160, 256, 2),
+        *_list_block("layer3.1", "layer3.0.conv2", 160, 256),
+        *_list_block("layer4.0", "layer3.1.conv2", 192, 192, 2),
         Layer("context_32", "layer4.0.conv2", 96),
-        *_head(16, "layer3.1.conv2", "context_32", 96, classes),
+        *_list_head(16, "layer3.1.conv2", "context_32", 96, classes),
         Layer("narrow_16", "mix_16", 64, 1, relu=False),
-        *_head(8, "layer2.1.conv2", "narrow_16", 64, classes),
+        *_list_head(8, "layer2.1.conv2", "narrow_16", 64, classes),
     ]
 
 
@@ -87,23 +89,38 @@ class Conv(nn.Module):
         self.bias = nn.Parameter(torch.full([layer.channels], start), plain and not frozen)
         self.gain = 3.0 if layer.name == "boxes_16" else 1.0  # its distances run to 20 strides
 
-    def folded(self) -> tuple[Tensor, Tensor]:
+    def fold(self) -> tuple[Tensor, Tensor]:
         """The weight and bias of the one convolution that this is at inference."""
         if self.norm is None:
             return self.weight * self.gain, self.bias * self.gain
+        assert self.norm.running_var is not None and self.norm.running_mean is not None
         scale = self.norm.weight / (self.norm.running_var + self.norm.eps).sqrt()
         return self.weight * scale[:, None, None, None], self.norm.bias - self.norm.running_mean * scale
+
+    def assign(self, x: Tensor, weight: Tensor, bias: Tensor) -> None:
+        """Become this convolution, with the batch norm's statistics taken from the input `x`."""
+        if self.norm is None:
+            self.weight.copy_(weight / self.gain)
+            self.bias.copy_(bias / self.gain)
+            return
+        # Filters of equal length learn at equal speed.
+        lengths = weight.flatten(1).norm(dim=1).clamp(min=1e-8)
+        self.weight.copy_(weight / lengths[:, None, None, None])
+        variance, mean = torch.var_mean(self.convolve(x, self.weight), (0, 2, 3))
+        self.norm.running_mean, self.norm.running_var = mean, variance
+        self.norm.weight.copy_(lengths * (variance + self.norm.eps).sqrt())
+        self.norm.bias.copy_(lengths * mean + bias)
 
     def forward(self, x: Tensor) -> Tensor:
         if self.norm is not None and self.training:
             return self.norm(self.convolve(x, self.weight))
-        weight, bias = self.folded()
+        weight, bias = self.fold()
         x = self.convolve(x, weight)
         return x.add_(bias.to(x.dtype)[:, None, None])
 
     def convolve(self, x: Tensor, weight: Tensor) -> Tensor:
         kernel, stride = self.layer.kernel, self.layer.stride
-        if stride == 1 and gains(x, weight):
+        if stride == 1 and is_faster(x, weight):
             return conv3x3(x, weight)
         if kernel % 2:
             return F.conv2d(x, weight, None, stride, kernel // 2)
@@ -111,10 +128,10 @@ class Conv(nn.Module):
         return F.conv2d(F.pad(x, (padding // 2, padding - padding // 2) * 2), weight, None, stride)
 
 
-class Network(nn.Module):
+class TorchModel(nn.Module):
     def __init__(self, classes: int) -> None:
         super().__init__()
-        self.layers = layers(classes)
+        self.layers = list_layers(classes)
         channels = {"image": 3} | {layer.name: layer.channels for layer in self.layers}
         weighted = [layer for layer in self.layers if layer.op in ("conv", "output")]
         self.convs = {layer.name: Conv(layer, channels[layer.source]) for layer in weighted}
@@ -140,7 +157,7 @@ class Network(nn.Module):
         return seen
 
 
-def cells(outputs: dict[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+def decode_cells(outputs: dict[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
     """The cells of all strides: xyxy [N, cells, 4], logits [N, cells, C] and x, y, stride [cells, 3]."""
     boxes, logits, grids = [], [], []
     for stride in STRIDES:

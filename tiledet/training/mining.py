@@ -1,0 +1,56 @@
+"""Hard negatives: find what the model takes for an object where there is none."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiledet.detector import Detector
+from tiledet.result import Result
+from tiledet.training.pictures import Picture
+
+LEAST_SCORE = 0.15  # half the default threshold: boxes this near it cross it on some frame of a video
+INFERENCES_PER_ROUND = 600  # about a twentieth of the work of the steps between two rounds
+MOST_PER_PICTURE = 6  # or a few busy pictures would crowd out the rest
+MOST_OBJECTS = 2  # in a busier picture, a box with no label is often an object that the labeller missed
+EMPTY_PREFERENCE = 5  # empty pictures are searched this much more often, as every box in them is false
+
+
+def mine_false_boxes(
+    model: bytes, pictures: Sequence[Picture], known: NDArray[np.float32], rng: np.random.Generator
+) -> NDArray[np.float32]:
+    """`known`, with the false boxes of some pictures found afresh, through tiledet's own tiling.
+
+    Rows are x1, y1, x2, y2, score and the picture's index.
+    """
+    quiet = [index for index, each in enumerate(pictures) if len(each.boxes) <= MOST_OBJECTS]
+    if not quiet:
+        return known
+    weights = np.array(
+        [pictures[i].weight * (EMPTY_PREFERENCE if pictures[i].is_empty else 1) for i in quiet]
+    )
+    inferences = 0
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.tflite")
+        path.write_bytes(model)
+        with Detector(path, device="cpu", threshold=LEAST_SCORE) as detector:
+            for index in rng.choice(quiet, len(quiet), replace=False, p=weights / weights.sum()):
+                found = detector.detect(pictures[index].rgb, color="rgb")
+                rows = np.column_stack([found.xyxy, found.scores, np.full(len(found), index)])
+                rows = rows[find_false(found, pictures[index])][:MOST_PER_PICTURE]
+                known = np.concatenate([known[known[:, 5] != index], rows], dtype=np.float32)
+                if (inferences := inferences + found.inferences) >= INFERENCES_PER_ROUND:
+                    break
+    return known
+
+
+def find_false(found: Result, picture: Picture) -> NDArray[np.bool_]:
+    """Which boxes are surely false: off every label, of a class the picture lacks, and in no gap."""
+    low = np.maximum(found.xyxy[:, None, :2], picture.boxes[:, :2])
+    high = np.minimum(found.xyxy[:, None, 2:], picture.boxes[:, 2:4])
+    false = ~(high > low).all(2).any(1) & ~np.isin(found.class_ids, picture.boxes[:, 4])
+    for gap in picture.gaps:
+        false &= (found.class_ids != gap.class_id) | (found.scores < gap.believed_from)
+    return np.asarray(false)
