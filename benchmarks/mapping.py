@@ -2,7 +2,7 @@
 
     python benchmarks/mapping.py [MODELS]        # default: ../shared/models
 
-A compiled twin shows each op that stayed on the CPU, so ops are matched by kind and output shape.
+A compiled file shows each op that stayed on the CPU, so ops are matched by kind and output shape.
 A log only counts them, so there they are matched by kind.
 """
 
@@ -27,14 +27,14 @@ class Score(NamedTuple):
 
 
 def pairs(models):
-    """Each uncompiled model, with its compiled twin or else its log."""
+    """Each uncompiled model, with its compiled file or else its log."""
     for model in sorted(models.glob("mapping/*/model.tflite")):
-        twin = model.with_name("model_edgetpu.tflite")
-        yield model.parent.name, model, twin if twin.exists() else model.with_name("compiler.log")
-    for twin in sorted(models.glob("compiled/*_edgetpu.tflite")):
-        name = twin.stem.removesuffix("_edgetpu")
+        compiled = model.with_name("model_edgetpu.tflite")
+        yield model.parent.name, model, compiled if compiled.exists() else model.with_name("compiler.log")
+    for compiled in sorted(models.glob("compiled/*_edgetpu.tflite")):
+        name = compiled.stem.removesuffix("_edgetpu")
         if (model := models / "detectors" / f"{name}.tflite").exists():
-            yield name, model, twin
+            yield name, model, compiled
 
 
 def score(model, truth):

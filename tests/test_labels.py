@@ -33,8 +33,8 @@ NAMES = ("person", "traffic light", "café")
         '"id","name"\n"0","person"\n"1","traffic light"\n"2","café"\n',
         ",name\n0,person\n1,traffic light\n2,café\n",  # pandas
         "b'person'\nb'traffic light'\nb'caf\\xc3\\xa9'\n",
-        "item {\n  id: 1\n  name: 'person'\n}\nitem { name: 'café', id: 3 }\nitem {id:2 name:'traffic light'}",
-        '# COCO\nitem {\n name: "/m/01"\n id: 1\n display_name: "person"\n keypoints { id: 0 label: "nose" }\n}\n'
+        "item {\n id: 1\n name: 'person'\n}\nitem { name: 'café', id: 3 }\nitem {id:2 name:'traffic light'}",
+        '# COCO\nitem {\n name: "/m/01"\n id: 1\n display_name: "person"\n keypoints { id: 0 }\n}\n'
         'item {\n id: 2\n name: "traffic light"\n}\nitem {\n id: 3\n name: "café"\n}\n'
         'item {\n id: 0\n name: "background"\n}\n',
     ],

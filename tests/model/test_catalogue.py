@@ -156,9 +156,10 @@ def test_a_name_is_fetched_on_first_use(mirror, shared, bus):
     assert tiledet("model", "get", entry.name).stdout == f"{entry.folder / entry.plain.name}\n"
     assert len(mirror.asked) == 1
     listed = tiledet("model", "list").stdout
-    assert re.search(r"yolox-nano-320 +CPU +320x320 .* 80 of COCO +BSD.* yes\n", listed)
-    assert re.search(r"yolov9s-512 +Coral +512x512 .* 17 of COCO +GPL-3.0 +no\n", listed)
-    assert re.search(r"mobiledet-320 +both .* Apache-2.0 +no\n", listed)
+    assert re.search(r"yolox-nano-320 +CPU +320x320 .* 80 of COCO +0.3 +BSD.* yes\n", listed)
+    assert re.search(r"yolov9s-512 +Coral +512x512 .* 17 of COCO +0.2 +GPL-3.0 +no\n", listed)
+    assert re.search(r"mobiledet-320 +both .* 0.5 +Apache-2.0 +no\n", listed)
+    assert "tiny-yolov3-416: Not recommended" in listed and "states no licence" in listed
 
 
 def test_wrong_names_and_devices_are_refused_before_any_download(mirror):

@@ -306,9 +306,14 @@ def test_tiffs_as_gdal_writes_them(tmp_path, pixels, options, expected):
         assert_like(read_image(form), expected)
 
 
-def test_a_tiff_that_needs_rasterio_says_so(tmp_path, monkeypatch):
+def test_without_rasterio_a_plain_geotiff_is_read_and_another_says_what_it_needs(
+    tmp_path, monkeypatch, capfd
+):
+    plain = write_tiff(tmp_path / "plain.tif", RGB_16, photometric="rgb")
     path = write_tiff(tmp_path / "a.tif", RGB_16, interleave="band")
     monkeypatch.setitem(sys.modules, "rasterio", None)
+    assert_like(read_image(plain), BGR)
+    capfd.readouterr()  # OpenCV warns of the tags that it does not know
     with pytest.raises(SourceError, match="pip install rasterio"):
         read_image(path)
 

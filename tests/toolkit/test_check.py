@@ -207,8 +207,10 @@ def test_both_runtimes_are_compared_with_what_a_compiled_model_needs(shared, tmp
     [
         (
             "detectors/yolov8n_224x320",
-            ["320 x 224", "yolov8", "80: person", "int8 activations", "not compiled"],
+            ["320 x 224", "yolov8", "centre and size from 0 to 1", "80: person", "int8 activations"],
         ),
+        ("detectors/yolov8n_320_raw_head", ["boxes in output 1", "in 16 bins", "as logits", "not compiled"]),
+        ("detectors/yolox_nano_320", ["BGR from 0 to 255", "offsets from their cells", "a guess"]),
         ("refuse/classifier", ["uint8 [1, 128, 128, 3]", "not those of a detector"]),
         ("compiled/yolov5n_160_edgetpu", ["every op", "runtime 14", "1,997,184 bytes", "6,528 bytes"]),
         ("compiled/yolov8n_320_odd_scale_edgetpu", ["233 of 256 ops", "23 ops", "3,511,040", " 0 bytes"]),

@@ -1,5 +1,6 @@
 """`compile` against a simulated compiler that replays real logs. The real compiler has not been run."""
 
+import hashlib
 import json
 import os
 import platform
@@ -14,9 +15,12 @@ from tests.conftest import json_lines, wait_until
 from tests.toolkit.builder import Builder
 from tests.toolkit.conftest import invoke
 from tiledet.cli import toolkit as commands
+from tiledet.devices.choose import find_model
 from tiledet.errors import DeviceError
-from tiledet.model import catalogue
+from tiledet.model import catalogue, download
 from tiledet.model.attachments import attach
+from tiledet.model.loading import load_model
+from tiledet.model.metadata import read_metadata
 from tiledet.toolkit.flatfile import read_network
 from tiledet.toolkit.logs import parse_log
 
@@ -110,7 +114,9 @@ def test_a_success_is_written_beside_the_model_with_its_labels_and_log(compiler,
     assert result.exit_code == 0 and "The whole network runs on the Edge TPU" in result.output
     assert runs() == [[]] and outputs(model) == ["my model_edgetpu.log", "my model_edgetpu.tflite"]
     compiled = read_network(model.with_name("my model_edgetpu.tflite"))
-    assert compiled.compiled and compiled.attachments == {"labels.txt": b"zero\none\n"}
+    assert compiled.compiled and compiled.attachments["labels.txt"] == b"zero\none\n"
+    noted = json.loads(compiled.attachments["tiledet.json"])
+    assert noted == {"version": 1, "source_sha256": hashlib.sha256(model.read_bytes()).hexdigest()}
 
 
 def test_the_box_formula_is_recorded_since_compiling_hides_its_mark(compiler, success, tmp_path):
@@ -122,7 +128,7 @@ def test_the_box_formula_is_recorded_since_compiling_hides_its_mark(compiler, su
     compiler(success | {"model": kept})
     invoke(commands.compile_, model)
     (settings,) = read_network(tmp_path / "model_edgetpu.tflite").attachments.values()
-    assert json.loads(settings) == {"version": 1, "grid": "yolov5"}
+    assert json.loads(settings)["grid"] == "yolov5"
 
 
 def test_random_crashes_are_retried_as_they_were(compiler, model, success):
@@ -161,8 +167,8 @@ def test_an_unreadable_model_is_not_retried(compiler, model):
 
 
 def test_a_partial_mapping_is_explained_and_an_old_runtime_named(compiler, shared, tmp_path):
-    twin = shared / "models/compiled/yolov8n_320_odd_scale_edgetpu.tflite"
-    runs = compiler({"log": twin.with_suffix(".log"), "model": twin})
+    compiled = shared / "models/compiled/yolov8n_320_odd_scale_edgetpu.tflite"
+    runs = compiler({"log": compiled.with_suffix(".log"), "model": compiled})
     source, output = shared / "models/detectors/yolov8n_320_odd_scale.tflite", tmp_path / "out.tflite"
     result = invoke(commands.compile_, source, "-o", output, "--runtime", 13)
     words = [
@@ -173,7 +179,8 @@ def test_a_partial_mapping_is_explained_and_an_old_runtime_named(compiler, share
         "Upgrade libedgetpu",
     ]
     assert [word for word in words if word not in result.output] == []
-    assert runs() == [["-m"]] and output.read_bytes() == twin.read_bytes()
+    assert runs() == [["-m"]] and output.read_bytes().startswith(compiled.read_bytes())
+    assert "--runtime" not in result.output
 
 
 def test_a_hanging_compiler_is_killed_with_its_child(compiler, model, tmp_path):
@@ -184,12 +191,26 @@ def test_a_hanging_compiler_is_killed_with_its_child(compiler, model, tmp_path):
     wait_until(lambda: subprocess.run(state, capture_output=True, text=True).stdout.strip()[:1] in ("", "Z"))
 
 
-def test_with_no_model_the_built_in_one_is_compiled_for_the_coral(compiler, success, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", [(), ("builtin",)])
+def test_the_built_in_model_is_compiled_into_the_cache(compiler, success, tmp_path, monkeypatch, name):
     monkeypatch.setenv("TILEDET_CACHE", str(tmp_path / "cache"))
     compiler(success)
-    assert "A Coral will now use it" in invoke(commands.compile_).output
-    compiled = read_network(catalogue.compiled_builtin_path())
-    assert compiled.compiled and compiled.attachments == read_network(catalogue.BUILTIN).attachments
+    assert "A Coral will now use it" in invoke(commands.compile_, *name).output
+    path = catalogue.compiled_builtin_path()
+    compiled = read_network(path)
+    assert compiled.compiled
+    assert read_metadata(compiled.attachments, path).names == load_model(catalogue.BUILTIN).names
+
+
+def test_a_catalogue_name_is_fetched_compiled_and_then_chosen(compiler, shared, tmp_path, monkeypatch):
+    entry, source = catalogue.find("yolox-nano-320"), shared / "models/detectors/yolox_nano_320.tflite"
+    (tmp_path / entry.plain.name).symlink_to(source)
+    monkeypatch.setenv("TILEDET_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("TILEDET_MIRROR", tmp_path.as_uri())
+    monkeypatch.setattr(download, "listeners", [])
+    compiler({"model": shared / "models/compiled/yolov5n_160_edgetpu.tflite"})
+    assert "A Coral will now use it" in invoke(commands.compile_, entry.name).output
+    assert find_model(entry.name, device="edgetpu").path == entry.own_compiled_path
 
 
 @pytest.mark.parametrize(

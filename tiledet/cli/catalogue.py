@@ -33,41 +33,49 @@ def list_() -> None:
     """List the models that -m takes by name."""
     from tiledet.model import catalogue
     from tiledet.model.loading import load_model
+    from tiledet.settings import THRESHOLD
 
     builtin = load_model(catalogue.BUILTIN)
     rows = [
-        ("NAME", "RUNS ON", "INPUT", "SIZE", "CLASSES", "LICENCE", "HERE"),
+        ("NAME", "RUNS ON", "INPUT", "SIZE", "CLASSES", "THRESHOLD", "LICENCE", "HERE"),
         (
             catalogue.BUILTIN_NAME,
             "both" if catalogue.compiled_builtin_path().is_file() else "CPU",
             "{}x{}".format(*builtin.size_wh),
             f"{catalogue.BUILTIN.stat().st_size / 1e6:.1f} MB",
             ", ".join(builtin.names),
+            f"{THRESHOLD:g}",
             "non-commercial data",
             "yes",
         ),
     ]
     for entry in catalogue.ENTRIES.values():
-        runs_on = "both" if entry.compiled and entry.plain else "Coral" if entry.compiled else "CPU"
+        runs_on = (
+            "Coral"
+            if not entry.plain
+            else "both"
+            if entry.compiled or entry.own_compiled_path.is_file()
+            else "CPU"
+        )
         classes = f"{sum(name != '???' for name in entry.names)} of COCO"
         here = "yes" if all(remote.is_in(entry.folder) for remote in entry.files) else "no"
-        size = f"~{entry.megabytes} MB"
-        rows.append((entry.name, runs_on, f"{entry.side}x{entry.side}", size, classes, entry.licence, here))
+        side, size = f"{entry.side}x{entry.side}", f"~{entry.megabytes} MB"
+        rows.append((entry.name, runs_on, side, size, classes, f"{entry.threshold:g}", entry.licence, here))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
     default = catalogue.ENTRIES[catalogue.CORAL_DEFAULT]
     click.echo(f"\nThe {len(default.names)} classes are: {', '.join(default.names)}.")
-    click.echo(
-        f"Without -m: {catalogue.BUILTIN_NAME}, or on a Coral {default.name} until you compile that one."
-    )
+    for entry in catalogue.ENTRIES.values():
+        if entry.caveat:
+            click.echo(f"{entry.name}: {entry.caveat}")
     click.echo(f"Downloads are kept in {catalogue.cache_folder()}")
 
 
 @click.command()
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
 def get(names: tuple[str, ...]) -> None:
-    """Download models, each with its twin for the CPU, and print their paths."""
+    """Download models, compiled and uncompiled, and print their paths."""
     from tiledet.model import catalogue
 
     show_downloads()

@@ -41,7 +41,7 @@ def _machine_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @click.argument("model", required=False)
 def info(model: str | None) -> None:
-    """Show a model's input, head, classes and quantisation.
+    """Show a model's input, head, layout, classes and quantisation.
 
     For a compiled one, also what runs where and what it needs. With no MODEL, the built-in one.
     """
@@ -104,8 +104,8 @@ def prepare(**options: Any) -> None:
 
 
 @click.command("compile")
-@click.argument("model", required=False, type=_FILE)
-@click.option("-o", "--output", type=_FILE, help="Default: NAME_edgetpu.tflite, beside MODEL.")
+@click.argument("model", required=False)
+@click.option("-o", "--output", type=_FILE, help="Default: beside a file, or in the cache for a name.")
 @click.option(
     "--timeout",
     "timeout_s",
@@ -119,7 +119,8 @@ def compile_(**options: Any) -> None:
     """Run edgetpu_compiler, and say what came of it.
 
     Crashes are retried, and failures fall back to the compiler's search flags.
-    With no MODEL it compiles the built-in one, which a Coral then uses.
+    MODEL is a file, a name from `tiledet model list`, or by default the built-in model.
+    A Coral then uses the result whenever that model is asked for.
     """
     from tiledet.cli import toolkit_steps
 

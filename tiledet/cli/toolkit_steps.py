@@ -1,22 +1,25 @@
 """What `tiledet model info`, `check`, `prepare` and `compile` do and print."""
 
+import hashlib
 import json
 import os
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import click
 
 from tiledet.cli.catalogue import show_downloads
-from tiledet.errors import SettingError, TiledetError
+from tiledet.errors import ModelError, SettingError, TiledetError
 from tiledet.labels import read_labels
 from tiledet.model import catalogue
 from tiledet.model.attachments import attach
 from tiledet.model.graph import reporting_damage
-from tiledet.model.loading import Model, load_model
+from tiledet.model.loading import load_model
+from tiledet.model.onnx_file import is_onnx, read_onnx
 from tiledet.model.variants import find_variants
 from tiledet.sources.opening import pictures_in
 from tiledet.toolkit import describe
@@ -28,31 +31,40 @@ from tiledet.toolkit.compiler import Attempt, find_compiler, run_compiler
 from tiledet.toolkit.flatfile import read_network, unpack
 from tiledet.toolkit.logs import Log, parse_log
 from tiledet.toolkit.prepare import prepare as repair_and_compare
-from tiledet.toolkit.repairs import record_box_formula
+from tiledet.toolkit.reading import Facts, describe_reading
+from tiledet.toolkit.repairs import record, record_box_formula
 from tiledet.toolkit.subgraph import Subgraph
 from tiledet.toolkit.versions import COMPILER_READS, Release, Target
 from tiledet.toolkit.writer import save
 
 JSON_VERSION = 1
-MOST_PICTURES = 100
+MOST_PICTURES = 100  # more add minutes to a comparison, and nothing to its verdict
 _MOST_LOG_BYTES = 2**21
 
 
 def info(model: str | None) -> None:
     path = _locate(model)
+    if is_onnx(path):
+        return _say(
+            *_table([*describe.end_facts(read_onnx(path)), *_describe_as_detector(model, path, False)])
+        )
     network = read_network(path)
-
-    def load() -> Model:
-        """As -m would, with the names and anchors that the catalogue or a twin has for it."""
-        twins = find_variants(model or path)
-        loader = twins.compiled if network.compiled else twins.plain
-        return loader(None, None) if loader else load_model(path)
-
     with reporting_damage(path):
-        lines = _table(describe.model_facts(network, load))
+        reading = _describe_as_detector(model, path, network.compiled)
+        lines = _table([*describe.end_facts(network), *reading, *describe.model_facts(network)])
         if network.compiled:
             lines += [*_compiled_table(path, network), *describe.causes(_report(network, Target()).causes)]
-    _say(*lines)
+    return _say(*lines)
+
+
+def _describe_as_detector(model: str | None, path: Path, is_compiled: bool) -> Facts:
+    """As -m would load it, with the names and anchors that the catalogue or the uncompiled file has."""
+    try:
+        variants = find_variants(model or path)
+        load = (variants.compiled if is_compiled else variants.plain) or partial(load_model, path)
+        return list(describe_reading(load(None, None)))
+    except ModelError as refusal:
+        return [("Head", str(refusal))]
 
 
 def check(
@@ -118,32 +130,33 @@ def prepare(
 
 
 def compile_(
-    model: Path | None,
+    model: str | None,
     output: Path | None,
     timeout_s: float,
     runtime: int | None,
     interpreter: Release | None,
 ) -> None:
-    if model is None or (str(model) == catalogue.BUILTIN_NAME and not model.exists()):
-        model, output = catalogue.BUILTIN, output or catalogue.compiled_builtin_path()
-    network = read_network(model)
+    path = _locate(model)
+    network = read_network(path)
     if network.compiled:
         raise SettingError(f"{model} is compiled already: `tiledet model info` describes it.")
-    output = output or model.with_name(f"{model.stem}_edgetpu.tflite")
-    _require_free(output, model)
-    run = run_compiler(find_compiler(), model, len(network.ops), timeout_s, runtime, _say_attempt)
+    source_sha256, usual = hashlib.sha256(path.read_bytes()).hexdigest(), _find_compiled_path(model)
+    output = output or usual
+    _require_free(output, path)
+    run = run_compiler(find_compiler(), path, len(network.ops), timeout_s, runtime, _say_attempt)
     target = Target(run.log.major if run.log.major in COMPILER_READS else 16, runtime, interpreter)
-    with reporting_damage(model):
+    with reporting_damage(path):
         suspects = [cause for cause in predict(network, target).causes if cause.severity != "note"]
         if run.ending != "compiled":
             _say(*describe.statuses(run.log), *describe.causes(suspects))
             raise TiledetError(describe.failure(run, timeout_s))
         compiled = read_compiled(unpack(run.content))
         record_box_formula(network, network)
+        record(network, {"source_sha256": source_sha256})  # so that a retrained source is noticed
         save(output, attach(run.content, network.attachments))
     if output.suffix == ".tflite":
         save(output.with_suffix(".log"), run.text.encode())
-    in_use = " A Coral will now use it." if output == catalogue.compiled_builtin_path() else ""
+    in_use = " A Coral will now use it." if output == usual else ""
     _say(f"Wrote {output}.{in_use}", *describe.outcome(network, compiled, run.log))
     _say(*_table(describe.compiled_facts(compiled, run.log)))
     explaining = [cause for cause in suspects if cause.ops and compiled.cpu_ops]
@@ -189,15 +202,28 @@ def _report(network: Subgraph, target: Target) -> Report:
     return check_compiled(read_compiled(network), target) if network.compiled else predict(network, target)
 
 
+def _is_file(model: str) -> bool:
+    return model != Path(model).stem or os.path.isfile(model)  # noqa: PTH113, as Path's raises on long names
+
+
 def _locate(model: str | None) -> Path:
-    """A file, or a name from the catalogue."""
-    if model is not None and (model != Path(model).stem or os.path.isfile(model)):  # noqa: PTH113, Path's raises
+    """A file, or the file of a name from the catalogue: the uncompiled one, if it has one."""
+    if model and _is_file(model):
         return Path(model)
     if model is None or model.lower() == catalogue.BUILTIN_NAME:
         return catalogue.BUILTIN
     show_downloads()
     entry = catalogue.find(model)
     return entry.path(entry.plain or entry.files[0])
+
+
+def _find_compiled_path(model: str | None) -> Path:
+    """Where a Coral looks for this model's compiled file."""
+    if model and _is_file(model):
+        return Path(model).with_name(f"{Path(model).stem}_edgetpu.tflite")
+    if model is None or model.lower() == catalogue.BUILTIN_NAME:
+        return catalogue.compiled_builtin_path()
+    return catalogue.find(model).own_compiled_path
 
 
 def _pictures(sources: Iterable[Path]) -> list[Path]:

@@ -13,6 +13,7 @@ from tiledet.labels import COCO_80, COCO_90
 from tiledet.model import download
 from tiledet.model.download import Remote
 from tiledet.model.loading import Anchors, Labels, Model, load_model
+from tiledet.settings import THRESHOLD
 
 BUILTIN = Path(__file__).parents[1] / "builtin.tflite"
 BUILTIN_NAME = "builtin"
@@ -30,7 +31,7 @@ class Entry:
     megabytes: int  # of each file, estimated from the number of weights
     licence: str
     names: tuple[str, ...]
-    threshold: float  # the default least score
+    threshold: float = THRESHOLD  # the default least score
     compiled: Remote | None = None
     plain: Remote | None = None
     anchors: str | None = None
@@ -146,7 +147,7 @@ _ENTRIES = (
         ),
     ),
     Entry(
-        "yolov5s-224", 224, 8, "not stated", COCO_80, 0.3,
+        "yolov5s-224", 224, 8, "not stated", COCO_80,
         caveat="Its repository states no licence. It is an export of YOLOv5 weights, which were GPL-3.0.",
         compiled=_at_commit(
             *_YOLOV5, "yolov5s-int8-224_edgetpu.tflite", "239ca6532994e62687d97a8ef36c2dbb1192b571"
@@ -154,7 +155,7 @@ _ENTRIES = (
         plain=_at_commit(*_YOLOV5, "yolov5s-int8-224.tflite", "40d2c1770fba393d792d4a514180bd074ade5a6a"),
     ),
     Entry(
-        "tiny-yolov3-416", 416, 9, "MIT", COCO_80, 0.3,
+        "tiny-yolov3-416", 416, 9, "MIT", COCO_80,
         caveat="Not recommended: it was quantised on noise, and its author's files disagree on its anchors.",
         compiled=_at_commit(
             *_TINY, "models/quant_coco-tiny-v3-relu_edgetpu.tflite",
@@ -168,7 +169,7 @@ _ENTRIES = (
         anchors="23,27 37,58 81,82 81,82 135,169 344,319",
     ),
     Entry(
-        "yolox-nano-320", 320, 2, "BSD-3-Clause, Apache-2.0", COCO_80, 0.3,
+        "yolox-nano-320", 320, 2, "BSD-3-Clause, Apache-2.0", COCO_80,
         plain=_at_commit(
             *_YOLOX,
             "pretrain/tflite_yolox_nano_ti/320/saved_model/yolox_nano_320_test_ti_lite_full_integer_quant.tflite",

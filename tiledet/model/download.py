@@ -13,8 +13,8 @@ from tiledet.errors import DownloadError, ModelError
 
 MIRROR_VARIABLE = "TILEDET_MIRROR"
 STALL_S = 15.0
-LIMIT_S = 600.0
-MAX_BYTES = 64 * 2**20
+LIMIT_S = 600.0  # the largest entry, 9 MB, comes within this at 128 kbit/s
+MAX_BYTES = 64 * 2**20  # far above any entry, and little enough to hold in memory
 
 # Told a file's name, its bytes so far and its size if known; then, however it ends, None for the bytes.
 Progress = Callable[[str, int | None, int | None], None]

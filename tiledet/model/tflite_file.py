@@ -33,7 +33,7 @@ def read_model_bytes(path: Path) -> bytes:
         return content
     if path.suffix.lower() in _PYTORCH_SUFFIXES:
         raise ModelError(
-            f"{path} is a PyTorch model, which must be exported first. With Ultralytics, run "
+            f"{path} is not a TFLite model but a PyTorch one, so export it first. With Ultralytics, run "
             f"`yolo export model={path} format=saved_model int8=True imgsz=320` and give the "
             "*_full_integer_quant.tflite that it writes, or export with format=onnx for a CPU alone."
         )

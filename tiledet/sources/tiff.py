@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # the last two are BigTIFF
 
-_GDAL_NODATA = 42113
+_GEO_KEYS, _GDAL_NODATA = 34735, 42113  # tags
 _MASK_PAGE = 4  # a bit of NewSubfileType
 _MOST_PAGES = 32  # searched for a mask; a full set of overviews with theirs has fewer
 _GREY, _RGB = 1, 2  # of PhotometricInterpretation
@@ -58,12 +58,17 @@ def read_header(file: IO[bytes]) -> Tiff:
     codec, is_deep = tags.get(Tag.Compression), max(tags.get(Tag.BitsPerSample, (1,))) > 8
     is_plain = (colour, bands) in ((_GREY, 1), (_RGB, 3), (_RGB, 4))
     is_interleaved = bands == 1 or tags.get(Tag.PlanarConfiguration, 1) == 1
+    suits_gdal = _GEO_KEYS in tags and find_spec("rasterio")  # OpenCV prints a warning for each such tag
     sidecar = (path := _path_of(file)) and Path(f"{path}.msk").exists()
     masked = any(page.get(Tag.NewSubfileType, 0) & _MASK_PAGE for page in pages)
     return Tiff(
         size=(tags[Tag.ImageWidth], tags[Tag.ImageLength]),
         suits_pillow=not is_deep and codec not in _NEWER_CODECS and (colour != _GREY or bands < 3),
-        suits_opencv=is_plain and is_interleaved and is_deep and codec not in _NEWER_CODECS,
+        suits_opencv=is_plain
+        and is_interleaved
+        and is_deep
+        and codec not in _NEWER_CODECS
+        and not suits_gdal,
         has_alpha=any(tags.get(Tag.ExtraSamples, ())),
         has_mask=bool(masked or sidecar or _GDAL_NODATA in tags),
     )

@@ -54,7 +54,7 @@ def find_activations(network: Subgraph) -> Iterator[Activation]:
 def _extent(network: Subgraph, last: Op, source: Tensor) -> tuple[Tensor, Tensor, list[Op]]:
     result = last.output
     if not source.quantised:
-        source = network.unconverted(source)
+        source = network.before_conversions(source)
     if not result.quantised and (user := network.only_consumer(result)) and user.kind == "QUANTIZE":
         result = user.output
     return source, result, network.ancestors([result], until=[source])
@@ -119,7 +119,7 @@ def _error(activation: Activation, ops: list[Op]) -> float:
     return float(np.abs(known[y] - y.real(y.quantise(activation.exact(known[x])))).max())
 
 
-def filled(name: str, shape: tuple[int, ...], value: float, dtype: str) -> Tensor:
+def make_constant(name: str, shape: tuple[int, ...], value: float, dtype: str) -> Tensor:
     """An 8-bit constant that holds `value` exactly."""
     zero_point = 0 if dtype == "int8" else 128
     level = zero_point + 127 * int(np.sign(value))
@@ -129,7 +129,7 @@ def filled(name: str, shape: tuple[int, ...], value: float, dtype: str) -> Tenso
 def affine(x: Tensor, y: Tensor, slope: float, shift: float) -> Op:
     """y = slope * x + shift as a 1x1 depthwise convolution: one op, and one that always maps."""
     channels = x.shape[3]
-    weights = filled(f"{y.name}/slope", (1, 1, 1, channels), slope, x.dtype)
+    weights = make_constant(f"{y.name}/slope", (1, 1, 1, channels), slope, x.dtype)
     scale = x.scale * weights.scale
     bias = Tensor.of(f"{y.name}/shift", np.full(channels, round(shift / scale), np.int32), [scale])
     options = schema.DepthwiseConv2DOptionsT()
@@ -147,30 +147,30 @@ def simple(kind: str, inputs: list[Tensor], output: Tensor) -> Op:
 def _prelu(x: Tensor, y: Tensor, slope: float) -> list[Op]:
     # The compiler takes a slope that varies along channels only, in the shape that Keras gives it.
     shape = (1,) * (len(x.shape) - 2) + x.shape[-1:]
-    return [Op("PRELU", [x, filled(f"{y.name}/slope", shape, slope, x.dtype)], [y])]
+    return [Op("PRELU", [x, make_constant(f"{y.name}/slope", shape, slope, x.dtype)], [y])]
 
 
 def _maximum(x: Tensor, y: Tensor, slope: float) -> list[Op]:
     # MAXIMUM needs its inputs on its output's scale. The MUL writes on that; only x may need moving.
     scaled = y.derive("scaled")
-    ops = [simple("MUL", [x, filled(f"{y.name}/slope", (1,) * len(x.shape), slope, x.dtype)], scaled)]
+    ops = [simple("MUL", [x, make_constant(f"{y.name}/slope", (1,) * len(x.shape), slope, x.dtype)], scaled)]
     if (x.scales, x.zero_points) != (y.scales, y.zero_points):
         ops.append(Op("QUANTIZE", [x], [x := y.derive("rescaled")]))
     return [*ops, simple("MAXIMUM" if slope <= 1 else "MINIMUM", [x, scaled], y)]
 
 
-def _spanning(y: Tensor, suffix: str, low: float, step: float) -> Tensor:
+def _derive_with_span(y: Tensor, suffix: str, low: float, step: float) -> Tensor:
     zero_point = int(np.iinfo(y.dtype).min) - round(low / step)
     return y.derive(suffix, scales=(step,), zero_points=(zero_point,))
 
 
 def _gated_hard_swish(x: Tensor, y: Tensor) -> list[Op]:
-    gate = _spanning(y, "gate", 0, 1 / 255)  # it can hold only 0 to 1, which is the clipping
+    gate = _derive_with_span(y, "gate", 0, 1 / 255)  # it can hold only 0 to 1, which is the clipping
     return [affine(x, gate, 1 / 6, 0.5), simple("MUL", [x, gate], y)]
 
 
 def _gated_mish(x: Tensor, y: Tensor) -> list[Op]:
-    logit, gate = _spanning(y, "logit", -8, 1 / 16), _spanning(y, "gate", 0, 1 / 256)
+    logit, gate = _derive_with_span(y, "logit", -8, 1 / 16), _derive_with_span(y, "gate", 0, 1 / 256)
     return [
         affine(x, logit, _MISH_SLOPE, _MISH_SHIFT),
         simple("LOGISTIC", [logit], gate),

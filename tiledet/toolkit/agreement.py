@@ -1,13 +1,6 @@
-"""Run a model before and after its repairs, and measure how well the two agree.
+"""Run a model before and after its repairs, in a child process, and measure how well the two agree."""
 
-This runs in a child process, as a module, because a damaged model can crash or hang the interpreter.
-"""
-
-import json
-import logging
 import math
-import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -19,23 +12,26 @@ from numpy.typing import NDArray
 
 from tiledet.boxes import Boxes, iou
 from tiledet.devices.interpreter import interpreter_module
-from tiledet.errors import ModelError, SourceError
+from tiledet.errors import ModelError
 from tiledet.frames import Image
+from tiledet.model.graph import Tensor
 from tiledet.model.loading import Model, load_model
-from tiledet.model.tflite_file import Tensor, read_graph
+from tiledet.model.tflite_file import read_graph
 from tiledet.sources.images import read_image
 from tiledet.tiling.sheets import compose, letterbox, locate
+from tiledet.toolkit.child import answer_parent, ask_child
 from tiledet.toolkit.soundness import require
 
 MADE_UP_PICTURES = 4
 
-_ERROR_ALLOWED, _ERROR_NEVER_ALLOWED = 0.1, 0.4  # of an output's spread
-_SHARE_LOST_ALLOWED = 0.1
+# Of an output's spread. LEAKY_RELU rewritten as PRELU differs only in rounding, yet a deep network makes 28%
+# of that. A wrong repair gives unrelated values, which differ by 100% or more.
+_ERROR_ALLOWED, _ERROR_NEVER_ALLOWED = 0.1, 0.4
+_SHARE_LOST_ALLOWED = 0.1  # rounding alone moves some scores across any bound
 _SURE, _FAINT = 0.4, 0.15  # what one file is sure of, the other must see at least faintly
 _SAME_IOU, _SAME_EDGES = 0.5, 0.02  # by overlap, or for tiny boxes by their edges, as a share of the input
-_TIED_IOU, _TIED_SCORES = 0.7, 0.02
-_TIMEOUT_S, _TIMEOUT_S_A_PICTURE = 120, 20
-_MOST_MEMORY_BYTES = 3 * 2**30
+_TIED_IOU, _TIED_SCORES = 0.7, 0.02  # the same box, with scores a few 8-bit steps apart
+_TIMEOUT_S, _TIMEOUT_S_A_PICTURE = 120, 20  # a picture takes up to eight inferences, two on slow kernels
 
 
 @dataclass(frozen=True)
@@ -75,44 +71,28 @@ class Agreement:
 
 def compare_safely(trial: Trial) -> Agreement | None:
     """`compare`, in a child process. None if the interpreter cannot run the files."""
-    try:
-        child = subprocess.run(
-            [sys.executable, "-m", __name__],
-            input=json.dumps(asdict(trial)),
-            cwd=Path(__file__).parents[2],  # not the user's folder, whose modules would come first
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_TIMEOUT_S + _TIMEOUT_S_A_PICTURE * len(trial.pictures),
-        )
-    except subprocess.TimeoutExpired:
-        return None
-    if child.returncode:
-        return None
-    answer = json.loads(child.stdout.splitlines()[-1])
-    if "bad_picture" in answer:
-        raise SourceError(answer["bad_picture"])
-    return Agreement(**answer)
+    answer = ask_child(__name__, asdict(trial), _TIMEOUT_S + _TIMEOUT_S_A_PICTURE * len(trial.pictures))
+    return Agreement(**answer) if answer else None
 
 
 def compare(trial: Trial) -> Agreement:
     agreement = Agreement()
-    old_model, agreement.old_refusal = _detector(trial.old, trial.labels, trial.anchors)
-    new_model, agreement.new_refusal = _detector(trial.new, None, None)
+    old_model, agreement.old_refusal = _try_loading(trial.old, trial.labels, trial.anchors)
+    new_model, agreement.new_refusal = _try_loading(trial.new, None, None)
     reference, new = _Runner(trial.reference), _Runner(trial.new)
     other_kernels = _Runner(trial.reference, delegated=False)
     old = _Runner(trial.old) if old_model and new_model else None
     errors, own_errors = [], []
     for inputs in _inputs(new.inputs, new_model, trial.pictures):
         outputs = new.run(inputs)
-        old_inputs = list(map(_converted, inputs, new.inputs, reference.inputs))
+        old_inputs = list(map(_convert_input, inputs, new.inputs, reference.inputs))
         expected = reference.real(reference.run(old_inputs))
         errors.append(_squares(new.real(outputs), expected))
         if errors[-1][:, 0].any():
             own_errors.append(_squares(reference.real(other_kernels.run(old_inputs)), expected))
         if old and old_model and new_model and not (agreement.old_refusal or agreement.new_refusal):
-            before, agreement.old_refusal = _decoded(old_model, old.run(old_inputs))
-            after, agreement.new_refusal = _decoded(new_model, outputs)
+            before, agreement.old_refusal = _try_decoding(old_model, old.run(old_inputs))
+            after, agreement.new_refusal = _try_decoding(new_model, outputs)
             if not (agreement.old_refusal or agreement.new_refusal):
                 _match(agreement, before, after, new_model.size_wh)
     agreement.inputs, agreement.error, agreement.own_error = len(errors), _worst(errors), _worst(own_errors)
@@ -156,7 +136,7 @@ class _Runner:
         return [self._interpreter.get_tensor(out["index"]) for out in self._interpreter.get_output_details()]
 
 
-def _detector(path: str, labels: list[str] | None, anchors: str | None) -> tuple[Model | None, str | None]:
+def _try_loading(path: str, labels: list[str] | None, anchors: str | None) -> tuple[Model | None, str | None]:
     try:
         return load_model(path, labels, anchors), None
     except ModelError as refusal:
@@ -168,14 +148,14 @@ def _without_path(refusal: ModelError, path: str | Path) -> str:
     return str(refusal).replace(str(path), f"the {Path(path).stem} file")
 
 
-def _decoded(model: Model, outputs: Sequence[NDArray[Any]]) -> tuple[Boxes, str | None]:
+def _try_decoding(model: Model, outputs: Sequence[NDArray[Any]]) -> tuple[Boxes, str | None]:
     try:
         return model.decode(outputs, _FAINT), None
     except ModelError as refusal:
         return Boxes.empty(), _without_path(refusal, model.path)
 
 
-def _converted(values: NDArray[Any], new: Tensor, old: Tensor) -> NDArray[Any]:
+def _convert_input(values: NDArray[Any], new: Tensor, old: Tensor) -> NDArray[Any]:
     """The new file's input as the old one takes it: in float or channels-first, if it had such a wrapper."""
     if old.shape != new.shape:
         values = values.transpose(0, 3, 1, 2)
@@ -217,7 +197,7 @@ def _sheets(pictures: Sequence[str], size_wh: tuple[int, int]) -> Iterator[Image
 
 
 def _made_up(size_wh: tuple[int, int]) -> Iterator[Image]:
-    """Blotches at every scale, which stir a network as a photograph does and plain noise does not."""
+    """Blotches at every scale, which excite a network as a photograph does and plain noise does not."""
     random = np.random.default_rng(0)
     for _ in range(MADE_UP_PICTURES):
         layers = [
@@ -248,19 +228,5 @@ def _match(agreement: Agreement, old: Boxes, new: Boxes, size_wh: tuple[int, int
                 agreement.score_shifts.append(float(abs(theirs.scores[best] - score)))
 
 
-def _answer_parent() -> None:
-    if sys.platform == "linux":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY_BYTES, _MOST_MEMORY_BYTES))
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    logging.disable()
-    try:
-        answer = asdict(compare(Trial(**json.load(sys.stdin))))
-    except SourceError as error:
-        answer = {"bad_picture": str(error)}
-    sys.stdout.write(f"\n{json.dumps(answer)}")
-
-
 if __name__ == "__main__":
-    _answer_parent()
+    answer_parent(lambda **trial: asdict(compare(Trial(**trial))))

@@ -12,7 +12,7 @@ from tiledet.toolkit.heads import Head, input_size_wh
 from tiledet.toolkit.rules import Fault
 from tiledet.toolkit.subgraph import CONVERSIONS, CONVOLUTIONS, FLOAT, Op, Subgraph
 from tiledet.toolkit.versions import CHIP_BYTES
-from tiledet.toolkit.wording import byte_size, counted, tallied
+from tiledet.toolkit.wording import format_bytes, format_count, format_tally
 
 Severity = Literal["error", "warning", "note"]
 
@@ -59,7 +59,7 @@ def find_causes(network: Subgraph, faults: Mapping[Op, Fault], head: Head | None
             causes.append(replace(cause, ops=ops))
         elif cause.id == "decoded-head":
             causes.append(replace(cause, ops=[], severity="warning"))
-    causes += [_plain(ops, faults) for ops in _grouped(network, unexplained)]
+    causes += [_plain(ops, faults) for ops in _group_faults(network, unexplained)]
     position = {op: index for index, op in enumerate(network.ops)}
     causes.sort(key=lambda cause: min((position[op] for op in cause.ops), default=len(position)))
     return [*causes, *_size_warnings(network), *_version_notes(network, faults)]
@@ -69,7 +69,7 @@ def _patterns(network: Subgraph, faults: Mapping[Op, Fault], head: Head | None) 
     """The arrangements of ops that are known by name, each with all its ops."""
     convolutions = [op for op in network.ops if op.kind in CONVOLUTIONS]
     if 2 * sum(op.output.dtype in FLOAT for op in convolutions) > len(convolutions):
-        has_8_bit_weights = any(network.unconverted(op.inputs[1]).quantised for op in convolutions)
+        has_8_bit_weights = any(network.before_conversions(op.inputs[1]).quantised for op in convolutions)
         detail = "only its weights are quantised" if has_8_bit_weights else "it is not quantised"
         problem = f"The network computes in float ({detail}), and the Edge TPU only on 8-bit values."
         yield Cause("not-quantised", problem, _EXPORT_INT8, ops=network.ops)
@@ -101,9 +101,11 @@ def _patterns(network: Subgraph, faults: Mapping[Op, Fault], head: Head | None) 
 
 
 def _head(head: Head, faults: Mapping[Op, Fault]) -> Cause:
-    problem = f"The {head.family} head has {counted(len(head.decoding), 'op')} after its last convolutions."
+    problem = (
+        f"The {head.family} head has {format_count(len(head.decoding), 'op')} after its last convolutions."
+    )
     if first := next((op for op in head.decoding if op in faults), None):
-        problem += f" Its {first.described} {faults[first].reason}."
+        problem += f" Its {first.description} {faults[first].reason}."
     if head.box_step_px:
         problem += f" Its boxes are decoded in 8 bits, so they move in steps of {head.box_step_px:.2f} px."
     remedy = "Cut the head at its last convolutions, and let the host decode the boxes."
@@ -112,9 +114,7 @@ def _head(head: Head, faults: Mapping[Op, Fault]) -> Cause:
 
 def _activations(activations: list[Activation], repairable: bool) -> Cause:
     name = activations[0].name
-    problem = (
-        f"The {name} activation, used {counted(len(activations), 'time')}, does not exist on the Edge TPU."
-    )
+    problem = f"The {name} activation, used {format_count(len(activations), 'time')}, does not exist on the Edge TPU."
     problem += {
         "LEAKY_RELU": " TensorFlow's converter also makes it out of `maximum(x, a * x)`.",
         "HARD_SWISH": " TensorFlow's converter also makes it out of `x * relu6(x + 3) / 6`.",
@@ -135,7 +135,7 @@ def _wrappers(network: Subgraph) -> Iterator[Cause]:
     ops = [op for tensor in network.inputs for op in repairs.input_wrapper(network, tensor)]
     ops += [op for tensor in network.outputs for op in repairs.output_wrapper(network, tensor)]
     if conversions := [op for op in ops if op.kind in CONVERSIONS]:
-        kinds = tallied(op.kind for op in conversions)
+        kinds = format_tally(op.kind for op in conversions)
         problem = f"The 8-bit network is wrapped in float inputs or outputs, whose {kinds} stay on the CPU."
         yield Cause("float-wrapper", problem, "Strip the wrappers.", True, ops=conversions)
     problem = "The input comes channels-first, and its TRANSPOSE will probably not map."
@@ -143,7 +143,7 @@ def _wrappers(network: Subgraph) -> Iterator[Cause]:
     yield Cause("channels-first", problem, "Take the picture channels-last.", True, ops=turns)
 
 
-def _grouped(network: Subgraph, faults: Mapping[Op, Fault]) -> list[list[Op]]:
+def _group_faults(network: Subgraph, faults: Mapping[Op, Fault]) -> list[list[Op]]:
     """Ops with the same fault. One that is only on the wrong type because of a neighbour goes with that."""
 
     def key(op: Op) -> tuple[object, ...]:
@@ -172,9 +172,9 @@ def _plain(ops: list[Op], faults: Mapping[Op, Fault]) -> Cause:
     root = next((op for op in ops if faults[op].cause not in ("float", "wide-integers")), ops[0])
     root = next((op for op in ops if op.kind in _POST_PROCESSING), root)
     fault = faults[root]
-    problem = f"{root.described} {fault.reason}."
+    problem = f"{root.description} {fault.reason}."
     if len(ops) > 1:
-        problem += f" In all: {tallied(op.label for op in ops)}."
+        problem += f" In all: {format_tally(op.label for op in ops)}."
     if fault.cause == "op-version":
         problem += " The compiler then refuses the whole file."
     if fault.cause == "pad-add":
@@ -216,8 +216,8 @@ def _size_warnings(network: Subgraph) -> Iterator[Cause]:
     weights = weight_bytes(network)
     if (excess := weights - _LEAST_CACHE_BYTES) > 0:
         problem = (
-            f"The weights are about {byte_size(weights)}, and the chip keeps 6 to 8 MiB. "
-            f"Up to {byte_size(excess)} would be streamed on every inference, "
+            f"The weights are about {format_bytes(weights)}, and the chip keeps 6 to 8 MiB. "
+            f"Up to {format_bytes(excess)} would be streamed on every inference, "
             f"which adds about {streaming_cost(excess)}."
         )
         remedy = (
@@ -231,7 +231,7 @@ def _size_warnings(network: Subgraph) -> Iterator[Cause]:
     if math.prod(size_wh) > _LARGEST_SAFE_INPUT or largest.size > CHIP_BYTES / 2:
         problem = (
             f"The input is {network.inputs[0].dimensions} and the largest activation {largest.dimensions} "
-            f"({byte_size(largest.size)} of the chip's 8 MiB). Above 512 x 512, detectors are reported "
+            f"({format_bytes(largest.size)} of the chip's 8 MiB). Above 512 x 512, detectors are reported "
             "to fail to compile, to be cut early, or to abort on USB."
         )
         yield Cause("large-activations", problem, SMALLER_INPUT, severity="warning")

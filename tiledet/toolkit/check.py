@@ -14,8 +14,8 @@ from tiledet.toolkit.compiled import Compiled
 from tiledet.toolkit.heads import find_head
 from tiledet.toolkit.rules import Fault, find_fault
 from tiledet.toolkit.subgraph import Op, Subgraph, Tensor
-from tiledet.toolkit.versions import OLDEST, Release, Target, interpreter_needed, spelled
-from tiledet.toolkit.wording import byte_size
+from tiledet.toolkit.versions import OLDEST, Release, Target, format_release, interpreter_needed
+from tiledet.toolkit.wording import format_bytes
 
 _STREAMING_WORTH_A_WARNING = 2**19  # bytes, about a millisecond on USB 3
 
@@ -63,7 +63,7 @@ class Report:
             "counts": {verdict.value: self.count(verdict) for verdict in Verdict},
             "cuts": [index[op] for op in self.cuts],
             "box_step_px": self.box_step_px and round(self.box_step_px, 3),
-            "needs": {"runtime": self.runtime, "interpreter": spelled(self.interpreter)},
+            "needs": {"runtime": self.runtime, "interpreter": format_release(self.interpreter)},
             "causes": [vars(cause) | {"ops": [index[op] for op in cause.ops]} for cause in self.causes],
             "ops": [
                 {"index": index[op], "op": op.label, "verdict": verdict.value}
@@ -81,17 +81,17 @@ def check(network: Subgraph, target: Target) -> Report:
     on_cpu = [op for op, verdict in verdicts.items() if verdict is not Verdict.LIKELY]
     head = find_head(network)
     causes = find_causes(network, faults, head)
-    causes += _outdated(target.runtime, [] if rejected else on_cpu, target)
+    causes += _find_outdated(target.runtime, [] if rejected else on_cpu, target)
     step = head.box_step_px or None if head else None
     return Report(verdicts, faults, causes, cuts, rejected, target.runtime, _interpreter(on_cpu), step)
 
 
 def check_compiled(compiled: Compiled, target: Target) -> Report:
     """What can still be wrong with a compiled model. Its verdicts are empty: there is nothing to predict."""
-    causes = list(_outdated(compiled.runtime, compiled.cpu_ops, target))
+    causes = list(_find_outdated(compiled.runtime, compiled.cpu_ops, target))
     if (streamed := compiled.streamed_bytes) > _STREAMING_WORTH_A_WARNING:
         problem = (
-            f"{byte_size(streamed)} of weights are streamed on every inference, "
+            f"{format_bytes(streamed)} of weights are streamed on every inference, "
             f"which adds about {streaming_cost(streamed)}."
         )
         causes.append(
@@ -135,21 +135,21 @@ def installed_runtime() -> int | None:
     return int(found[1]) if found else None
 
 
-def _outdated(runtime: int, cpu_ops: Sequence[Op], target: Target) -> Iterator[Cause]:
+def _find_outdated(runtime: int, cpu_ops: Sequence[Op], target: Target) -> Iterator[Cause]:
     """Two things run a compiled model, and either can be too old for it."""
     available = target.min_runtime or installed_runtime()
     if available and available < runtime:
         problem = f"The model needs Edge TPU runtime {runtime}, and libedgetpu has runtime {available}."
         remedy = (
-            "Upgrade libedgetpu: package 16.0, from github.com/feranick/libedgetpu, is runtime 14. "
-            f"Or compile with `--runtime {available}`."
+            "Upgrade libedgetpu to package 16.0 from github.com/feranick/libedgetpu, which is runtime 14. "
+            "Compiling for the older runtime does not help, since it crashes with today's interpreters."
         )
         yield Cause("old-libedgetpu", problem, remedy)
     if target.interpreter and (needed := _interpreter(cpu_ops)) > max(target.interpreter, OLDEST):
         op = max(cpu_ops, key=interpreter_needed)
         problem = (
-            f"{op.label} stays on the CPU, where it needs a TFLite interpreter of {spelled(needed)} "
-            f"or later, not {spelled(target.interpreter)}. The compiler's `-m` does not change that."
+            f"{op.label} stays on the CPU, where it needs a TFLite interpreter of {format_release(needed)} "
+            f"or later, not {format_release(target.interpreter)}. The compiler's `-m` does not change that."
         )
         remedy = "Upgrade the interpreter (`pip install ai-edge-litert`), with a libedgetpu built for it."
         yield Cause("old-interpreter", problem, remedy)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from tiledet.model.graph import EDGETPU_OP
 from tiledet.model.package import read_package
-from tiledet.model.tflite_file import EDGETPU_OP
 from tiledet.toolkit.subgraph import Op, Subgraph
 
 

@@ -18,7 +18,7 @@ from tiledet.toolkit.flatfile import read_network
 from tiledet.toolkit.logs import Log, parse_log
 
 PROGRAM = "edgetpu_compiler"
-TRIES_AFTER_A_CRASH = 2
+TRIES_AFTER_A_CRASH = 2  # it is reported to crash at random on a model that it compiles the next time
 
 _WHERE = "edgetpu-compiler_16.0_amd64.tar.gz from release v0.0.0 of github.com/ultralytics/assets"
 _SEARCH_STEPS = 12  # about how many attempts a search may take to get from all ops to none
@@ -48,7 +48,7 @@ def find_compiler() -> str:
         )
     raise DeviceError(
         f"{PROGRAM} is not installed, and Google's apt repository no longer serves it. "
-        f"Unpack {_WHERE}, and put the folder that holds the program on your PATH."
+        f"Unpack {_WHERE} into a folder with no space in its path, and put its usr/bin on your PATH."
     )
 
 

@@ -2,10 +2,9 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from tiledet.errors import ModelError
-from tiledet.model.loading import Model
+from tiledet.model.graph import Graph
 from tiledet.toolkit.agreement import Agreement
 from tiledet.toolkit.causes import SMALLER_INPUT, Cause, streaming_cost, weight_bytes
 from tiledet.toolkit.check import Report, Verdict
@@ -14,12 +13,12 @@ from tiledet.toolkit.compiler import Attempt
 from tiledet.toolkit.heads import find_head
 from tiledet.toolkit.logs import FOLLOWS_A_CUT, MAPPED, Log, Row
 from tiledet.toolkit.subgraph import CONVOLUTIONS, Subgraph, Tensor
-from tiledet.toolkit.versions import OLDEST, Release, interpreter_needed, spelled
-from tiledet.toolkit.wording import byte_size, counted, listed, percent, tallied
+from tiledet.toolkit.versions import OLDEST, Release, format_release, interpreter_needed
+from tiledet.toolkit.wording import format_bytes, format_count, format_list, format_percent, format_tally
 
 Facts = Iterator[tuple[str, str]]
 
-_SHOWN = 8  # of a list of names or cuts
+_SHOWN = 8  # of a list of cuts
 _STATUSES = {
     FOLLOWS_A_CUT: "Would map, but come after an op that does not",
     "Operation not supported": "Do not exist on the Edge TPU",
@@ -30,18 +29,15 @@ _STATUSES = {
 }
 
 
-def model_facts(network: Subgraph, load: Callable[[], Model]) -> Facts:
-    yield from (("Input", _tensor(tensor)) for tensor in network.inputs)
-    yield from (("Output", _tensor(tensor)) for tensor in network.outputs)
-    try:
-        model = load()
-    except ModelError as refusal:
-        yield "Head", str(refusal)
-    else:
-        names = ", ".join(model.names[:_SHOWN]) + (", ..." if len(model.names) > _SHOWN else "")
-        yield "Picture", "{} x {}, {}".format(*model.size_wh, model.encoding.channels.upper())
-        yield "Head", model.head.kind
-        yield "Classes", f"{len(model.names)}: {names}"
+def end_facts(graph: Graph | Subgraph) -> Facts:
+    for role, tensors in (("Input", graph.inputs), ("Output", graph.outputs)):
+        for tensor in tensors:
+            is_scaled = isinstance(tensor, Tensor) and tensor.quantised
+            steps = f", scale {tensor.scale:.6g}, zero point {tensor.zero_point}" if is_scaled else ""
+            yield role, f"{tensor.dtype} {list(tensor.shape)}{steps}"
+
+
+def model_facts(network: Subgraph) -> Facts:
     if (head := find_head(network)) and head.box_step_px:
         yield "Box step", f"{head.box_step_px:.2f} px"
     yield "Quantisation", _quantisation(network)
@@ -49,14 +45,12 @@ def model_facts(network: Subgraph, load: Callable[[], Model]) -> Facts:
         yield "Attached", ", ".join(network.attachments)
     if not network.compiled:
         multiply_adds = sum(op.arithmetic for op in network.ops)
-        yield "Ops", f"{len(network.ops)}: {tallied(op.label for op in network.ops)}"
-        yield "Size", f"about {byte_size(weight_bytes(network))} of weights, {multiply_adds:,} multiply-adds"
+        yield "Ops", f"{len(network.ops)}: {format_tally(op.label for op in network.ops)}"
+        yield (
+            "Size",
+            f"about {format_bytes(weight_bytes(network))} of weights, {multiply_adds:,} multiply-adds",
+        )
         yield "Edge TPU", "not compiled; `tiledet model check` says whether it would map"
-
-
-def _tensor(tensor: Tensor) -> str:
-    steps = f", scale {tensor.scale:.6g}, zero point {tensor.zero_point}" if tensor.quantised else ""
-    return f"{tensor.dtype} {list(tensor.shape)}{steps}"
 
 
 def _quantisation(network: Subgraph) -> str:
@@ -64,41 +58,43 @@ def _quantisation(network: Subgraph) -> str:
     if network.compiled:
         return "8-bit, compiled for the Edge TPU"
     activations = sorted({op.output.dtype for op in layers}) or [network.outputs[0].dtype]
-    weights = [network.unconverted(op.inputs[1]) for op in layers]
+    weights = [network.before_conversions(op.inputs[1]) for op in layers]
     if not weights:
-        return f"{listed(activations)} activations"
+        return f"{format_list(activations)} activations"
     commonest = statistics.mode(tensor.dtype for tensor in weights)
     spread = " a channel" if any(len(tensor.scales) > 1 for tensor in weights) else " a tensor"
     scaled = f" with one scale{spread}" if any(tensor.quantised for tensor in weights) else ""
-    return f"{listed(activations)} activations, {commonest} weights{scaled}"
+    return f"{format_list(activations)} activations, {commonest} weights{scaled}"
 
 
 def compiled_facts(compiled: Compiled, log: Log | None) -> Facts:
-    segments = counted(compiled.segments, "segment")
+    segments = format_count(compiled.segments, "segment")
     if log and log.mapped:
         yield "On the TPU", f"{log.mapped} of {log.total} ops, in {segments}: {_rows(log.rows, MAPPED)}"
     else:
         share = "all but the ops below" if compiled.cpu_ops else "every op"
         yield "On the TPU", f"{share}, in {segments} (only the compiler's .log, beside the file, names them)"
-    on_cpu = f"{counted(len(compiled.cpu_ops), 'op')}: {tallied(op.label for op in compiled.cpu_ops)}"
+    on_cpu = (
+        f"{format_count(len(compiled.cpu_ops), 'op')}: {format_tally(op.label for op in compiled.cpu_ops)}"
+    )
     yield "On the CPU", on_cpu if compiled.cpu_ops else "0 ops"
     yield "Needs", _needs(compiled.runtime, max(map(interpreter_needed, compiled.cpu_ops), default=OLDEST))
     cached, streamed = compiled.cached_bytes, compiled.streamed_bytes
-    yield "Cached", f"{cached:,} bytes of weights ({byte_size(cached)}), sent once"
+    yield "Cached", f"{cached:,} bytes of weights ({format_bytes(cached)}), sent once"
     cost = f", about {streaming_cost(streamed)}" if streamed >= 2**16 else ""
     yield "Streamed", f"{streamed:,} bytes of weights on every inference{cost}"
 
 
 def _rows(rows: Sequence[Row], status: str) -> str:
     chosen = sorted((row for row in rows if row.status == status), key=lambda row: -row.count)
-    return listed([f"{row.count} {row.op}" for row in chosen])
+    return format_list([f"{row.count} {row.op}" for row in chosen])
 
 
 def _needs(runtime: int, interpreter: Release) -> str:
     which = (
         "any TFLite interpreter"
         if interpreter == OLDEST
-        else f"TFLite interpreter {spelled(interpreter)} or later"
+        else f"TFLite interpreter {format_release(interpreter)} or later"
     )
     return f"Edge TPU runtime {runtime} (libedgetpu), and {which} that this libedgetpu was built for"
 
@@ -113,17 +109,17 @@ def prediction(report: Report) -> Iterator[str]:
     else:
         yield (
             f"{likely} of {total} ops will probably map, "
-            f"which leaves {percent(report.cpu_share)} of the arithmetic on the CPU."
+            f"which leaves {format_percent(report.cpu_share)} of the arithmetic on the CPU."
         )
     for verdict, title in ((Verdict.NEVER, "Will not map"), (Verdict.UNLIKELY, "Will probably not map")):
         if labels := [op.label for op, found in report.verdicts.items() if found is verdict]:
-            yield f"  {title}: {tallied(labels)}."
+            yield f"  {title}: {format_tally(labels)}."
     if (stranded := report.count(Verdict.STRANDED)) and not report.rejected:
-        yield f"  On the CPU only because of those: {counted(stranded, 'op')}."
+        yield f"  On the CPU only because of those: {format_count(stranded, 'op')}."
     if report.cuts:
         position = {op: index for index, op in enumerate(report.verdicts)}
-        cuts = [f"op {position[op]} ({op.described})" for op in report.cuts[:_SHOWN]]
-        yield f"  The graph will be cut at {listed(cuts)}."
+        cuts = [f"op {position[op]} ({op.description})" for op in report.cuts[:_SHOWN]]
+        yield f"  The graph will be cut at {format_list(cuts)}."
 
 
 def requirements(report: Report) -> Iterator[str]:
@@ -141,13 +137,13 @@ def causes(found: Sequence[Cause]) -> Iterator[str]:
 
 
 def agreement(found: Agreement, picture_count: int) -> Iterator[str]:
-    inputs = counted(picture_count, "picture") if picture_count else f"{found.inputs} made-up inputs"
+    inputs = format_count(picture_count, "picture") if picture_count else f"{found.inputs} made-up inputs"
     yield f"The old and new files, run on the CPU on {inputs}:"
     if found.error:
         yield (
-            f"  The outputs differ by {percent(found.error)} of their spread. The limit is "
-            f"{percent(found.error_limit)}; the interpreter's two sets of kernels differ by "
-            f"{percent(found.own_error)} on the old file."
+            f"  The outputs differ by {format_percent(found.error)} of their spread. The limit is "
+            f"{format_percent(found.error_limit)}; the interpreter's two sets of kernels differ by "
+            f"{format_percent(found.own_error)} on the old file."
         )
     else:
         yield "  The new outputs are identical to the same tensors in the old file."
@@ -156,7 +152,7 @@ def agreement(found: Agreement, picture_count: int) -> Iterator[str]:
     elif found.old_refusal:
         yield "  No objects were compared: tiledet can detect with the new file, but not with the old one."
     elif found.objects:
-        line = f"  {found.found_by_both} of {counted(found.objects, 'object')} were found by both"
+        line = f"  {found.found_by_both} of {format_count(found.objects, 'object')} were found by both"
         if found.overlaps:
             line += (
                 f", with a mean overlap (IoU) of {statistics.mean(found.overlaps):.2f} "
@@ -190,7 +186,7 @@ def outcome(source: Subgraph, compiled: Compiled, log: Log) -> Iterator[str]:
     share = on_cpu / max(whole, on_cpu, 1)
     yield (
         f"{'Most' if share > 0.5 else 'Part'} of the network is left on the CPU: "
-        f"{counted(len(compiled.cpu_ops), 'op')}, {percent(share)} of the arithmetic."
+        f"{format_count(len(compiled.cpu_ops), 'op')}, {format_percent(share)} of the arithmetic."
     )
     yield from statuses(log)
 

@@ -30,9 +30,9 @@ class _Metered(bytes):
     copied = 0
 
     def __getitem__(self, key: Any) -> Any:
-        return self.counted(super().__getitem__(key))
+        return self.count_copy(super().__getitem__(key))
 
-    def counted(self, part: Any) -> bytes:
+    def count_copy(self, part: Any) -> bytes:
         self.copied += len(part)
         require(self.copied <= 2 * len(self) + 2**20, "parts of the file overlap")
         return bytes(part)
@@ -103,7 +103,7 @@ def _bytes(stored: Any, offset: int, size: int, content: _Metered) -> bytes:
     if offset > 1:
         require(offset + size <= len(content), "data lies past the end")
         return bytes(content[offset : offset + size])
-    return b"" if stored is None else content.counted(stored)
+    return b"" if stored is None else content.count_copy(stored)
 
 
 def _buffer(stored: Any, content: _Metered) -> bytes:

@@ -13,7 +13,7 @@ from tiledet.toolkit import lowering, reversal
 from tiledet.toolkit.activations import LeakyForm, Replacement, affine, find_activations, replacement
 from tiledet.toolkit.heads import find_head
 from tiledet.toolkit.subgraph import CONVERSIONS, FLOAT, Op, Subgraph, Tensor
-from tiledet.toolkit.wording import counted, listed
+from tiledet.toolkit.wording import format_count, format_list
 
 _TO_CHANNELS_FIRST, _TO_CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 
@@ -34,14 +34,14 @@ def repair(network: Subgraph, leaky_form: LeakyForm = "prelu") -> list[str]:
 
 def record(network: Subgraph, settings: Mapping[str, Any]) -> bool:
     """Store what the host decoder needs to know in the file. Returns whether any of it is new."""
-    stored = _recorded(network)
+    stored = _read_record(network)
     if all(stored.get(key) == value for key, value in settings.items()):
         return False
     network.attachments[OWN_FILE] = json.dumps({"version": VERSION} | stored | dict(settings)).encode()
     return True
 
 
-def _recorded(network: Subgraph) -> dict[str, Any]:
+def _read_record(network: Subgraph) -> dict[str, Any]:
     return dict(json.loads(network.attachments.get(OWN_FILE, "{}")))
 
 
@@ -52,7 +52,7 @@ def has_sigmoid(network: Subgraph) -> bool:
 def record_box_formula(network: Subgraph, original: Subgraph) -> None:
     """The host tells YOLOv5's grids from Darknet's by the sigmoids, which repairs add and compiling hides."""
     channels = {tensor.shape[3] if len(tensor.shape) == 4 else 0 for tensor in network.outputs}
-    if len(channels) == 1 and 0 not in channels and "grid" not in _recorded(network):
+    if len(channels) == 1 and 0 not in channels and "grid" not in _read_record(network):
         record(network, {"grid": "yolov5" if has_sigmoid(original) else "darknet"})
 
 
@@ -65,8 +65,8 @@ def _cut_head(network: Subgraph) -> Iterator[str]:
     network.prune()
     record(network, {"strides": head.strides} | head.settings)
     yield (
-        f"Cut the {head.family} head at its last convolutions (strides {listed(head.strides)}), "
-        f"which removes {counted(len(head.decoding), 'op')}. The host now decodes the boxes"
+        f"Cut the {head.family} head at its last convolutions (strides {format_list(head.strides)}), "
+        f"which removes {format_count(len(head.decoding), 'op')}. The host now decodes the boxes"
         + (", with the anchors recorded in the file." if "anchors" in head.settings else ".")
     )
 
@@ -121,7 +121,7 @@ def _replace_activations(network: Subgraph, leaky_form: LeakyForm) -> Iterator[s
     if done:
         network.prune()
     for name, made in done.items():
-        kinds = listed(list(dict.fromkeys(op.kind for new in made for op in new.ops)))
+        kinds = format_list(list(dict.fromkeys(op.kind for new in made for op in new.ops)))
         error = max(new.error for new in made)
         measured = f" Over all 256 input values the largest error is {error:.3f}." if error else ""
         yield f"Replaced {len(made)} {name} with {kinds}.{measured}"
@@ -166,7 +166,7 @@ def _strip_input_wrappers(network: Subgraph) -> Iterator[str]:
             new = network.inputs[position] = ops[-1].output
             network.ops = [op for op in network.ops if op not in ops]
             _inherit(network, old, new)
-            kinds = listed([op.kind for op in ops])
+            kinds = format_list([op.kind for op in ops])
             yield f"Removed the {kinds} at the input, which is now {new.dtype} {new.dimensions}."
 
 
@@ -179,7 +179,7 @@ def _strip_output_wrappers(network: Subgraph) -> Iterator[str]:
             _inherit(network, old, op.inputs[0])
             count += 1
     if count:
-        yield f"Removed the DEQUANTIZE at {counted(count, 'output')}."
+        yield f"Removed the DEQUANTIZE at {format_count(count, 'output')}."
 
 
 def padded_on_top(network: Subgraph, add: Op) -> list[Tensor]:
@@ -188,7 +188,7 @@ def padded_on_top(network: Subgraph, add: Op) -> list[Tensor]:
     def is_padded(tensor: Tensor) -> bool:
         op = network.producer(tensor)
         if op and op.kind in CONVERSIONS:
-            op = network.producer(network.unconverted(tensor))
+            op = network.producer(network.before_conversions(tensor))
         if not (op and op.kind in ("PAD", "PADV2") and op.inputs[1].constant):
             return False
         return len(tensor.shape) == 4 and tensor.quantised and bool(op.inputs[1].values()[1:3, 0].any())
@@ -222,6 +222,6 @@ def _lower_versions(network: Subgraph) -> Iterator[str]:
             else:
                 lowered[kind, version, op.version] += 1
     for kind, count in ungrouped.items():
-        yield f"Rewrote {counted(count, 'grouped convolution')} as {kind}, which gives the same result."
+        yield f"Rewrote {format_count(count, 'grouped convolution')} as {kind}, which gives the same result."
     for (kind, old, new), count in lowered.items():
         yield f"Lowered {count} {kind} from version {old} to {new}, which gives the same result here."

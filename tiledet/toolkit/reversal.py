@@ -44,7 +44,7 @@ def fold(network: Subgraph, op: Op) -> None:
     network.ops.remove(op)
 
 
-def _flipped(constant: Tensor, axis: int) -> Tensor:
+def _flip(constant: Tensor, axis: int) -> Tensor:
     if constant is ABSENT or not constant.shape:
         return constant
     flipped = constant.with_values(np.flip(constant.values(), axis))
@@ -60,7 +60,7 @@ def _channelwise_inputs(op: Op) -> list[Tensor] | None:
     if op.kind in ("PAD", "MAX_POOL_2D", "AVERAGE_POOL_2D", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"):
         return op.inputs
     if op.kind in (*ELEMENTWISE, "CAST", "DEPTHWISE_CONV_2D", "PRELU", "LEAKY_RELU", "HARD_SWISH"):
-        return [_flipped(tensor, -1) if tensor.constant else tensor for tensor in op.inputs]
+        return [_flip(tensor, -1) if tensor.constant else tensor for tensor in op.inputs]
     return None
 
 
@@ -76,7 +76,7 @@ def _into_users(network: Subgraph, start: Tensor) -> Rewiring:
         if reversed_tensors.isdisjoint(op.inputs):
             continue
         if _is_plain_convolution(op):
-            rewiring[op] = [op.inputs[0], _flipped(op.inputs[1], 3), *op.inputs[2:]]
+            rewiring[op] = [op.inputs[0], _flip(op.inputs[1], 3), *op.inputs[2:]]
         elif inputs := _channelwise_inputs(op):
             rewiring[op] = inputs
             reversed_tensors.add(op.output)
@@ -90,7 +90,7 @@ def _into_maker(network: Subgraph, reversal: Op) -> Rewiring:
     tensor = reversal.inputs[0]
     while network.only_consumer(tensor) and (op := network.producer(tensor)):
         if _is_plain_convolution(op):
-            return rewiring | {op: [op.inputs[0], *(_flipped(constant, 0) for constant in op.inputs[1:])]}
+            return rewiring | {op: [op.inputs[0], *(_flip(constant, 0) for constant in op.inputs[1:])]}
         if not (inputs := _channelwise_inputs(op)):
             break
         rewiring[op], tensor = inputs, op.variables[0]

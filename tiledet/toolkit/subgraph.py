@@ -9,7 +9,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import ArrayLike, NDArray
 
-from tiledet.model.tflite_file import EDGETPU_OP
+from tiledet.model.graph import EDGETPU_OP
 
 EIGHT_BIT = ("int8", "uint8")
 FLOAT = ("float16", "float32", "float64")
@@ -121,7 +121,7 @@ class Op:
         return [tensor for tensor in self.inputs if not tensor.constant]
 
     @property
-    def described(self) -> str:
+    def description(self) -> str:
         """Such as "TRANSPOSE of 1x40x40x144", which finds it in a graph viewer."""
         return f"{self.label} of {self.variables[0].dimensions}" if self.variables else self.label
 
@@ -174,7 +174,7 @@ class Subgraph:
         users = self.consumers(tensor)
         return users[0] if len(users) == 1 and tensor not in self.outputs else None
 
-    def unconverted(self, tensor: Tensor) -> Tensor:
+    def before_conversions(self, tensor: Tensor) -> Tensor:
         """`tensor` as it was before any QUANTIZE and DEQUANTIZE."""
         while (op := self.producer(tensor)) and op.kind in CONVERSIONS:
             tensor = op.inputs[0]

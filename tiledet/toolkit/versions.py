@@ -106,7 +106,7 @@ def interpreter_needed(op: Op) -> Release:
     return _release(op.kind, max(op.version, _INT8_FROM_VERSION.get(op.kind, 1) if int8 else 1))
 
 
-def spelled(release: Release) -> str:
+def format_release(release: Release) -> str:
     return "{}.{}".format(*release)
 
 

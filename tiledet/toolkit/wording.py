@@ -4,25 +4,25 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 
-def counted(count: int, noun: str) -> str:
+def format_count(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(items: Sequence[object]) -> str:
+def format_list(items: Sequence[object]) -> str:
     *others, last = map(str, items)
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def tallied(names: Iterable[str]) -> str:
+def format_tally(names: Iterable[str]) -> str:
     """Such as "3 ADD and 1 MUL", the commonest first."""
-    return listed([f"{count} {name}" for name, count in Counter(names).most_common()] or ["none"])
+    return format_list([f"{count} {name}" for name, count in Counter(names).most_common()] or ["none"])
 
 
-def byte_size(count: float) -> str:
+def format_bytes(count: float) -> str:
     if count < 2**10:
         return f"{count:.0f} B"
     return f"{count / 2**10:.1f} KiB" if count < 2**20 else f"{count / 2**20:.2f} MiB"
 
 
-def percent(share: float) -> str:
+def format_percent(share: float) -> str:
     return "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%")
