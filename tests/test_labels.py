@@ -32,6 +32,19 @@ NAMES = ("person", "traffic light", "café")
         '0,"person"\n1,"traffic light"\n2,"café"\n',
         '"id","name"\n"0","person"\n"1","traffic light"\n"2","café"\n',
         ",name\n0,person\n1,traffic light\n2,café\n",  # pandas
+        'name,id,remarks\nperson,0,\ncafé,2.0,"new, rare"\ntraffic light,1\n',
+        "sep=;\nMy classes;;\nClass ID;Label;Colour\n0;person;red\n1;traffic light;blue\n2;café;red\n",
+        "\tname\n0\tperson\n1\ttraffic light\n2\tcafé\n",
+        "id name\n0 person\n1 traffic light\n2 café\n",
+        "person,0\ncafé,2\ntraffic light,1\n",  # RetinaNet
+        "person;traffic light;café\n",  # DeepStream
+        "'person', 'traffic light', 'café'",
+        "person\0\ntraffic\xa0light\ncafé\n",
+        "{0: b'person', 1: b'traffic light', 2: 'café'}",
+        '{"person": 0, "café": 2, "traffic light": 1}',  # torchvision
+        '{"model_type": "yolos", "id2label": {"0": "person", "1": "traffic light", "2": "caf\\u00e9"}}',
+        '{"categories": [{"id": 9, "name": "café"}, {"id": 1, "name": "person"},'
+        ' {"id": 2, "name": "traffic light"}]}',
         "b'person'\nb'traffic light'\nb'caf\\xc3\\xa9'\n",
         "item {\n id: 1\n name: 'person'\n}\nitem { name: 'café', id: 3 }\nitem {id:2 name:'traffic light'}",
         '# COCO\nitem {\n name: "/m/01"\n id: 1\n display_name: "person"\n keypoints { id: 0 }\n}\n'
@@ -51,6 +64,10 @@ def test_a_label_file_gives_the_same_names_however_it_was_saved(tmp_path, text):
         ("1 person\n2 car\n", ("???", "person", "car")),  # never shifted by a guess
         ("0\n1\n2\n", ("0", "1", "2")),  # a reader of digits
         ("stop\n50 limit\n80 limit\n", ("stop", "50 limit", "80 limit")),
+        ('["\\ud83d\\udc08"]', ("🐈",)),
+        ("tench, Tinca tinca\ngoldfish, Carassius\n", ("tench, Tinca tinca", "goldfish, Carassius")),
+        ("label\nname\nid\n", ("label", "name", "id")),  # a reader of forms
+        ("id label\nbarcode\n", ("id label", "barcode")),
         ("names: [no, yes, 010, null]", ("no", "yes", "010", "null")),
     ],
 )
@@ -68,6 +85,8 @@ def test_indexes_and_names_that_look_like_something_else(text, names):
         (b"0 person\n1 car\nbus\n", "'bus' is not 'INDEX NAME'"),
         (b"my classes\n0 person\n1 car\n", "'my classes' is not 'INDEX NAME'"),
         (b"item {\n name: 'person'\n}\n", "needs an `id`"),
+        (b"id,name\n0,person\nTotal,1\n", "'Total' is not the index"),
+        (b"id,name\n0,person\n1,\n", "Index 1 has no name"),
         (b"999999999 person\n", "over the limit"),
         (b"names: [person\n", "Line 2 is not valid YAML"),
         (b"names:\n  0:\n  1: car\n", "Index 0 has no name"),

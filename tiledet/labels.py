@@ -1,20 +1,22 @@
 """Class names: label files, COCO's lists, and choosing classes by name."""
 
 import ast
+import csv
 import difflib
 import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from tiledet.errors import ModelError, SettingError
 
 UNUSED = "???"  # TensorFlow's name for an index that no class has
 BACKGROUND = (UNUSED, "background", "__background__", "unlabeled", "none_of_the_above")
 MAX_CLASSES = 100_000  # five times the largest public data set's
-MAX_BYTES = 1_000_000
+MAX_BYTES = 1_000_000  # ImageNet's 21,000 names take less
 
 # fmt: off
 COCO_90 = (
@@ -36,12 +38,17 @@ COCO_80 = tuple(name for name in COCO_90 if name != UNUSED)
 _VEHICLES = {"vehicle", *COCO_80[1:9], "motorbike", "aeroplane", "van"}
 _ANIMALS = {"animal", *COCO_80[14:24]}
 
-_INDEXED = re.compile(r"""["']?(\d{1,9})["']?(?:\s*[:,;=]\s*|\.?\s+)(\S.*)""")
+_INDEX = r"""["']?(?P<index>\d{1,9})(?:\.0)?["']?"""  # pandas writes 1.0 in a column that has a gap
+_INDEX_FIRST = re.compile(rf"{_INDEX}(?:\s*[:,;=]\s*|\.?\s+)(?P<name>\S.*)")
+_INDEX_LAST = re.compile(rf"(?P<name>.*\S)[,;\t]\s*{_INDEX}")
 _QUOTED = re.compile(r"""b?(["'])(.*)\1""")
-_HEADER = re.compile(
-    r"""["']?(#|id|idx|index|class[_ ]?id)?["']?[,;\t ]+["']?(class|label|name|class[_ ]?name)["']?""", re.I
-)
-_YAML = re.compile(r"""^names *:|\A\s*(\{|\[\s*["'])""", re.MULTILINE)  # JSON is YAML too
+_SEPARATORS = ",;\t"
+_MOST_TITLE_LINES = 4  # above a table's header
+# The headings of a table's columns, as `_key` spells them, best first. Pandas leaves its index unnamed.
+_NAME_HEADINGS = ("display name", "name", "class name", "classname", "label", "class", "category")
+_INDEX_HEADINGS = ("class id", "classid", "id", "index", "idx", "#", "")
+_YAML = re.compile(r"""^names *:|\A\s*(\{|\[\s*["'{])""", re.MULTILINE)  # JSON is YAML too
+_NAMES_KEYS = ("names", "id2label", "categories")  # of Ultralytics, Hugging Face and COCO
 _PBTXT_ITEM = re.compile(r"^\s*item\s*:?\s*\{", re.MULTILINE)
 _PBTXT_FIELD = re.compile(r"""#.*|\b(id|name|display_name)\s*:\s*(\d{1,9}|"[^"]*"|'[^']*')""")
 
@@ -63,19 +70,19 @@ def read_labels(path: str | os.PathLike[str]) -> tuple[str, ...]:
 
 
 def parse_labels(text: str) -> tuple[str, ...]:
-    """Names from lines of `name` or of `index name`, Ultralytics' YAML, or a TensorFlow label map."""
+    """Names from a list, a table, YAML or JSON, or a TensorFlow label map."""
     text = text.removeprefix("\ufeff")
-    names = (_from_pbtxt if _PBTXT_ITEM.search(text) else _from_yaml if _YAML.search(text) else _from_lines)(
-        text
-    )
-    if not names:
+    parse = _from_pbtxt if _PBTXT_ITEM.search(text) else _from_yaml if _YAML.search(text) else _from_lines
+    if not (names := parse(text)):
         raise ModelError("It holds no class names: write one on each line.")
     return names
 
 
 def plain_name(name: object) -> str:
     """Without the quotes of a spreadsheet or of code, or the `b'...'` of bytes that were printed."""
-    text = (name.decode() if isinstance(name, bytes) else str(name)).strip()
+    text = name.decode() if isinstance(name, bytes) else str(name)
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # JSON escapes emoji in halves
+    text = text.replace("\xa0", " ").strip().strip("\0")
     if not (quoted := _QUOTED.fullmatch(text)):
         return text
     if text[0] == "b":
@@ -85,20 +92,50 @@ def plain_name(name: object) -> str:
 
 
 def _from_lines(text: str) -> tuple[str, ...]:
-    lines = [
-        raw.strip().rstrip(",;\t ") for raw in text.splitlines()
-    ]  # spreadsheets pad rows with empty cells
-    lines = [line for line in lines if line and not line.startswith("# ")]
-    if lines and _HEADER.fullmatch(lines[0]):
+    # Spreadsheets pad their rows with empty cells.
+    lines = [line.strip(" ").rstrip(_SEPARATORS + " ") for line in text.splitlines()]
+    lines = [line for line in lines if line.strip() and not line.lstrip().startswith("# ")]
+    if (names := _from_table(lines)) is not None:
+        return names
+    lines = [line.strip() for line in lines]
+    if len(lines) > 1 and _is_spaced_header(lines[0]) and _INDEX_FIRST.fullmatch(lines[1]):
         del lines[0]
-    indexed = [match for line in lines if (match := _INDEXED.fullmatch(line))]
-    if len(indexed) == len(lines):
-        return _by_index([(int(match[1]), match[2]) for match in indexed])
+    for pattern in (_INDEX_FIRST, _INDEX_LAST):
+        if all(matches := [pattern.fullmatch(line) for line in lines]):
+            return _by_index([(int(match["index"]), match["name"]) for match in matches if match])
     # A few names that start with a number ("50 limit") are names; most lines with one is a slip.
-    if indexed and indexed[0][1] in ("0", "1") and 2 * len(indexed) > len(lines):
-        odd = next(line for line in lines if not _INDEXED.fullmatch(line))
+    indexes = [match["index"] for line in lines if (match := _INDEX_FIRST.fullmatch(line))]
+    if indexes and indexes[0] in ("0", "1") and 2 * len(indexes) > len(lines):
+        odd = next(line for line in lines if not _INDEX_FIRST.fullmatch(line))
         raise ModelError(f"The line {odd!r} is not 'INDEX NAME' like the others: mend or remove it.")
-    return tuple(map(plain_name, lines))
+    is_one_row = len(lines) == 1 and not re.fullmatch(r'"[^"]*"', lines[0])
+    return tuple(map(plain_name, re.split(f"[{_SEPARATORS}]", lines[0]) if is_one_row else lines))
+
+
+def _from_table(lines: list[str]) -> tuple[str, ...] | None:
+    """None unless a header names a column of indexes and one of names. Other columns are ignored."""
+    for top, separator in product(range(min(len(lines), _MOST_TITLE_LINES + 1)), _SEPARATORS):
+        rows = csv.reader(lines[top:], delimiter=separator, skipinitialspace=separator != "\t")
+        with suppress(csv.Error):
+            headings = [_key(plain_name(cell)) for cell in next(rows)]
+            index_at, name_at = (
+                next((headings.index(heading) for heading in known if heading in headings), None)
+                for known in (_INDEX_HEADINGS, _NAME_HEADINGS)
+            )
+            if index_at is not None and name_at is not None:
+                padded = (row + [""] * len(headings) for row in rows)
+                return _by_index([(_parse_index(row[index_at]), row[name_at]) for row in padded])
+    return None
+
+
+def _is_spaced_header(line: str) -> bool:
+    return _key(line) in map(" ".join, product(_INDEX_HEADINGS, _NAME_HEADINGS))
+
+
+def _parse_index(cell: object) -> int:
+    if not (match := re.fullmatch(_INDEX, str(cell).strip())):
+        raise ModelError(f"{cell!r} is not the index of a class: mend or remove that entry.")
+    return int(match["index"])
 
 
 def _from_pbtxt(text: str) -> tuple[str, ...]:
@@ -122,12 +159,22 @@ def _from_yaml(text: str) -> tuple[str, ...]:
         raise ModelError(f"Line {line} is not valid YAML: {error.problem}.") from None
     except (yaml.YAMLError, RecursionError):
         raise ModelError("It is not valid YAML.") from None
-    names = document.get("names", document) if isinstance(document, dict) else document
+    if isinstance(document, dict):
+        document = next((document[key] for key in _NAMES_KEYS if key in document), document)
+    return _by_index(_list_pairs(document))
+
+
+def _list_pairs(names: Any) -> list[tuple[int, str]]:
+    if isinstance(names, list) and all(isinstance(item, dict) and "name" in item for item in names):
+        # COCO's ids start at 1 and have gaps, and trainers number the classes in their order.
+        names = [item["name"] for item in sorted(names, key=lambda item: _parse_index(item.get("id", 0)))]
     if isinstance(names, list):
         names = {str(index): name for index, name in enumerate(names)}
-    if not isinstance(names, dict) or not all(i.isdecimal() and isinstance(n, str) for i, n in names.items()):
-        raise ModelError("Its `names` must be a list of names, or a mapping from index to name.")
-    return _by_index([(int(index), name) for index, name in names.items()])
+    if isinstance(names, dict) and all(isinstance(value, str) for value in names.values()):
+        for pairs in (names.items(), [(index, name) for name, index in names.items()]):
+            if all(index.isdecimal() for index, _ in pairs):
+                return [(_parse_index(index), name) for index, name in pairs]
+    raise ModelError("Its `names` must be a list of names, or a mapping from index to name.")
 
 
 def _by_index(pairs: list[tuple[int, str]]) -> tuple[str, ...]:
