@@ -28,6 +28,9 @@ FORMS = {
     "a glint": with_value(THERMAL, np.s_[:8, :8], 65_535),
     "a glint over 12 bits": with_value(GREY.astype(np.uint16) << 4, np.s_[:2, :2], 65_535),
     "a black border": with_value(THERMAL, np.s_[:30], 0),
+    "a fire": with_value(THERMAL, np.s_[:18], 45_000 + 80 * GREY[:18].astype(np.uint16)),
+    "a dim sensor": GREY.astype(np.uint16) // 4,
+    "normalised for a network": (GREY / 255 - 0.45) / 0.225,
     "degrees": GREY / np.float32(10) + 12,
     "degrees below zero": GREY / np.float32(10) - 20,
     "signed": GREY.astype(np.int16) * 3 - 400,
@@ -48,10 +51,17 @@ def test_a_thermal_png():
     assert error(read_image(cv2.imencode(".png", THERMAL)[1].tobytes())) < 3
 
 
-def test_a_small_warm_body_on_even_ground_stands_out():
-    ground = np.random.default_rng(0).integers(29_300, 29_320, (240, 320)).astype(np.uint16)
-    image = read_image(with_value(ground, np.s_[100:112, 100:105], 30_500))
-    assert image[105, 102, 0] == 255
+GROUND = np.random.default_rng(0).normal(29_300, 5, (240, 320)).astype(np.uint16)
+
+
+def test_a_small_warm_body_on_even_ground_stands_out_and_keeps_its_shading():
+    body = np.linspace(29_600, 29_700, 12)[:, None]
+    image = read_image(with_value(GROUND, np.s_[100:112, 100:105], body))[..., 0]
+    assert image[:100].max() < 50 < image[100, 102] < image[111, 102] - 40
+
+
+def test_an_empty_view_is_not_stretched_into_snow():
+    assert read_image(GROUND).std() < 5
 
 
 @pytest.mark.parametrize("glint", [31_000, 65_535])

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
+import PIL.TiffImagePlugin
 import pytest
 
 from tiledet import SettingError, SourceError, TiledetError
@@ -112,7 +113,9 @@ def test_broken_exif_does_not_spoil_the_picture(kind, exif):
 def test_sensor_depths_in_16_bit_files_and_arrays(bits, expected):
     deep = expected.astype(np.uint16) << (bits - 8)
     forms = [deep, deep.astype(">u2"), deep.astype(np.int64), cv2.imencode(".png", deep)[1].tobytes()]
-    for compression in (1, 5):  # Pillow reads the first itself, and the second through libtiff
+    forms.append(cv2.imencode(".pnm", deep)[1].tobytes())
+    forms.append(cv2.imencode(".jp2", deep, [cv2.IMWRITE_JPEG2000_COMPRESSION_X1000, 1000])[1].tobytes())
+    for compression in (1, 5):  # none and LZW
         forms.append(cv2.imencode(".tif", deep, [cv2.IMWRITE_TIFF_COMPRESSION, compression])[1].tobytes())
     for form in forms:
         assert_like(read_image(form), BGR if expected is BGR else GREY_BGR)
@@ -258,8 +261,37 @@ def test_a_12_bit_jpeg_and_a_raw_file_are_named_for_what_they_are():
     jpeg = saved(PIL.Image.fromarray(RGB), "JPEG").replace(b"\xff\xc0\0\x11\x08", b"\xff\xc1\0\x11\x0c")
     with pytest.raises(SourceError, match="JPEG of more than 8 bits"):
         read_image(jpeg)
-    with pytest.raises(SourceError, match="raw file"):
-        read_image(saved(PIL.Image.fromarray(RGB), "TIFF", tiffinfo={50706: b"\1\4\0\0"}))
+    for tags in ({50706: b"\1\4\0\0"}, {254: 1, 330: 8}):  # DNG, and a preview with the sensor's data below
+        with pytest.raises(SourceError, match="raw file"):
+            read_image(saved(PIL.Image.fromarray(RGB), "TIFF", tiffinfo=tags))
+
+
+def test_a_tiffs_preview_is_not_searched_in_its_place():
+    with PIL.TiffImagePlugin.AppendingTiffWriter(file := io.BytesIO()) as pages:
+        for pixels, kind in ((RGB[::4, ::4], 1), (RGB, 0)):
+            PIL.Image.fromarray(pixels).save(pages, "TIFF", tiffinfo={254: kind})
+            pages.newFrame()
+    assert_like(read_image(file.getvalue()), BGR)
+
+
+def png_with(pixels, kind, content, checksum=None):
+    png, chunk = cv2.imencode(".png", pixels)[1].tobytes(), kind + content
+    chunk = struct.pack(">I", len(content)) + chunk + struct.pack(">I", checksum or zlib.crc32(chunk))
+    return png[:33] + chunk + png[33:]
+
+
+def test_a_long_or_damaged_comment_does_not_spoil_a_png(capfd):
+    assert_like(read_image(png_with(BGR, b"zTXt", b"XMP\0\0" + zlib.compress(b"a" * 2**21))), BGR)
+    assert_like(read_image(png_with(BGR, b"tEXt", b"Title\0yard", checksum=1)), BGR)
+    capfd.readouterr()  # libpng prints a line of its own
+
+
+def test_a_16_bit_png_is_turned_with_its_alpha():
+    exif = PIL.Image.Exif()
+    exif[274] = 6
+    stored = np.rot90(np.dstack([BGR, ALPHA])) * np.uint16(257)
+    frame = read_frame(png_with(stored, b"eXIf", exif.tobytes()[6:]), "a")
+    assert np.array_equal(frame.opaque, LEFT) and np.array_equal(frame.image[:, :64], BGR[:, :64])
 
 
 def write_tiff(path, pixels, mask=None, **options):
@@ -294,6 +326,10 @@ RGB_16 = RGB.astype(np.uint16) << 8
         (RGB / np.float32(255), {"photometric": "rgb"}, BGR),
         (RGB.astype(np.float64), {}, BGR),
         (GREY[..., None].astype(np.int16), {"compress": "lzw"}, GREY_BGR),
+        (RGB, {"bigtiff": "yes", "endianness": "big"}, BGR),
+        (np.dstack([255 - RGB, 0 * GREY]) * np.uint16(257), {"photometric": "cmyk"}, BGR),
+        (~(GREY[..., None] * np.uint16(256)), {"photometric": "miniswhite"}, GREY_BGR),
+        (GREY[..., None].astype(np.complex64) * 1j, {}, GREY_BGR),
         (GREY[..., None].astype(np.uint32), {}, GREY_BGR),
         (np.dstack([GREY, 255 - GREY]), {}, GREY_BGR),
         (np.dstack([RGB, GREY, GREY]), {}, BGR),
@@ -310,9 +346,11 @@ def test_without_rasterio_a_plain_geotiff_is_read_and_another_says_what_it_needs
     tmp_path, monkeypatch, capfd
 ):
     plain = write_tiff(tmp_path / "plain.tif", RGB_16, photometric="rgb")
+    webp = write_tiff(tmp_path / "webp.tif", RGB, compress="webp", webp_lossless=True)
     path = write_tiff(tmp_path / "a.tif", RGB_16, interleave="band")
     monkeypatch.setitem(sys.modules, "rasterio", None)
     assert_like(read_image(plain), BGR)
+    assert_like(read_image(webp), BGR)
     capfd.readouterr()  # OpenCV warns of the tags that it does not know
     with pytest.raises(SourceError, match="pip install rasterio"):
         read_image(path)

@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import stat
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -52,8 +53,9 @@ _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "WEBP": {"quality": 90},
     "PNG": {"compress_level": 1},
 }
-_PNG_DEPTH = 24  # the offset of that byte in every PNG
-_FEWEST_LEVELS = 16  # of 256; this many are left of 12-bit values that were saved as if they had 16
+_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_PNG_HEADER = struct.Struct(">16xIIB")  # every PNG starts with its width, height and bits a sample
+_FEWEST_LEVELS = 32  # of 256; 12-bit values that were saved as if they had 16 leave 16, and 13-bit ones 32
 
 
 class TooLargeError(SourceError):
@@ -122,7 +124,7 @@ def holds_picture(path: Path) -> bool:
     """Whether the file starts like a picture, whatever its name."""
     try:
         with _reading(str(path)), _open_file(path) as file:
-            if not _read_start(file).startswith(tiff.SIGNATURES):
+            if not _read_start(file).startswith((*tiff.SIGNATURES, _PNG_SIGNATURE)):
                 _identify(file, path.suffix)
     except SourceError as error:
         return isinstance(error, TooLargeError) and path.stat().st_size <= MAX_BYTES
@@ -229,31 +231,53 @@ def _decode(file: IO[bytes], suffix: str, max_pixels: int) -> tuple[NDArray[Any]
     start = _read_start(file)
     if start.startswith(tiff.SIGNATURES):
         return _decode_tiff(file, max_pixels)
+    if start.startswith(_PNG_SIGNATURE):
+        return _decode_png(file, start, max_pixels)
     picture = _identify(file, suffix)
     check_pixels(*picture.size, max_pixels)
-    # Of 16-bit colour Pillow keeps the high byte, which may be all that a sensor leaves unused.
-    if picture.format == "PNG" and start[_PNG_DEPTH] == 16 and picture.mode.startswith("RGB"):
-        return _from_opencv(file, picture.mode == "RGBA")
-    return _from_pillow(picture)
+    return _from_opencv(file) if _may_be_deep_colour(picture) else _from_pillow(picture)
+
+
+def _may_be_deep_colour(picture: ImageFile) -> bool:
+    """Of such colour Pillow keeps the high byte, which may be all that a sensor leaves unused."""
+    if picture.format == "PPM" and picture.mode == "RGB":
+        layout = picture.tile[0].args  # with the greatest value, unless that is 255
+        return isinstance(layout, tuple) and layout[-1] > 255
+    return picture.format == "JPEG2000" and picture.mode == "RGB"
+
+
+def _decode_png(file: IO[bytes], start: bytes, max_pixels: int) -> tuple[NDArray[Any], Opaque]:
+    width, height, bits = _PNG_HEADER.unpack_from(start.ljust(_PNG_HEADER.size, b"\0"))
+    check_pixels(width, height, max_pixels)
+    try:
+        picture = PIL.Image.open(file, formats=["PNG"])
+        if bits < 16 or not picture.mode.startswith("RGB"):
+            return _from_pillow(picture)
+        opaque = _from_pillow(picture)[1] if picture.has_transparency_data else None
+    except (PIL.UnidentifiedImageError, ValueError):  # Pillow alone minds a long or damaged comment
+        opaque = None
+    return _from_opencv(file)[0], opaque
 
 
 def _decode_tiff(file: IO[bytes], max_pixels: int) -> tuple[NDArray[Any], Opaque]:
     header = tiff.read_header(file)
     check_pixels(*header.size, max_pixels)
     if not (header.suits_pillow or header.suits_opencv):
-        return tiff.read_bands(file)
+        return tiff.read_bands(file, header)
     try:
         if header.suits_pillow:
-            pixels, opaque = _from_pillow(PIL.Image.open(file, formats=["TIFF"]))
+            picture = PIL.Image.open(file, formats=["TIFF"])
+            picture.seek(header.page)
+            pixels, opaque = _from_pillow(picture)
         else:
             pixels, opaque = _from_opencv(file, header.has_alpha)
     except (OSError, ValueError):  # GDAL knows more kinds, and is as strict about damage
-        return tiff.read_bands(file)
+        return tiff.read_bands(file, header)
     mask = tiff.read_mask(file) if header.has_mask else None
     return pixels, mask if mask is not None and mask.shape == pixels.shape[:2] else opaque
 
 
-def _from_opencv(file: IO[bytes], has_alpha: bool) -> tuple[NDArray[Any], Opaque]:
+def _from_opencv(file: IO[bytes], has_alpha: bool = False) -> tuple[NDArray[Any], Opaque]:
     file.seek(0)
     flags = cv2.IMREAD_UNCHANGED if has_alpha else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
     if (pixels := cv2.imdecode(np.frombuffer(file.read(), np.uint8), flags)) is None:

@@ -20,62 +20,79 @@ log = logging.getLogger(__name__)
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # the last two are BigTIFF
 
 _GEO_KEYS, _GDAL_NODATA = 34735, 42113  # tags
-_MASK_PAGE = 4  # a bit of NewSubfileType
-_MOST_PAGES = 32  # searched for a mask; a full set of overviews with theirs has fewer
-_GREY, _RGB = 1, 2  # of PhotometricInterpretation
-_NEWER_CODECS = (
-    50001,
-    34887,
-    50002,
-    52546,
-)  # WebP, LERC and JPEG XL, which only GDAL's libtiff is sure to have
+_PREVIEW_PAGE, _MASK_PAGE = 1, 4  # bits of NewSubfileType
+_MOST_PAGES = 32  # that are looked at; a full set of overviews with their masks has fewer
+_NEGATIVE, _GREY, _RGB = 0, 1, 2  # of PhotometricInterpretation; higher values are palettes and other colours
+_UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3  # of SampleFormat
+_WEBP, _LERC, _JPEG_XL = (50001,), (34887,), (50002, 52546)  # of Compression; Pillow's wheels have none
+_OPENCV_CODECS = (1, 5, 7, 8, 32773, 32946, *_WEBP)  # none, LZW, JPEG, Deflate, PackBits, Deflate again
+_OPENCV_SAMPLES = {(_UNSIGNED, 8), (_UNSIGNED, 16), (_SIGNED, 16), (_SIGNED, 32), (_FLOAT, 32), (_FLOAT, 64)}
 
 
 @dataclass(frozen=True)
 class Tiff:
-    """What the header says of the first page, and so which library reads it correctly."""
+    """What the header says of the main picture, and so which library reads it correctly."""
 
+    page: int
     size: tuple[int, int]
     suits_pillow: bool
     suits_opencv: bool
+    is_negative: bool  # 0 is white
     has_alpha: bool
     has_mask: bool  # or a value that stands for no data
 
 
 def read_header(file: IO[bytes]) -> Tiff:
-    file.seek(0)
-    start = file.read(16)
-    pages, offset = [], ImageFileDirectory_v2(header := start if start[2:3] == b"+" else start[:8]).next
-    while offset and len(pages) < _MOST_PAGES:
-        file.seek(offset)
-        pages.append(page := ImageFileDirectory_v2(header))
-        page.load(file)
-        offset = page.next
-    tags = pages[0]
-    if Tag.DNGVersion in tags:
-        raise SourceError("it is a camera's raw file (DNG). Export it as JPEG, PNG or TIFF.")
-    bands, colour = tags.get(Tag.SamplesPerPixel, 1), tags.get(Tag.PhotometricInterpretation)
-    codec, is_deep = tags.get(Tag.Compression), max(tags.get(Tag.BitsPerSample, (1,))) > 8
+    pages, is_big_endian_bigtiff = _read_pages(file)
+    kinds = [page.get(Tag.NewSubfileType, 0) for page in pages]
+    main = next((index for index, kind in enumerate(kinds) if not kind & (_PREVIEW_PAGE | _MASK_PAGE)), 0)
+    tags = pages[main]
+    if Tag.DNGVersion in tags or (kinds[main] & _PREVIEW_PAGE and Tag.SubIFDs in tags):
+        raise SourceError("it is a camera's raw file, such as DNG or NEF. Export it as JPEG, PNG or TIFF.")
+    bands, colour = tags.get(Tag.SamplesPerPixel, 1), tags.get(Tag.PhotometricInterpretation, _GREY)
+    codec, bits = tags.get(Tag.Compression, 1), max(tags.get(Tag.BitsPerSample, (1,)))
+    sample_format = tags.get(Tag.SampleFormat, (_UNSIGNED,))[0]
+    is_shallow = bits <= 8 and sample_format == _UNSIGNED and (colour != _GREY or bands < 3)
     is_plain = (colour, bands) in ((_GREY, 1), (_RGB, 3), (_RGB, 4))
     is_interleaved = bands == 1 or tags.get(Tag.PlanarConfiguration, 1) == 1
-    suits_gdal = _GEO_KEYS in tags and find_spec("rasterio")  # OpenCV prints a warning for each such tag
+    # OpenCV prints a warning for each tag that it does not know, and GDAL adds such tags to these files.
+    prefers_gdal = (_GEO_KEYS in tags or codec in _WEBP) and find_spec("rasterio")
     sidecar = (path := _path_of(file)) and Path(f"{path}.msk").exists()
-    masked = any(page.get(Tag.NewSubfileType, 0) & _MASK_PAGE for page in pages)
     return Tiff(
+        page=main,
         size=(tags[Tag.ImageWidth], tags[Tag.ImageLength]),
-        suits_pillow=not is_deep and codec not in _NEWER_CODECS and (colour != _GREY or bands < 3),
+        suits_pillow=(is_shallow or colour > _RGB)
+        and codec not in (*_WEBP, *_LERC, *_JPEG_XL)
+        and not is_big_endian_bigtiff,
         suits_opencv=is_plain
         and is_interleaved
-        and is_deep
-        and codec not in _NEWER_CODECS
-        and not suits_gdal,
+        and (sample_format, bits) in _OPENCV_SAMPLES
+        and codec in _OPENCV_CODECS
+        and not (main or prefers_gdal),
+        is_negative=colour == _NEGATIVE,
         has_alpha=any(tags.get(Tag.ExtraSamples, ())),
-        has_mask=bool(masked or sidecar or _GDAL_NODATA in tags),
+        has_mask=bool(any(kind & _MASK_PAGE for kind in kinds) or sidecar or _GDAL_NODATA in tags),
     )
 
 
-def read_bands(file: IO[bytes]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+def _read_pages(file: IO[bytes]) -> tuple[list[ImageFileDirectory_v2], bool]:
+    """The tags of each page, and whether this is a big-endian BigTIFF, which Pillow takes for a small one."""
+    file.seek(0)
+    start = file.read(16)
+    header = b"II+\0" + start[4:] if b"+" in start[:4] else start[:8]
+    pages, offset = [], ImageFileDirectory_v2(header, prefix=start[:2]).next
+    while offset and len(pages) < _MOST_PAGES:
+        file.seek(offset)
+        pages.append(page := ImageFileDirectory_v2(header, prefix=start[:2]))
+        page.load(file)
+        offset = page.next
+    return pages, start.startswith(b"MM\0+")
+
+
+def read_bands(file: IO[bytes], header: Tiff) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """The blue, green and red bands, or else the first three or the first; and where they hold data."""
+    if header.page:
+        raise SourceError("its first page is only a preview. Save the full picture as a file of its own.")
     if not find_spec("rasterio"):
         raise SourceError(
             "it is damaged, or a kind of TIFF that needs an extra package: pip install rasterio"
@@ -85,8 +102,12 @@ def read_bands(file: IO[bytes]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         bands = [index for index, role in enumerate(roles, 1) if role != "alpha"]
         if {"blue", "green", "red"} <= set(roles):
             bands = [roles.index(role) + 1 for role in ("red", "green", "blue")]
-        pixels = dataset.read(bands[2::-1] if len(bands) >= 3 else bands[:1])
-        return np.moveaxis(pixels, 0, 2), dataset.dataset_mask() > 0
+        pixels = np.moveaxis(dataset.read(bands[2::-1] if len(bands) >= 3 else bands[:1]), 0, 2)
+        if pixels.dtype.kind == "c":  # radar
+            pixels = np.abs(pixels)
+        if header.is_negative:
+            pixels = -pixels if pixels.dtype.kind == "f" else ~pixels
+        return pixels, dataset.dataset_mask() > 0
 
 
 def read_mask(file: IO[bytes]) -> NDArray[np.bool_] | None:
