@@ -4,6 +4,7 @@ import json
 import zipfile
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
@@ -75,6 +76,19 @@ def test_a_cut_off_file_is_refused(reference_model, tmp_path, size):
     (tmp_path / "cut.tflite").write_bytes(reference_model.read_bytes()[:size])
     with pytest.raises(ModelError, match=r"cut\.tflite"):
         Detector(tmp_path / "cut.tflite")
+
+
+def test_a_16_bit_yolox_finds_the_people(shared, bus):
+    with Detector(shared / "models/odd/yolox_nano_320_int16.tflite", tile="none", threads=1) as detector:
+        assert [found.label for found in detector.detect(bus)].count("person") >= 3
+
+
+def test_an_ssd_finds_more_than_the_ten_boxes_that_it_was_exported_with(shared, bus):
+    person = cv2.resize(read_image(bus)[390:910, 30:260], (50, 100), interpolation=cv2.INTER_AREA)
+    with Detector(
+        shared / "models/detectors/ssd_mobilenet_v1_300.tflite", tile="none", threads=1
+    ) as detector:
+        assert len(detector.detect(np.tile(person, (3, 6, 1)))) > 10
 
 
 def test_names_come_from_the_file(shared):

@@ -110,10 +110,12 @@ _YOLOX = ("MaxCYCHEN/yolox-ti-lite_tflite_int8", "1266ba056364368731d8f9359bbbaf
 _YOLOV9_NAMES = (*COCO_80[:9], *COCO_80[14:22])  # person to boat, and bird to bear
 
 # The SSDs' thresholds are those that Frigate uses with MobileDet and pycoral's detection example uses.
-# yolov9s scores low: by its author's figures it finds only a sixth of all objects at 0.7.
+# Users of yolov9s report best results at 0.1 to 0.2. None of the three has been measured here.
 _ENTRIES = (
     Entry(
         "yolov9s-320", 320, 8, "GPL-3.0", _YOLOV9_NAMES, 0.2,
+        # Release 2.1 is not an entry, because no checksum of it is on public record.
+        caveat="Its author now recommends his faster release 2.1, which -m takes as a file, with --labels.",
         compiled=_yolov9(
             "v1.0/yolov9-s-relu6-best_320_int8_edgetpu.tflite",
             "49a38e77439b475d0d259a6d9fe7ea32fcaa58de3748499dd120aceebad9c591",

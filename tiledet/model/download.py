@@ -12,7 +12,7 @@ from typing import IO
 from tiledet.errors import DownloadError, ModelError
 
 MIRROR_VARIABLE = "TILEDET_MIRROR"
-STALL_S = 15.0
+STALL_S = 15.0  # of silence; a working link is rarely quiet this long, and someone is waiting
 LIMIT_S = 600.0  # the largest entry, 9 MB, comes within this at 128 kbit/s
 MAX_BYTES = 64 * 2**20  # far above any entry, and little enough to hold in memory
 

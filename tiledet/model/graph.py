@@ -1,5 +1,6 @@
 """What a model file says about itself, whatever its format."""
 
+import re
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -62,13 +63,25 @@ class Graph:
 
 
 def read_file(path: Path) -> bytes:
+    """Refuses what is often given in a model's place."""
     try:
-        if path.stat().st_size > MAX_MODEL_BYTES:
+        if path.is_dir():
+            inside = "".join(
+                f", such as {file}" for file in sorted(path.glob("*_full_integer_quant.tflite"))[:1]
+            )
+            raise ModelError(f"{path} is a folder: name a .tflite or .onnx file{inside}.")
+        if (size := path.stat().st_size) > MAX_MODEL_BYTES:
             raise ModelError(f"{path} is over the limit of {MAX_MODEL_BYTES >> 20} MB for a model.")
-        with path.open("rb") as file:
-            return file.read(path.stat().st_size)  # a device such as /dev/zero has no end
+        content = path.read_bytes() if size else b""  # a device such as /dev/zero has no size, and no end
     except OSError as error:
         raise ModelError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from error
+    if not content:
+        raise ModelError(f"{path} is empty: download or export the model again.")
+    if content.startswith(b"version https://git-lfs"):
+        raise ModelError(f"{path} is only Git's pointer to a model: run `git lfs pull` to fetch it.")
+    if re.match(rb"\s*<(!doctype|html)", content, re.IGNORECASE):
+        raise ModelError(f"{path} is a web page, not a model: download the file that the page offers.")
+    return content
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from tiledet.model.heads import Clues, Head, Outputs, recognise
 from tiledet.model.metadata import Anchors, Metadata, parse_anchors, read_metadata
 from tiledet.model.pixels import Encoding, read_input_layout, takes_bytes
 from tiledet.model.tflite_file import read_graph
+from tiledet.settings import THRESHOLD
 
 __all__ = ["Anchors", "Labels", "Model", "load_model"]
 
@@ -54,7 +55,7 @@ class Model:
 
     def settle(self, run: Callable[[NDArray[Any]], Outputs]) -> None:
         """Settle the layout now, on a blank sheet, so that a model that gives nonsense is refused at once."""
-        self.decode(run(self.encode(np.full((*self.size_wh[::-1], 3), _BLANK, np.uint8))), 0.3)
+        self.decode(run(self.encode(np.full((*self.size_wh[::-1], 3), _BLANK, np.uint8))), THRESHOLD)
 
     def decode(self, outputs: Outputs, threshold: float) -> Boxes:
         """The boxes that score `threshold` or more, in pixels of the input, before any suppression."""

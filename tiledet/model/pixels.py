@@ -14,7 +14,7 @@ from tiledet.frames import Image
 from tiledet.model.graph import Graph, Tensor
 
 _INPUT_TYPES = ("uint8", "int8", "int16", "float16", "float32")
-_INPUT_SIDES = range(32, 4097)
+_INPUT_SIDES = range(32, 4097)  # from one cell of the coarsest usual stride to far above any detector
 _LEAST_BYTE_SPAN = 127  # inputs that are normalised span 1 to 5, and those that are not span 255 or more
 
 

@@ -17,11 +17,13 @@ from tiledet.model.metadata import Metadata
 Outputs = Sequence[NDArray[Any]]
 
 STRIDES = (4, 8, 16, 32, 64)
+# The sets of strides that published heads use: the usual three, P6, P2, tiny, and two for small objects.
 PYRAMIDS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32), (4, 8, 16), (8, 16))
 MASK_CHANNELS = 32  # of a segmentation model, whose masks are ignored
 SAMPLE = slice(None, None, 17)  # of a table's rows, enough to tell what kind of values it holds
 SLACK = 0.1  # quantising takes a probability a little past 0 or 1, but never this far
 _COARSEST_STEP = 0.1  # usable int8 heads have steps under 0.01, and ruined ones of 0.3 or more
+_FIRING_SCORE = 0.3  # fixed, so that a low threshold does not make every cell fire
 _MOST_FIRING = 0.6  # of the cells; in a dense crowd about a tenth fire
 _NOT_SCORES = (
     "its outputs do not look like class scores; it may be a pose, segmentation or rotated-box model "
@@ -170,5 +172,5 @@ def require_probabilities(stored: NDArray[Any], tensor: Tensor) -> None:
 
 def require_sparse(scores: Floats, rows: int) -> None:
     """Most cells see nothing, but keypoints and mask weights, taken for classes, fire everywhere."""
-    if np.count_nonzero(scores > 0.3) > _MOST_FIRING * rows:
+    if np.count_nonzero(scores > _FIRING_SCORE) > _MOST_FIRING * rows:
         raise ModelError(_NOT_SCORES)

@@ -1,13 +1,15 @@
-"""End-to-end heads (YOLOv10, YOLO26, exports with NMS): a short list of corners, score and class."""
+"""End-to-end heads (YOLOv10, YOLO26, RT-DETR, exports with NMS): a short list of box, score and class."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tiledet.boxes import Boxes, Size
+from tiledet.errors import ModelError
 from tiledet.model.heads.base import (
     MASK_CHANNELS,
     PYRAMIDS,
+    SLACK,
     Clues,
     Outputs,
     Table,
@@ -16,6 +18,9 @@ from tiledet.model.heads.base import (
     require_fine_steps,
 )
 from tiledet.model.heads.forms import Form, find_unit
+
+# Of the rows. Centres and sizes, read as corners, turn nearly all boxes inside out.
+_MOST_INSIDE_OUT = 0.5
 
 
 @dataclass(frozen=True)
@@ -31,17 +36,27 @@ class Ranked:
         return self.form and f"boxes in output {self.table.index} as {self.form}; scores as probabilities"
 
     def settle(self, outputs: Outputs) -> "Ranked":
-        corners = self.table.real(outputs, slice(None))[:, :4]
-        if corners.max() <= 0:  # after NMS, a sheet with no object gives only zeros
+        values = self.table.real(outputs, slice(None))[:, :4]
+        values = values[(values > 0).any(axis=1)]  # after NMS, the rows with no object hold zeros
+        if not len(values):
             return self
-        return replace(self, form=Form(True, find_unit(corners, self.size_wh)))
+        inside_out = (values[:, 2:] < values[:, :2] - self.table.tensor.step).any(axis=1)
+        are_corners = bool(inside_out.mean() <= _MOST_INSIDE_OUT)
+        return replace(self, form=Form(are_corners, find_unit(values, self.size_wh)))
 
     def decode(self, outputs: Outputs, threshold: float) -> Boxes:
         if self.form is None:
             return Boxes.empty()
-        rows, scores, _ = best_classes(self.table.stored(outputs)[:, 4:5], self.table.tensor, threshold)
-        values = self.table.real(outputs, rows)
-        return Boxes(self.form.to_xyxy(values), scores, np.rint(values[:, 5]).astype(np.intp))
+        stored, tensor = self.table.stored(outputs), self.table.tensor
+        chances, classes = tensor.real(stored[:, 4:6]).T
+        if chances.max() > 1 + SLACK or np.abs(classes - np.rint(classes)).max() > SLACK:
+            raise ModelError(
+                f"its head may be of a kind that tiledet does not know: the rows of {list(tensor.shape)} do "
+                "not look like a box, a score and a class number. Use a YOLO or SSD detection model"
+            )
+        rows, scores, _ = best_classes(stored[:, 4:5], tensor, threshold)
+        xyxy = self.form.to_xyxy(self.table.real(outputs, rows))
+        return Boxes(xyxy, scores, np.rint(classes[rows]).astype(np.intp))
 
 
 def recognise(clues: Clues) -> Ranked | None:
