@@ -36,16 +36,7 @@ def workers(scheduler, tmp_path):
     elsewhere.mkdir()
     (elsewhere / "count.py").write_text(COUNT_LOADS)
     command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler.scheduler_address]
-    options = [
-        "--nthreads",
-        "1",
-        "--no-nanny",
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--preload",
-        "count.py",
-    ]
+    options = ["--nthreads=1", "--no-nanny", "--host=127.0.0.1", "--no-dashboard", "--preload=count.py"]
     options += ["--dashboard-address", "127.0.0.1:0", "--local-directory", "."]
     with ExitStack() as stack:
         processes = []

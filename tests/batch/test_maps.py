@@ -10,16 +10,14 @@ import rasterio
 from rasterio import Affine
 from rasterio.control import GroundControlPoint
 
-from tests.batch.conftest import SETTINGS, bison, read_rows, read_tree, save_picture, search
+from tests.batch.conftest import SETTINGS, bison, make_result, read_rows, read_tree, save_picture, search
 from tiledet import SettingError
 from tiledet.batch import Outputs, local, maps, run, search_files
-from tiledet.batch.geojson import build_geometry
+from tiledet.batch.geojson import build_geometry, locate_objects
 from tiledet.batch.windows import plan_windows
 
 EARTH_M = 6378137
-NORTH_UP = Affine(
-    0.05, 0, 1_500_000, 0, -0.05, 6_000_000
-)  # in Web Mercator, which is easy to work out by hand
+NORTH_UP = Affine(0.05, 0, 1_500_000, 0, -0.05, 6_000_000)  # Web Mercator is easy to work out by hand
 
 
 def save_map(path, bands=None, mask=None, **profile):
@@ -67,8 +65,8 @@ def measure_area(ring):
 )
 def test_polygons_lie_where_the_pixels_do(kind):
     transform = {
-        "turned": NORTH_UP * Affine.rotation(30),
-        "south up": NORTH_UP * Affine.scale(1, -1),
+        "turned": NORTH_UP @ Affine.rotation(30),
+        "south up": NORTH_UP @ Affine.scale(1, -1),
         "degrees past 180": Affine(1e-6, 0, 200, 0, -1e-6, -20),
     }.get(kind, NORTH_UP)
     profile = {"transform": transform, "crs": "EPSG:4326" if kind == "degrees past 180" else "EPSG:3857"}
@@ -76,7 +74,7 @@ def test_polygons_lie_where_the_pixels_do(kind):
         corners = [(0, 0), (320, 0), (0, 240), (320, 240)]
         profile |= {
             "transform": None,
-            "gcps": [GroundControlPoint(y, x, *transform * (x, y)) for x, y in corners],
+            "gcps": [GroundControlPoint(y, x, *transform @ (x, y)) for x, y in corners],
         }
     path = (
         save_map("a.png", driver="PNG", worldfile="yes")
@@ -86,7 +84,7 @@ def test_polygons_lie_where_the_pixels_do(kind):
     (result,), summary = search(path, geojson="a.geojson", csv="a.csv")
 
     def locate(x, y):
-        x, y = transform * (x, y)
+        x, y = transform @ (x, y)
         return (x - 360, y) if kind == "degrees past 180" else from_mercator(x, y)
 
     (feature,), (row,), (x1, y1, x2, y2) = read_features(), read_rows("a.csv"), result[0].box
@@ -96,6 +94,25 @@ def test_polygons_lie_where_the_pixels_do(kind):
         assert np.abs(np.subtract(ring, locate(*corner))).max(axis=1).min() < 2e-8  # a tenth of a pixel
     centre = float(row["longitude"]), float(row["latitude"])
     assert centre == pytest.approx(locate((x1 + x2) / 2, (y1 + y2) / 2), abs=2e-8) and not summary.errors
+
+
+@pytest.mark.parametrize(
+    ("crs", "origin", "degrees"),
+    [
+        ("EPSG:32733", (500_000, 10_000_000), (15, 0)),  # UTM, south
+        ("EPSG:2193", (1_600_000, 10_000_000), (173, 0)),  # whose definition names the northing first
+        ("EPSG:2263", (984_250, 0), (-74, 40 + 10 / 60)),  # a cone, in feet
+        ("EPSG:3035", (4_321_000, 3_210_000), (10, 52)),  # equal area
+    ],
+)
+@pytest.mark.parametrize("in_sidecar", [False, True])
+def test_a_projections_origin_is_where_its_definition_puts_it(crs, origin, degrees, in_sidecar):
+    transform = Affine.translation(*origin) @ Affine.scale(0.05, -0.05) @ Affine.translation(-30, -20)
+    save_map("a.tif", crs=None if in_sidecar else crs, transform=transform)
+    if in_sidecar:
+        Path("a.prj").write_text(rasterio.CRS.from_string(crs).to_wkt(version="WKT1_ESRI"))
+    notes = locate_objects("a.tif", make_result([[20, 10, 40, 30]], (320, 240)))
+    assert notes["centres"] == [pytest.approx(degrees, abs=1e-7)]  # a centimetre
 
 
 def test_a_polygon_across_longitude_180_is_cut_in_two():

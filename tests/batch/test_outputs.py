@@ -104,6 +104,20 @@ def test_supervision_reads_the_saved_labels(label_format):
         assert [dataset.classes[number] for number in labels.class_id] == [label] * len(result)
 
 
+@pytest.mark.parametrize(
+    ("label_format", "name"),
+    [("yolo", "labels/a.txt"), ("voc", "Annotations/a.xml"), ("coco", "images.json")],
+)
+def test_corrected_labels_outlive_another_run_and_our_own_do_not(label_format, name):
+    sources = [save_picture("a.jpg"), save_picture("b.jpg")]
+    search(sources, save_labels="set", label_format=label_format)
+    Path("set", name).write_text("corrected")
+    search(sources, {"min_size": 1000}, save_labels="set", label_format=label_format)
+    assert {key: text for key, text in read_tree("set").items() if ".bak" in key} == {
+        f"{name}.bak": b"corrected"
+    }
+
+
 def search_with_ids(sources, file_names, categories=("animal",)):
     content = {
         "images": [{"id": number, "file_name": name} for number, name in enumerate(file_names, 10)],

@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 
 from tests.batch.conftest import OPTIONS, SETTINGS, read_rows, read_tree, save_picture, search
@@ -40,6 +42,15 @@ def test_subfolders_are_searched_and_kept(card):
 
 def test_a_card_without_the_option_names_it(card):
     assert "--recursive" in str(search(card)[1].errors[0])
+
+
+def test_videos_that_are_left_out_and_crops_that_are_left_over_are_told(card, caplog):
+    Path("card/DCIM/100MEDIA/0002.AVI").touch()
+    Path("clips/DCIM").mkdir(parents=True)
+    save_picture("crops/person/old_1.jpg")
+    _, summary = search([card, "clips"], {"recursive": True}, crops="crops")
+    assert "Left out card/DCIM/100MEDIA/0002.AVI" in caplog.text and "earlier crops" in caplog.text
+    assert summary.pictures == 2 and "clips and its subfolders hold no pictures" in str(*summary.errors)
 
 
 def test_names_that_would_collide_are_told_apart():
@@ -75,9 +86,6 @@ def test_no_source_ends_the_run_or_is_blamed_on_the_outputs(monkeypatch):
 
 
 def test_a_picture_that_does_not_suit_the_settings_fails_alone():
-    import cv2
-    import numpy as np
-
     cv2.imwrite("large.png", np.zeros((2000, 2000), np.uint8))
     cv2.imwrite("small.png", np.zeros((16, 16), np.uint8))
     results, summary = search(["small.png", "large.png", "small.png"], {"tile": 16})

@@ -13,7 +13,7 @@ import numpy as np
 
 from tiledet.batch.files import explain_failure, read_status, replace_when_done, set_aside, write_file
 from tiledet.batch.inputs import PICTURE_SUFFIXES, Input
-from tiledet.batch.maps import TIFF_SUFFIXES, is_georeferenced, open_dataset, open_map, read_window
+from tiledet.batch.maps import TIFF_SUFFIXES, is_georeferenced, open_dataset, open_map, read_crs, read_window
 from tiledet.batch.outputs import PathName
 from tiledet.batch.pixels import Pixels
 from tiledet.batch.windows import cut_result
@@ -90,8 +90,15 @@ def write_picture(path: Path, item: Input, result: Result, pixels: Pixels, draw_
     tags = {tag: exif[tag] for tag in _GEOTIFF_TAGS if tag in exif} if exif else {}
     keeps_tags = bool(tags) and path.suffix.lower() in TIFF_SUFFIXES and not pixels.rotate
     write_file(path, encode_image(picture, path.suffix, **({"tiffinfo": tags} if keeps_tags else {})))
-    if tags and not keeps_tags:
+    if (tags or _is_placed(item)) and not keeps_tags:
         log.warning("%s has lost the georeferencing, which only an unturned .tif can keep.", path)
+
+
+def _is_placed(item: Input) -> bool:
+    if not item.map_wh:
+        return False
+    with open_map(item.name) as dataset:
+        return is_georeferenced(dataset)
 
 
 def _draw_parts(
@@ -124,7 +131,11 @@ def _write_geotiff(
     with open_map(source) as original:
         control_points, control_crs = original.gcps
         if is_georeferenced(original):
-            profile |= {"crs": original.crs or control_crs, "gcps": control_points, "rpcs": original.rpcs}
+            profile |= {
+                "crs": read_crs(original) or control_crs,
+                "gcps": control_points,
+                "rpcs": original.rpcs,
+            }
             profile |= {} if original.transform.is_identity else {"transform": original.transform}
     with replace_when_done(path) as draft:
         draft.unlink(missing_ok=True)  # GDAL would try to open what a killed run left

@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tiledet import __version__
 from tiledet.batch.local import (
     Engine,
     Outcome,
@@ -29,7 +30,7 @@ from tiledet.sources.urls import redact
 
 log = logging.getLogger(__name__)
 
-CONNECT_S = 10.0
+CONNECT_S = 10.0  # a running scheduler answers at once, and Dask would try for 30 s
 NO_WORKERS_S = 60.0  # long enough for a killed worker to be started again
 _ANSWER_S = 60.0  # a scheduler that is silent for this long is gone
 _CHECK_S = 2.0  # how often the scheduler is asked who is there
@@ -45,7 +46,7 @@ class Cluster:
             from distributed import Client
         except ImportError:
             raise SettingError(
-                "--dask needs Dask's cluster package: run `pip install distributed`."
+                "--dask needs tiledet's `dask` extra: run `pip install distributed`."
             ) from None
         self._address, self._checked_at, self._threads = redact(address), 0.0, 0
         # A worker's working folder is not ours.
@@ -73,7 +74,9 @@ class Cluster:
             )
             for name in workers
         ]
-        engines: list[Engine] = [self._wait_for(future) for future in futures]
+        engines: list[Engine] = list(filter(None, map(self._wait_for, futures)))
+        if not engines:
+            raise DeviceError("The Dask workers die as they load the model: see their logs.")
         path, self._digest = engines[0].model_path, engines[0].digest
         ours = [hash_file(path)] if "model" in self._settings and path.is_file() else []
         if {*ours, *(engine.digest for engine in engines)} != {self._digest}:
@@ -85,13 +88,11 @@ class Cluster:
         """One outcome for each piece, in order. The scheduler gives a dead worker's pieces to another."""
         queued: deque[tuple[Piece, Any]] = deque()
         for position, piece in enumerate(pieces):
-            shared = piece._replace(path=str(Path(piece.path).absolute()))
-            task = (_search, self._run_id, self._settings, self._digest, shared, rotate)
-            queued.append((piece, self._client.submit(*task, pure=False, priority=-position)))
+            queued.append((piece, self._submit(piece, rotate, -position)))
             while len(queued) >= _QUEUED_PER_THREAD * self._threads:
-                yield self._take(*queued.popleft())
+                yield self._take(*queued.popleft(), rotate)
         while queued:
-            yield self._take(*queued.popleft())
+            yield self._take(*queued.popleft(), rotate)
 
     def close(self) -> None:
         with suppress(Exception):  # the scheduler may be gone, or a worker hung, and the results stand
@@ -101,21 +102,28 @@ class Cluster:
         with suppress(Exception):
             self._client.close(CONNECT_S)
 
-    def _take(self, piece: Piece, future: Any) -> Outcome:
-        from distributed import KilledWorker
-
+    def _submit(self, piece: Piece, rotate: int, priority: int) -> Any:
+        shared = piece._replace(path=str(Path(piece.path).absolute()))
+        task = (_search, self._run_id, self._settings, self._digest, shared, rotate)
         try:
-            outcome = self._wait_for(future)
-        except KilledWorker:
-            return SourceError(
-                f"Several workers died while searching {piece.path}: they may lack the memory."
-            )
+            return self._client.submit(*task, pure=False, priority=priority)
+        except Exception:  # a closed client raises the base class
+            raise self._explain_loss() from None
+
+    def _take(self, piece: Piece, future: Any, rotate: int) -> Outcome:
+        # Dask gives up on all the pieces that were waiting at workers that died, so each has a second chance.
+        if (outcome := self._wait_for(future)) is None:
+            outcome = self._wait_for(self._submit(piece, rotate, priority=1))
+        if outcome is None:
+            return SourceError(f"Workers keep dying while they search {piece.path}: they may lack memory.")
         if isinstance(outcome, Result):
             return replace(outcome, source=piece.path)
         return type(outcome)(f"On a Dask worker: {outcome}")
 
     def _wait_for(self, future: Any) -> Any:
-        """Wait for as long as the cluster has workers."""
+        """Wait for as long as the cluster has workers. None if too many of them have died with this task."""
+        from distributed import KilledWorker
+
         while True:
             if time.monotonic() - self._checked_at > _CHECK_S:
                 self._wait_for_workers()
@@ -123,12 +131,19 @@ class Cluster:
                 return future.result(_CHECK_S)
             except _timeout_errors():
                 continue
+            except KilledWorker:
+                return None
             except (CancelledError, OSError):
                 raise self._explain_loss() from None
             except TiledetError as error:
                 raise type(error)(f"On a Dask worker: {error}") from None
-            except ImportError as error:
-                raise SettingError(f"On a Dask worker: {error}. Install this tiledet on each.") from None
+            except (
+                Exception
+            ) as error:  # whatever unpickling our task raises where tiledet is missing or older
+                raise SettingError(
+                    f"The Dask cluster cannot run the search ({error.__cause__ or error!r}): "
+                    f"install tiledet {__version__} for the scheduler and for each worker."
+                ) from None
 
     def _wait_for_workers(self) -> list[str]:
         try:
@@ -137,12 +152,7 @@ class Cluster:
                 with suppress(*_timeout_errors()):
                     self._client.wait_for_workers(1, NO_WORKERS_S)
             threads = self._count_threads()
-        except (
-            CancelledError,
-            OSError,
-            AttributeError,
-            *_timeout_errors(),
-        ):  # a closed client has no scheduler
+        except Exception:  # a timeout, a broken connection, or a closed client that has no scheduler
             raise self._explain_loss() from None
         if not threads:
             raise DeviceError(
@@ -175,9 +185,8 @@ def _explain_other_model(path: Path) -> str:
 
 # What follows runs on the workers.
 
-_detectors: dict[
-    str, tuple[Detector, Engine]
-] = {}  # by run. One that is dropped closes when its last task ends
+# By run. One that is dropped closes when its last task ends.
+_detectors: dict[str, tuple[Detector, Engine]] = {}
 _loading = threading.Lock()
 
 
@@ -202,6 +211,8 @@ def _search(run_id: str, settings: dict[str, Any], digest: str, piece: Piece, ro
     detector, engine = _load_once(run_id, settings)
     if engine.digest != digest:  # a worker that joined late
         raise ModelError(_explain_other_model(engine.model_path))
+    if not Path(piece.path).exists():
+        return SourceError(f"There is no {piece.path}. Workers need the pictures at the same paths as you.")
     (outcome,) = search_pieces(detector, [piece], rotate)
     return outcome
 

@@ -1,8 +1,10 @@
 """What was found, as a data set that a labelling tool or a trainer opens."""
 
 import json
+import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -12,7 +14,7 @@ import numpy as np
 from PIL.ExifTags import Base
 
 from tiledet.batch.coco import write_json_list
-from tiledet.batch.files import replace_when_done, write_file
+from tiledet.batch.files import read_status, replace_when_done, write_file
 from tiledet.batch.inputs import Input
 from tiledet.batch.pixels import Pixels
 from tiledet.batch.record import Entry
@@ -38,25 +40,30 @@ class Dataset:
         """Save a picture and its labels. Gives each saved part's name and rectangle, and all the files."""
         stem = item.stem if result.track_ids is None else f"{item.stem}-frame{result.frame:06d}"
         parts = plan_windows((result.width, result.height), _PART_PX) if pixels.is_huge else [pixels.rect]
-        saved, files = [], []
+        saved, files, is_copy = [], [], _can_copy(item, pixels)
         for rect in parts:
             name = f"{stem}-x{rect[0]}-y{rect[1]}" if pixels.is_huge else stem
-            labels = _cut_labels(result, rect)
-            if _can_copy(item, pixels):
-                with replace_when_done(picture := self.images / (name + Path(item.name).suffix)) as draft:
+            picture_name = name + (Path(item.name).suffix if is_copy else ".jpg")
+            picture = self.images / picture_name
+            earlier = read_status(picture)
+            if is_copy:
+                with replace_when_done(picture) as draft:
                     shutil.copyfile(item.name, draft)
             else:
                 image = pixels.cut(rect)
                 if pixels.is_huge and image.min() == image.max():  # a margin
                     continue
-                picture = write_file(self.images / f"{name}.jpg", encode_image(image, ".jpg"))
-            saved.append((picture.relative_to(self.images).as_posix(), rect))
+                write_file(picture, encode_image(image, ".jpg"))
+            saved.append((Path(picture_name).as_posix(), rect))
             files.append(picture)
             if self._format == "yolo":
-                files.append(write_file(self._folder / "labels" / f"{name}.txt", _to_yolo(labels)))
+                path, content = self._folder / "labels" / f"{name}.txt", _to_yolo(_cut_labels(result, rect))
             elif self._format == "voc":
-                content = _to_voc(labels, saved[-1][0])
-                files.append(write_file(self._folder / "Annotations" / f"{name}.xml", content))
+                path = self._folder / "Annotations" / f"{name}.xml"
+                content = _to_voc(_cut_labels(result, rect), saved[-1][0])
+            else:
+                continue
+            files.append(_write_labels(path, content, picture, earlier))
         return saved, files
 
     def write_index(self, path: Path, read: Callable[[], Iterable[Entry]], names: Sequence[str]) -> None:
@@ -67,6 +74,16 @@ class Dataset:
 
         content = {"train": self.images.name, "val": self.images.name, "names": dict(enumerate(names))}
         path.write_text(yaml.safe_dump(content, allow_unicode=True, sort_keys=False), encoding="utf-8")
+
+
+def _write_labels(path: Path, content: bytes, picture: Path, earlier_picture: os.stat_result | None) -> Path:
+    """Our label files bear their pictures' times. One that does not holds someone's work, and is kept."""
+    earlier = read_status(path)
+    is_ours = earlier and earlier_picture and earlier.st_mtime_ns == earlier_picture.st_mtime_ns
+    write_file(path, content, keep_old=not is_ours)
+    with suppress(OSError):  # some network file systems set no times
+        os.utime(path, ns=(picture.stat().st_mtime_ns,) * 2)
+    return path
 
 
 def _can_copy(item: Input, pixels: Pixels) -> bool:

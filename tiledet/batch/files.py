@@ -30,7 +30,10 @@ def explain_failure(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replace_when_done(path: Path, *, keep_old: bool = False) -> Iterator[Path]:
-    """A draft to write, which takes the place of `path` only if the block ends well."""
+    """A draft to write, which takes the place of `path` only if the block ends well.
+
+    With `keep_old`, an old file that differs is set aside.
+    """
     with explain_failure(path):
         if is_stream(path):
             yield path
@@ -52,8 +55,8 @@ def replace_when_done(path: Path, *, keep_old: bool = False) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
 
 
-def write_file(path: Path, content: bytes) -> Path:
-    with replace_when_done(path) as draft:
+def write_file(path: Path, content: bytes, *, keep_old: bool = False) -> Path:
+    with replace_when_done(path, keep_old=keep_old) as draft:
         draft.write_bytes(content)
     return path
 
@@ -64,7 +67,7 @@ def set_aside(path: Path) -> None:
         path.with_name(f"{path.name}.bak{number if number > 1 else ''}") for number in itertools.count(1)
     )
     backup = path.rename(next(name for name in names if not name.exists()))
-    log.warning("The earlier %s is kept as %s.", path.name, backup.name)
+    log.warning("The earlier %s is kept as %s.", path, backup.name)
 
 
 def is_stream(path: Path) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tiledet.batch.coco import write_json_list
-from tiledet.batch.maps import open_map
+from tiledet.batch.maps import open_map, read_crs
 from tiledet.batch.record import Entry
 from tiledet.boxes import Floats, centres
 from tiledet.result import Result
@@ -39,7 +39,7 @@ def _to_degrees(dataset: Any, points_xy: Floats) -> Floats | str:
 
     control_points, control_crs = dataset.gcps
     if not dataset.transform.is_identity:
-        placement, crs = dataset.transform, dataset.crs
+        placement, crs = dataset.transform, read_crs(dataset)
     elif control_points:
         placement, crs = control_points, control_crs
     elif dataset.rpcs:

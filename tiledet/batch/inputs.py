@@ -1,5 +1,7 @@
 """From the sources that the user names to a list of inputs, each with names of its own for its outputs."""
 
+import itertools
+import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -12,8 +14,16 @@ from tiledet.batch.outputs import Outputs, PathName
 from tiledet.boxes import Size
 from tiledet.errors import SettingError, SourceError
 from tiledet.sources.cameras import is_camera
-from tiledet.sources.opening import is_picture, is_web_picture, pictures_in, without_file_scheme
+from tiledet.sources.opening import (
+    VIDEO_SUFFIXES,
+    is_picture,
+    is_web_picture,
+    pictures_in,
+    without_file_scheme,
+)
 from tiledet.sources.urls import redact
+
+log = logging.getLogger(__name__)
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")  # that `-o` can write
 
@@ -78,19 +88,36 @@ def _expand_folders(
     folders = {name: Path(os.path.abspath(name)) for name in names if os.path.isdir(name)}  # noqa: PTH100, PTH112
     top = os.path.commonpath(list(folders.values())) if recursive and folders else ""
     for name in names:
-        try:
-            pictures = pictures_in(name, recursive, on_error=on_error) if name in folders else []
-        except SourceError as error:
-            on_error(error)
+        if name not in folders:
+            yield name, Path()
             continue
-        if recursive and pictures:
+        pictures = pictures_in(name, recursive, on_error=on_error)
+        if recursive:
             ours = _find_outputs_in(name, outputs)
             pictures = [path for path in pictures if not any(map(path.is_relative_to, ours))]
-        if not pictures:  # an empty folder gets its message when it is opened
-            yield name, Path()
+        if pictures:
+            _tell_of_videos(name, recursive, names)
+        elif recursive:
+            on_error(SourceError(f"The folder {name} and its subfolders hold no pictures. Name each video."))
+        elif os.access(name, os.R_OK):
+            yield name, Path()  # opening it says what to do
         for path in pictures:
             below = folders[name].relative_to(top) / path.parent.relative_to(name) if recursive else Path()
             yield str(path), below
+
+
+def _tell_of_videos(folder: str, recursive: bool, sources: Sequence[str]) -> None:
+    """A card often holds clips between its pictures, and a count must not pass for that of all of it."""
+    named = set(map(os.path.abspath, sources))
+    videos = [
+        path
+        for parent, _, files in itertools.islice(os.walk(folder), None if recursive else 1)
+        for path in (Path(parent, name) for name in sorted(files) if not name.startswith("."))
+        if path.suffix.lower() in VIDEO_SUFFIXES and os.path.abspath(path) not in named  # noqa: PTH100
+    ]
+    if videos:
+        others = f" and {len(videos) - 1:,} more" * (len(videos) > 1)
+        log.warning("Left out %s%s: a folder's videos are searched only if you name them.", videos[0], others)
 
 
 def _find_outputs_in(folder: str, outputs: Outputs) -> list[Path]:

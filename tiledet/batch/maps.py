@@ -18,7 +18,7 @@ from tiledet.frames import Image
 from tiledet.sources.depth import Range, find_range, to_8_bits
 from tiledet.sources.images import MAX_PIXELS
 
-INSTALL = "run `pip install rasterio`"
+INSTALL = "run `pip install rasterio`, which is tiledet's `geo` extra"
 TIFF_SUFFIXES = (".tif", ".tiff")
 MAX_MAP_PIXELS = 10**12  # 42,000 windows, and months of inference: a header that claims more is damaged
 
@@ -58,6 +58,16 @@ def measure_map(path: str, *, with_sidecars: bool) -> Size | None:
 
 def is_georeferenced(dataset: Any) -> bool:
     return not dataset.transform.is_identity or bool(dataset.gcps[0] or dataset.rpcs)
+
+
+def read_crs(dataset: Any) -> Any:
+    """The coordinate system, or None. GDAL reads a world file, but not the .prj that often comes with it."""
+    from rasterio.crs import CRS
+
+    sidecar = Path(dataset.name).with_suffix(".prj")
+    if dataset.crs or not sidecar.is_file():
+        return dataset.crs
+    return CRS.from_wkt(sidecar.read_text("utf-8-sig", "replace"))
 
 
 @contextmanager

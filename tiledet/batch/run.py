@@ -96,7 +96,7 @@ class Run:
         )
         rotate = self._options["rotate"]
         if outputs.geojson and not has_rasterio():
-            raise SettingError(f"--geojson needs rasterio to read a map's coordinates: {INSTALL}.")
+            raise SettingError(f"--geojson needs a library that reads a map's coordinates: {INSTALL}.")
         if outputs.geojson and rotate:
             raise SettingError("A map is searched as it lies: give --geojson or --rotate, not both.")
         self.summary = Summary()
@@ -136,12 +136,14 @@ class Run:
         settings |= {"model": engine.digest, "class names": engine.names} | self._writer.describe_settings()
         is_long = len(self._inputs) > 1 or any(len(_list_pieces(item)) > 1 for item in self._inputs)
         path = self._writer.choose_record_path() if is_long or self._resume else None
-        record = Record(
-            path or (Path(SUFFIX) if self._resume else None), settings, engine.names, self._resume
-        )
+        if self._resume and not path:  # no output but the lines on the screen
+            path = Path(SUFFIX)
+        record = Record(path, settings, engine.names, self._resume)
         self._stack.callback(lambda: record.close(keep=self._resume or not self._is_whole))
         if len(record) and not self._resume:
             log.warning("Starting afresh. Add --resume to skip what an earlier run has done.")
+        if not self._resume:
+            self._writer.tell_of_old_crops()
         return record
 
     def _search_all(self, engine: Engine) -> None:
@@ -154,13 +156,11 @@ class Run:
             piece for item, piece in pieces if piece.window and self._recall(_name_window(item, piece), item)
         }
         pieces_done = sum(item.name in done or piece in self._windows_done for item, piece in pieces)
-        self._listener.on_start(
-            engine, sum(x.is_picture_file for x in self._inputs), len(pieces), pieces_done
-        )
+        pictures = sum(item.is_picture_file for item in self._inputs)
+        self._listener.on_start(engine, pictures, len(pieces), pieces_done)
         del pieces
-        for (is_done, are_files), group in groupby(
-            self._inputs, lambda x: (x.name in done, x.is_picture_file)
-        ):
+        groups = groupby(self._inputs, lambda item: (item.name in done, item.is_picture_file))
+        for (is_done, are_files), group in groups:
             if is_done:
                 for item in group:
                     self._report(self._record.read(item.key), is_recalled=True)
@@ -174,9 +174,8 @@ class Run:
         return self._resume and self._record.recall(key, item.read_stamp())
 
     def _search_pictures(self, items: Sequence[Input]) -> None:
-        stamps = [
-            item.read_stamp() for item in items
-        ]  # first, so that a file still being copied is seen to change
+        # Before they are read, so that a file that is still being copied is seen to change.
+        stamps = [item.read_stamp() for item in items]
         pieces = (piece for item in items for piece in _list_pieces(item) if piece not in self._windows_done)
         rotate = self._options["rotate"]
         outcomes: Generator[Outcome, None, None] = (
@@ -299,11 +298,9 @@ def _parse_options(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _list_pieces(item: Input) -> list[Piece]:
-    return (
-        [Piece(item.name, window) for window in plan_windows(item.map_wh)]
-        if item.map_wh
-        else [Piece(item.name)]
-    )
+    if item.map_wh:
+        return [Piece(item.name, window) for window in plan_windows(item.map_wh)]
+    return [Piece(item.name)]
 
 
 def _name_window(item: Input, piece: Piece) -> str:

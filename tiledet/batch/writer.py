@@ -1,5 +1,6 @@
 """All of a run's outputs: a source's own files as its results come, and the tables at the end."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -16,6 +17,8 @@ from tiledet.batch.record import SUFFIX, Entry
 from tiledet.errors import SettingError, SourceError
 from tiledet.frames import Source
 from tiledet.result import Result
+
+log = logging.getLogger(__name__)
 
 ReadEntries = Callable[[], Iterator[Entry]]
 
@@ -50,6 +53,11 @@ class Writer:
             if path.resolve() in taken:
                 raise SettingError(f"Two outputs would both write {path}: give each its own name.")
             taken.add(path.resolve())
+
+    def tell_of_old_crops(self) -> None:
+        """They are not ours to delete, since the user may have sorted them."""
+        if (folder := self._outputs.crops) and next(Path(folder).glob("*/**/*.jpg"), None):
+            log.warning("%s holds earlier crops, which will mix with the new ones.", folder)
 
     def choose_record_path(self) -> Path | None:
         """Beside the first output, or inside it if that is a folder."""
@@ -152,7 +160,8 @@ class Writer:
             tables.append((dataset.index, read, lambda path: dataset.write_index(path, read, self._names)))
         for name, read_content, write in tables:
             if name and next(read_content(), None) and (replace or not Path(name).is_file()):
-                with replace_when_done(Path(name), keep_old=keep_old) as draft:
+                may_be_edited = dataset is not None and name == dataset.index
+                with replace_when_done(Path(name), keep_old=keep_old or may_be_edited) as draft:
                     write(draft)
                 self._written.add(Path(name))
         return [path for path in self._places if path in self._written]
