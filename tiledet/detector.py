@@ -188,6 +188,7 @@ class Detector:
             idle_decode=chosen.idle_decode,
             hardware_decode=chosen.hardware_decode,
             verify_tls=chosen.verify_tls,
+            on_packet=chosen.on_packet,
         )
         return Stream(self._start(opened, on_result, chosen))
 

@@ -64,6 +64,7 @@ class StreamKeywords(FeedKeywords, total=False):
     loop: bool
     wait: bool
     on_error: Callable[[SourceError], object] | None
+    on_packet: Callable[[Any], object] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +92,7 @@ class StreamOptions:
     wait: bool = False  # wait for a camera that is not there yet, rather than raise
     with_images: bool = False
     on_error: Callable[[SourceError], object] | None = None  # takes unreadable stills, and the rest go on
+    on_packet: Callable[[Any], object] | None = None  # takes a camera's frames still compressed, for clips
 
     @staticmethod
     def parse(keywords: Mapping[str, Any]) -> "StreamOptions":
@@ -108,6 +110,7 @@ class StreamOptions:
         check_rotation(self.rotate)
         check_count("budget", self.budget)
         check_callback("on_error", self.on_error)
+        check_callback("on_packet", self.on_packet)
         if self.budget and self.every_tile:
             raise SettingError(
                 "Give a budget or ask for every tile, not both: the full grid has its own cost."
