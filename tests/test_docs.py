@@ -1,22 +1,111 @@
-"""The manual's samples run, and its links lead somewhere."""
+"""The manual's commands and code run as they are written, and its links lead somewhere.
 
+A page's blocks run in order, in one folder. A comment on the line before a fence changes that:
+`<!-- not run: REASON -->` passes over the block, `<!-- file: NAME -->` saves it, and `<!-- serves: URL -->`
+runs it until that address answers.
+"""
+
+import os
 import re
-import shlex
 import shutil
+import signal
+import socket
 import subprocess
 import sys
+import sysconfig
+import urllib.request
+from contextlib import suppress
+from urllib.parse import urlsplit
 
+import cv2
 import pytest
 
-from tests.cli.test_cli import clip
-from tests.conftest import ROOT, SAMPLE, tiledet
+from tests.conftest import ROOT, SAMPLE, draw_person, wait_until
 from tiledet.cli.detect import detect
 
-PAGES = [ROOT / "README.md", ROOT / "models/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("models/*.md"), *ROOT.glob("docs/**/*.md")])
+WALKTHROUGHS = [ROOT / "README.md", *sorted(ROOT.glob("docs/guides/*.md"))]
+REFERENCES = [page for page in PAGES if page not in WALKTHROUGHS and "```" in page.read_text()]
+
+BLOCK = re.compile(r"^(?:<!-- (not run|file|serves): ([^\n]+) -->\n+)?```(\w*)\n(.*?)^```", re.S | re.M)
+# The tests' own environment stands in for a new one. .ci/packages and .ci/check run these for real.
+SET_UP = re.compile(r"(?:^|(?<=&& ))(?:python3? -m venv|pip install|pytest|\. activate)\b[^&\n]*", re.M)
+ENVIRONMENT = {"PATH": f"{sysconfig.get_path('scripts')}{os.pathsep}{os.environ['PATH']}"}
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def follow(page, folder, languages):
+    """Do what the page says."""
+    for mark, argument, language, code in BLOCK.findall(page.read_text()):
+        if mark == "file":
+            (folder / argument).write_text(code)
+        elif mark != "not run" and language in languages:
+            command = [sys.executable, "-c", code] if language == "python" else as_script(code)
+            options = {"cwd": folder, "env": os.environ | ENVIRONMENT, "text": True}
+            if mark == "serves":
+                serve(command, argument, options)
+                continue
+            run = subprocess.run(command, capture_output=True, timeout=200, **options)
+            assert run.returncode == 0, code + run.stderr
+            assert language == "sh" or (run.stdout and not run.stderr), code + run.stderr
+
+
+def as_script(code):
+    code = code.replace(".venv/bin/", "")
+    for extras in re.findall(r"pip install .*?\[([\w,]+)\]", code):
+        assert all(f"\n{extra} = [" in (ROOT / "pyproject.toml").read_text() for extra in extras.split(","))
+    return ["bash", "-euo", "pipefail", "-c", SET_UP.sub("true ", code)]
+
+
+def serve(command, url, options):
+    with socket.socket() as probe:  # or another program's answer would pass for this one's
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        probe.bind(("127.0.0.1", urlsplit(url).port))
+
+    def answers():
+        assert server.poll() is None, command[-1]
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with suppress(OSError), direct.open(url, timeout=10) as answer:
+            return answer.read()
+
+    with subprocess.Popen(command, start_new_session=True, **options) as server:
+        try:
+            wait_until(answers, 120)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGTERM)
+
+
+@pytest.mark.parametrize("page", WALKTHROUGHS, ids=name_of)
+def test_a_walkthrough_works_in_a_bare_clone(page, tmp_path):
+    for folder in ("configs", "docs", "examples"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    follow(page, tmp_path, ("sh", "python"))
+
+
+@pytest.mark.parametrize("page", REFERENCES, ids=name_of)
+def test_a_reference_pages_samples_run(page, tmp_path):
+    """They name the reader's own files. Most pages' commands also need root, hardware or a download."""
+    (tmp_path / "photos").mkdir()
+    small = cv2.resize(cv2.imread(str(SAMPLE)), (640, 360), interpolation=cv2.INTER_AREA)
+    for name in ("image.jpg", "photos/one.jpg"):
+        cv2.imwrite(str(tmp_path / name), small)
+    video = cv2.VideoWriter(str(tmp_path / "yard.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 5, (320, 320))
+    for left in range(0, 100, 20):
+        video.write(draw_person(left))
+    video.release()
+    follow(page, tmp_path, ("sh", "python") if page.name == "command-line.md" else ("python",))
+
+
+def test_a_broken_command_is_noticed_even_after_one_that_installs(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("<!-- file: a.txt -->\n```\nA\n```\n```sh\npip install . && grep B a.txt\ntrue\n```\n")
+    with pytest.raises(AssertionError, match="grep B"):
+        follow(page, tmp_path, ("sh",))
+    assert (tmp_path / "a.txt").read_text() == "A\n"
 
 
 def anchors(page):
@@ -24,47 +113,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.fixture(scope="module")
-def desk(tmp_path_factory):
-    """A folder with the files that the samples name."""
-    folder = tmp_path_factory.mktemp("desk")
-    (folder / "photos").mkdir()
-    for name in ("image.jpg", "photos/one.jpg"):
-        shutil.copy(SAMPLE, folder / name)
-    clip(folder / "yard.mp4", 2)
-    return folder
-
-
-@pytest.mark.parametrize(
-    "code",
-    [
-        pytest.param(code, id=f"{page.stem}-{number}")
-        for page in PAGES
-        for number, code in enumerate(blocks(page, "python"))
-    ],
-)
-def test_a_python_sample_runs(desk, code):
-    run = subprocess.run([sys.executable, "-c", code], cwd=desk, capture_output=True, text=True, timeout=200)
-    assert (run.returncode, run.stderr) == (0, "")
-    assert run.stdout
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        line
-        for page in (ROOT / "README.md", ROOT / "docs/command-line.md")
-        for block in blocks(page, "sh")
-        for line in block.splitlines()
-        if line.startswith("tiledet ")
-    ],
-)
-def test_a_command_runs(desk, line):
-    run = tiledet(*shlex.split(line)[1:], cwd=desk)
-    assert run.returncode == 0, run.stderr
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_the_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text()):
         name, _, anchor = link.partition("#")
@@ -75,9 +124,5 @@ def test_the_links_lead_somewhere(page):
 
 def test_every_option_is_in_the_manual():
     manual = (ROOT / "docs/command-line.md").read_text()
-    assert not [
-        flag
-        for option in detect.params
-        for flag in option.opts
-        if flag[0] == "-" and f"`{flag}`" not in manual
-    ]
+    flags = [flag for option in detect.params for flag in option.opts if flag[0] == "-"]
+    assert not [flag for flag in flags if not re.search(rf"`{flag}[` ]", manual)]
