@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from tests.daemon.door import draw, film
 from tests.devices.edgetpu.fixtures import compiled_model, small_model, stand_in  # noqa: F401
 from tests.support.daemon import Broker
 from tests.support.servers import free_port, make_clip
@@ -26,6 +27,12 @@ def empty_clip(tmp_path_factory):
     return make_clip(tmp_path_factory.mktemp("empty") / "empty.mp4", "color=gray:size=160x120:rate=10")
 
 
+@pytest.fixture(scope="session")
+def parcel_clip(tmp_path_factory):
+    """A parcel that lies at the door for good."""
+    return film(tmp_path_factory.mktemp("parcel") / "parcel.mp4", (2, draw("across")), options={"bf": "0"})
+
+
 @pytest.fixture
 def broker(tmp_path):
     with Broker(tmp_path) as running:
@@ -35,20 +42,8 @@ def broker(tmp_path):
 def make_event(timestamp=1_900_000_000.0, snapshot_bytes=100, **fields):
     snapshot = np.random.default_rng(0).bytes(snapshot_bytes)
     box = (1.0, 2.0, 30.0, 40.0)
-    event = Event(
-        "arrival",
-        new_id("yard", timestamp),
-        "yard",
-        None,
-        "person",
-        0.8,
-        box,
-        640,
-        480,
-        timestamp,
-        0,
-        snapshot,
-    )
+    object_id = new_id("yard", timestamp)
+    event = Event("arrival", object_id, "yard", None, "person", 0.8, box, 640, 480, timestamp, 0, snapshot)
     return Event(**vars(event) | fields)
 
 

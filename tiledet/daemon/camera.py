@@ -118,6 +118,7 @@ class Camera:
         self._thread.start()
 
     def stop(self) -> None:
+        """It takes no further frame."""
         self._stop.set()
 
     def join(self, timeout_s: float) -> None:
@@ -192,8 +193,7 @@ class Camera:
 
     def _watch(self) -> None:
         """Until it is stopped or switched off. Off, the source is closed: nothing is received or decoded."""
-        source, options = self.config.source.get_secret_value(), self.config.list_stream_options()
-        options |= {"on_packet": self.on_packet} if self.on_packet else {}
+        source, options = self.config.open_source(self.on_packet), self.config.list_stream_options()
         with self._detector.stream(source, masks=self._list_masks(), **options) as stream:
             with self._lock:
                 self.pace.set_stream(stream)

@@ -12,7 +12,7 @@ from typing import BinaryIO
 def replace_file(path: Path) -> Iterator[BinaryIO]:
     """A file to write. At every moment `path` is absent, whole and old, or whole and new."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    part = path.with_suffix(".part")
+    part = path.with_name(f"{path.name}.part")  # a visit's picture and clip are written at the same time
     try:
         with part.open("w+b") as file:
             yield file

@@ -28,9 +28,10 @@ from tiledet.daemon.visit import Scene
 from tiledet.daemon.web.metrics import Metrics
 from tiledet.detector import Detector
 
-# At worst these add up to more than the 4 s that a stop may take, so the outputs close in order of worth.
+# A stop may take 4 s. The outputs all work on meanwhile, so the last to be closed has had the longest.
 CAMERAS_CLOSE_S = 1.0
-OUTPUT_CLOSE_S = 1.0
+OUTPUT_CLOSE_S = 1.0  # at most for each but the clips, so that one that hangs leaves time for the rest
+CLOSE_S = 3.2
 
 
 class Output(Protocol):
@@ -51,7 +52,7 @@ class Output(Protocol):
 
 class Hub:
     def __init__(self, path: Path, config: Config, detector: Detector, hide: Callable[[str], str]) -> None:
-        self.detector, self.hide = detector, hide
+        self.config, self.detector, self.hide = config, detector, hide
         self.on_news: Callable[[], None] = lambda: None
         self.state_file = StateFile(config.state_file or choose_state_path(path, os.environ))
         present = {
@@ -72,7 +73,7 @@ class Hub:
                 tallies = {name: presence.tallies for name, presence in present.items()}
                 self.mqtt = Mqtt(config.mqtt, default_node(path), tallies, self.controls.switch)
         alerts = make_alerts(path, config, detector.names)
-        outputs = {"record": self.recorder, "mqtt": self.mqtt, "clips": self.clips, "notify": alerts}
+        outputs = {"record": self.recorder, "mqtt": self.mqtt, "notify": alerts, "clips": self.clips}
         self.outputs: dict[str, Output] = {name: output for name, output in outputs.items() if output}
         self.metrics = Metrics(self)
 
@@ -92,15 +93,18 @@ class Hub:
             camera.start()
 
     def close(self) -> None:
+        began = time.monotonic()
         for camera in self.cameras.values():
             camera.stop()
-        deadline = time.monotonic() + CAMERAS_CLOSE_S
+            if self.clips:
+                self.clips.cut(camera.name)
         for camera in self.cameras.values():
-            camera.join(max(0, deadline - time.monotonic()))
+            camera.join(max(0, began + CAMERAS_CLOSE_S - time.monotonic()))
             if not self.recorder:
                 camera.see_off()
         for output in self.outputs.values():
-            output.close(OUTPUT_CLOSE_S)
+            left_s = max(0, began + CLOSE_S - time.monotonic())
+            output.close(left_s if output is self.clips else min(left_s, OUTPUT_CLOSE_S))
 
     def health(self) -> dict[str, Any]:
         return reports.describe_health(self)

@@ -258,6 +258,22 @@ def test_retention_deletes_only_its_own_old_files(tmp_path):
     assert all(path.exists() for path in theirs)
 
 
+def test_recordings_that_cannot_be_deleted_are_a_problem_that_is_logged_once(tmp_path, monkeypatch, caplog):
+    def refuse(*_, **__):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    recorder = Recorder(RecordConfig(directory=tmp_path, max_size_mb=1), History())
+    with recorder.archive.save(recorder.archive.locate_clip(make_event().object_id)) as file:
+        file.write(bytes(2_000_000))
+    with monkeypatch.context() as patch:
+        patch.setattr(type(tmp_path), "unlink", refuse)
+        recorder.archive.prune()
+        recorder.archive.prune()
+    assert caplog.text.count("Cannot delete") == recorder.problem.count("Cannot delete") == 1
+    recorder.archive.prune()
+    assert recorder.problem is None
+
+
 def test_what_is_present_is_kept_with_a_version_and_a_damaged_file_is_only_a_warning(tmp_path, caplog):
     box = (1, 2, 3, 4)
     visit = Visit("car", 0.5, box, box, 1, 2, make_event().object_id, likeness=bytes(range(256)))

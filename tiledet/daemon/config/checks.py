@@ -14,7 +14,6 @@ from tiledet.errors import SettingError
 from tiledet.limits import apply_limit
 from tiledet.settings import THRESHOLD, Tiling
 from tiledet.sources.cameras import is_camera
-from tiledet.sources.opening import open_source
 from tiledet.tiling.merge import check_method
 
 
@@ -61,7 +60,7 @@ def make_presence(
 
 
 def make_alerts(path: Path, config: Config, names: Sequence[str]) -> Alerts | None:
-    """Zones are not checked, as they may be drawn on the page later."""
+    """Zones may be drawn on the page later, so it is the health that tells of a missing one."""
     if (notify := config.notify) is None:
         return None
     with blame(path, "notify", "cameras"):
@@ -76,11 +75,9 @@ def make_alerts(path: Path, config: Config, names: Sequence[str]) -> Alerts | No
 
 def _check_source(camera: CameraConfig) -> None:
     """A camera is left alone, as it may turn up later, unless its decoder is to be checked."""
-    source = camera.source.get_secret_value()
-    if camera.hardware_decode or not is_camera(source):
-        opened = open_source(source, loop=True, hardware_decode=camera.hardware_decode)
-        if opened.kind == "stills" and not is_camera(source):
-            raise SettingError("This is a still picture. Give a camera or a video file.")
+    is_file = not is_camera(camera.source.get_secret_value())
+    if (is_file or camera.hardware_decode) and camera.open_source().kind == "stills":
+        raise SettingError("This is a still picture. Give a camera or a video file.")
 
 
 def _check_limits(names: Sequence[str], *tables: DetectorConfig | CameraConfig) -> None:

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
@@ -23,14 +24,19 @@ from pydantic import (
 )
 
 from tiledet.daemon.names import slug
+from tiledet.frames import Source
 from tiledet.settings import ROTATIONS, IdleDecode, Limit
 from tiledet.sources.cameras import is_camera
+from tiledet.sources.opening import open_source
+from tiledet.sources.packets import Packet
 
 VERSION = 1
 MAX_CAMERAS = 64  # each has a process and three threads
 MAX_NAME = 64  # so that an object's id fits a file's name
-MAX_POINTS = 200
-MAX_NOTIFY_URLS = 16
+MAX_POINTS = 200  # of a shape: far more than anyone draws, and few enough to test on every frame
+MAX_NOTIFY_URLS = 16  # each has a thread
+
+_SOURCE_KEYS = ("transport", "verify_tls", "rotate", "idle_decode", "hardware_decode", "max_fps")
 
 T = TypeVar("T")
 
@@ -244,11 +250,17 @@ class CameraConfig(Table):
     zones: Named[ZoneConfig] = {}
     masks: Named[MaskConfig] = {}
 
+    def open_source(self, on_packet: Callable[[Packet], object] | None = None) -> Source:
+        """A file plays for ever, and a camera is waited for. Nothing connects until frames are asked for."""
+        options = {key: getattr(self, key) for key in _SOURCE_KEYS}
+        source = self.source.get_secret_value()
+        return open_source(source, loop=True, wait=True, on_packet=on_packet, **options)
+
     def list_stream_options(self) -> dict[str, Any]:
         """For `Detector.stream`, but for the masks. Those left out keep the detector's."""
         own = ("source", "arrive_after_s", "leave_after_s", "zones", "masks")
         options = {key: value for key, value in self if key not in own and value is not None}
-        return options | {"loop": True, "wait": True, "with_images": True}
+        return options | {"with_images": True}
 
 
 class HttpConfig(Table):

@@ -26,11 +26,12 @@ from pydantic import TypeAdapter, ValidationError
 from tiledet.daemon.clock import RetentionClock
 from tiledet.daemon.events import OBJECT_ID, Event, new_id
 from tiledet.daemon.files import name_cause, replace_file, sync_folder
+from tiledet.daemon.trouble import Trouble
 
 log = logging.getLogger(__name__)
 
 DAY = re.compile(r"\d{4}-\d\d-\d\d")
-OWN_FILE = re.compile(rf"tiledet-{OBJECT_ID.pattern}(\.\d+)?\.(jsonl|jpg|mp4|part)")
+OWN_FILE = re.compile(rf"tiledet-{OBJECT_ID.pattern}(\.\d+)?(\.(jsonl|jpg|mp4|part)){{1,2}}")
 BLOCK_BYTES = 4096  # what a file takes of the disk is a multiple of this
 # A log is deleted whole, so it is kept to a small part of the recording.
 MAX_LOG_BYTES, MAX_LOG_SHARE = 1_000_000, 0.05
@@ -52,6 +53,7 @@ class Archive:
         self.directory, self.max_bytes = directory, max_bytes
         self.used_bytes = 0
         self.clock = RetentionClock()
+        self.retention = Trouble("Old recordings are being deleted again.")
         self._max_age_s = max_age_s
         self._log: Path | None = None
         self._has_pruned = False
@@ -61,6 +63,7 @@ class Archive:
         return self.used_bytes > self.max_bytes
 
     def locate_snapshot(self, object_id: str, at: float | None = None) -> Path:
+        """Its best picture, or that of its arrival in a zone at this time, rounded as in JSON."""
         return self._locate(object_id, "jpg" if at is None else f"{round(1000 * round(at, 3))}.jpg")
 
     def locate_clip(self, object_id: str) -> Path:
@@ -121,6 +124,7 @@ class Archive:
         target = PRUNE_TO * self.max_bytes if self.overfull else self.max_bytes
         times = times or [time.time()]
         expiry = self.clock.read(min(times), max(times)) - self._max_age_s
+        problem = None
         for day in days:
             try:
                 for file in sorted(_list_own_files(day)):
@@ -130,7 +134,8 @@ class Archive:
                     elif file.modified < expiry or self.used_bytes > target:
                         self._delete(file, forget)
             except OSError as error:
-                log.warning("Cannot delete old recordings in %s: %s.", day, name_cause(error))
+                problem = problem or f"Cannot delete old recordings in {day}: {name_cause(error)}."
+        self.retention.set(problem)
         self._has_pruned = True
 
     def _delete(self, file: _File, forget: Callable[[list[Event]], object]) -> None:

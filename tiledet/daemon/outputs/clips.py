@@ -19,7 +19,8 @@ LEAD_S = 5.0  # before an arrival, which itself comes a second or two after the 
 MAX_CLIP_S = 60.0  # after the arrival. A parked car's first minute says all there is to say
 MAX_CLIP_BYTES = 32_000_000  # a minute at 4 Mbit/s, as 1080p cameras send
 MAX_CLIP_SHARE = 0.25  # of the recording's limit, or one clip would push out everything else
-MAX_WAITING_BYTES = 2 * MAX_CLIP_BYTES
+MAX_LEAD_SHARE = 0.5  # of a clip's bytes, so that there is room left for the visit itself
+MAX_WAITING_BYTES = 2 * MAX_CLIP_BYTES  # one that is being written, and the next
 MAX_WAITING = 200  # clips, which may all share the same packets
 BREAK_S = 5.0  # between packets, after which those before it belong to another scene
 
@@ -50,7 +51,8 @@ class _Reel:
 
     def add(self, packet: Packet) -> None:
         size = len(packet.payload)
-        if self._runs and packet.clock_s - self._runs[-1].packets[-1].clock_s > BREAK_S:
+        last = self._runs[-1].packets[-1] if self._runs else packet
+        if packet.clock_s - last.clock_s > BREAK_S or packet.encoding != last.encoding:
             self.cut()
         for clip in list(self._clips.values()):
             if packet.clock_s > clip.ends_at or clip.size + size > self._max_bytes:
@@ -79,10 +81,13 @@ class _Reel:
         self._runs.clear()
 
     def _trim(self, now_s: float) -> None:
-        while len(self._runs) > 1 and self._runs[1].packets[0].clock_s <= now_s - self._lead_s:
+        while len(self._runs) > 1 and (
+            self._runs[1].packets[0].clock_s <= now_s - self._lead_s
+            or sum(run.size for run in self._runs) > MAX_LEAD_SHARE * self._max_bytes
+        ):
             self._runs.popleft()
-        while sum(run.size for run in self._runs) > self._max_bytes:
-            self._runs.popleft()
+        if self._runs[0].size > self._max_bytes:  # a camera that sends no more key frames
+            self._runs.clear()
 
 
 class Clips:
@@ -117,14 +122,13 @@ class Clips:
                 (reel.begin if event.event_type == "arrival" else reel.end)(event.object_id)
 
     def cut(self, camera: str) -> None:
-        """End its clips, as it has gone blind or is off."""
+        """End its clips, as it has gone blind, is off or is stopping."""
         with self._changed:
             self._reels[camera].cut()
 
     def close(self, timeout_s: float) -> None:
+        """Save those that have ended."""
         with self._changed:
-            for reel in self._reels.values():
-                reel.cut()
             self._closing = True
             self._changed.notify()
         self._thread.join(timeout_s)
@@ -153,7 +157,7 @@ class Clips:
             del packets
 
     def _save(self, object_id: str, packets: list[Packet]) -> None:
-        from tiledet.sources.clips import write_clip
+        from tiledet.sources.clips import write_clip  # so that only a daemon with clips loads the encoder
 
         try:
             self._archive.check_room(sum(len(packet.payload) for packet in packets))

@@ -24,9 +24,9 @@ log = logging.getLogger(__name__)
 MAX_WAITING = 1000  # events, while the disk is full or slow
 MAX_WAITING_PICTURES = 200  # later events wait without theirs, which bounds the memory at some 10 MB
 BATCH = 10  # events to one sync of the disk
-RETRY_S = 2.0
+RETRY_S = 2.0  # a mended disk is noticed before its owner has looked at the page
 SCENES_EVERY_S = 10.0  # at most, to spare an SD card
-PRUNE_EVERY_S = 3600.0
+PRUNE_EVERY_S = 3600.0  # pruning lists every file, and ages are given in days
 STUCK_S = 30.0  # even a tired SD card answers sooner
 
 
@@ -63,7 +63,7 @@ class Recorder:
     def problem(self) -> str | None:
         if time.monotonic() - self._turned_at > STUCK_S:
             return f"Recording to {self.archive.directory} is stuck on its disk. Detection goes on."
-        return self._trouble.problem or self._loss.problem
+        return self._trouble.problem or self._loss.problem or self.archive.retention.problem
 
     def recall(self) -> dict[str, Scene]:
         """Fill the history, and give what was in view when the daemon last ran."""
