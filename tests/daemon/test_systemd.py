@@ -5,17 +5,15 @@ import subprocess
 import sys
 import threading
 import uuid
-from contextlib import contextmanager
 
 import psutil
 import pytest
 
 from tests.conftest import ROOT, wait_until
+from tests.daemon.door import InProcess, configure
 from tests.support.daemon import Daemon
-from tests.support.servers import free_port, make_clip, need
+from tests.support.servers import make_clip, need
 from tiledet.daemon import camera, lifecycle
-from tiledet.daemon.config.loading import load_config
-from tiledet.daemon.config.variables import Variables
 from tiledet.daemon.presence import Presence
 from tiledet.daemon.web import server
 
@@ -44,25 +42,6 @@ def systemd(monkeypatch):
         listener.join()
 
 
-@contextmanager
-def in_process(folder, clip, port=0):
-    path = folder / "tiledet.toml"
-    path.write_text(f"""
-        detector = {{ device = "cpu", threads = 1 }}
-        http.listen = "127.0.0.1:{port}"
-        cameras.yard.source = "{clip}"
-        """)
-    running, stop = lifecycle.Daemon(path, load_config(path, Variables({})), str), threading.Event()
-    loop = threading.Thread(target=running.run, args=[stop.is_set])
-    loop.start()
-    try:
-        yield running._hub
-    finally:
-        stop.set()
-        loop.join()
-        running.close()
-
-
 def test_the_unit_is_valid_and_hardened(tmp_path):
     need("systemd-analyze")
     unit = tmp_path / "tiledet.service"
@@ -76,8 +55,9 @@ def test_the_unit_is_valid_and_hardened(tmp_path):
 
 def test_the_unit_reaches_the_devices_and_does_not_retry_a_bad_configuration():
     lines = set(UNIT.splitlines())
-    assert {f"DeviceAllow=char-{kind} rw" for kind in ("usb_device", "apex", "video4linux")} <= lines
-    assert {"Type=notify", "RestartPreventExitStatus=2", "SupplementaryGroups=plugdev apex video"} <= lines
+    assert {f"DeviceAllow=char-{kind} rw" for kind in ("usb_device", "apex", "video4linux", "drm")} <= lines
+    assert {"Type=notify", "RestartPreventExitStatus=2"} <= lines
+    assert "SupplementaryGroups=plugdev apex video render" in lines
     assert not any(line.startswith("PrivateDevices") for line in lines)
 
 
@@ -109,8 +89,8 @@ def test_the_watchdog_starves_while_a_working_loop_is_stuck(tmp_path, empty_clip
     monkeypatch.setattr(lifecycle, "STUCK_S", 1)
     release = threading.Event()
     monkeypatch.setattr(Presence, "update", lambda *_: release.wait(60) and [])
-    with in_process(tmp_path, empty_clip):
-        stuck = "STATUS=The loop of camera yard is stuck: restart tiledet."
+    with InProcess(tmp_path, configure(empty_clip)):
+        stuck = "STATUS=The loop of camera door is stuck: restart tiledet."
         wait_until(lambda: systemd and systemd[-1] == stuck)
         pings = systemd.count("WATCHDOG=1")
         release.wait(0.5)
@@ -123,7 +103,7 @@ def test_an_unexpected_error_restarts_only_its_camera(tmp_path, empty_clip, syst
     monkeypatch.setattr(camera, "REOPEN_S", 0.3)
     with monkeypatch.context() as faulty:
         faulty.setattr(Presence, "update", lambda *_: 1 / 0)
-        with in_process(tmp_path, empty_clip):
+        with InProcess(tmp_path, configure(empty_clip)):
             wait_until(lambda: "It failed unexpectedly (division by zero)" in caplog.text)
             faulty.undo()
             wait_until(lambda: "STATUS=Watching 1 camera." in systemd)
@@ -132,15 +112,16 @@ def test_an_unexpected_error_restarts_only_its_camera(tmp_path, empty_clip, syst
 def test_clients_that_never_ask_or_never_read_are_cut_off(tmp_path, monkeypatch):
     monkeypatch.setattr(server, "STALL_S", 1)
     noise = make_clip(tmp_path / "noise.mp4", "color=gray:size=320x320:rate=10,noise=alls=100", seconds=1)
-    with in_process(tmp_path, noise, port := free_port()) as hub:
-        wait_until(lambda: hub.cameras["yard"].view)
+    with InProcess(tmp_path, configure(noise)) as daemon:
+        hub, port = daemon.hub, daemon.port
+        wait_until(lambda: hub.cameras["door"].view)
         silent, viewer = (socket.create_connection(("127.0.0.1", port), 60) for _ in range(2))
         with silent, viewer:
-            viewer.sendall(b"GET /api/cameras/yard/live.mjpg HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            viewer.sendall(b"GET /api/cameras/door/live.mjpg HTTP/1.1\r\nHost: localhost\r\n\r\n")
             assert viewer.recv(12) == b"HTTP/1.1 200"
             assert silent.recv(1) == b""
             wait_until(lambda: not served(port), 60)
-            assert hub.cameras["yard"].view
+            assert hub.cameras["door"].view
 
 
 def served(port):
