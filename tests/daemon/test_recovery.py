@@ -1,17 +1,23 @@
 """The whole daemon between a real camera, a real broker and a simulated Coral, each of which fails."""
 
 import os
+import shutil
 import signal
+import time
 
 import psutil
 import pytest
 
 from tests.conftest import json_lines, wait_until
+from tests.daemon.conftest import make_event
+from tests.daemon.door import LEFT, InProcess, configure, draw, film, tell_story
 from tests.support.daemon import Daemon, Subscriber
 from tests.support.servers import RtspCamera, make_clip
+from tiledet.daemon.outputs.archive import Archive
 
 PASSWORD = "p@ss#w%41rd/"
 YARD = "tiledet/shed/yard"
+RECORD, STEP = 'record.directory = "recorded"', f"zones.step.points = {LEFT}"
 
 
 @pytest.fixture
@@ -37,6 +43,16 @@ def shed(tmp_path, broker, small_model):
         return Daemon(tmp_path, config, {"PASSWORD": PASSWORD})
 
     return shed
+
+
+@pytest.fixture(scope="module")
+def killed_at_an_arrival(tmp_path_factory, parcel_clip):
+    """The folder of a daemon that had recorded an arrival, but not yet what is present."""
+    folder = tmp_path_factory.mktemp("killed")
+    with Daemon(folder, configure(parcel_clip, RECORD, STEP)) as daemon:
+        wait_until(lambda: any('"step"' in log.read_text() for log in folder.glob("recorded/*/*.jsonl")))
+        daemon.kill()
+    return folder
 
 
 def wait_for_people(subscriber):
@@ -131,3 +147,24 @@ def test_nobody_arrives_twice_over_restarts_of_the_broker_and_the_daemon(
     recorded = [line for path in tmp_path.glob("recorded/*/*.jsonl") for line in json_lines(path.read_text())]
     expected = [(event["object_id"], kind) for event in arrivals for kind in ("arrival", "departure")]
     assert sorted((line["object_id"], line["event_type"]) for line in recorded) == sorted(expected)
+
+
+@pytest.mark.parametrize(("name", "parcel"), [("door", None), ("door", "across"), ("renamed", "across")])
+def test_an_arrival_just_before_a_kill_gets_one_departure(tmp_path, killed_at_an_arrival, name, parcel):
+    shutil.copytree(killed_at_an_arrival / "recorded", tmp_path / "recorded")
+    config = configure(film(tmp_path / "after.mp4", (1, draw(parcel))), RECORD, STEP, name)
+    with InProcess(tmp_path, config) as daemon:
+        wait_until(lambda: daemon.cameras()[name]["state"] == "watching")
+        daemon.send("PUT", f"/api/cameras/{name}/masks/all", {"points": LEFT})
+    with InProcess(tmp_path, config) as daemon:
+        visit = ["arrival", "arrival step", "departure step", "departure"]
+        assert tell_story(daemon) == visit * (2 if name == "renamed" else 1)
+
+
+def test_a_visit_that_was_left_open_long_ago_is_not_said_to_end_today(tmp_path, parcel_clip):
+    arrival = make_event(round(time.time()) - 20 * 86400, camera="door")
+    (tmp_path / "recorded").mkdir()
+    Archive(tmp_path / "recorded", 1e9, 1e9).append([arrival.to_dict()])
+    with InProcess(tmp_path, configure(parcel_clip, RECORD)) as daemon:
+        visit = daemon.ask(f"/api/objects/{arrival.object_id}").json
+    assert (visit["departed"], visit["duration_s"]) == (arrival.timestamp, 0)

@@ -25,6 +25,7 @@ from tiledet.settings import Polygon
 log = logging.getLogger(__name__)
 
 MAX_SHAPES = 32  # zones, and masks, for a camera: each zone is several entities in Home Assistant
+MAX_CLASSES = 100  # of a zone: more than COCO has, and a zone without any takes them all
 MAX_DISMISSALS = 200  # for a camera. A place that needs more needs a mask
 
 
@@ -137,6 +138,8 @@ def _parse_shape(kind: Kind, body: Any) -> Shape:
         shape = Shape(**table.model_validate(body).model_dump())
     except ValidationError as error:
         raise RefusalError(400, " ".join(explain_mistakes(error, table))) from None
+    if len(shape.classes or ()) > MAX_CLASSES:
+        raise RefusalError(400, f"A zone may name up to {MAX_CLASSES} classes.")
     if _crosses_itself(shape.points):
         raise RefusalError(400, "The outline crosses itself: give its corners in their order round it.")
     return shape

@@ -28,16 +28,19 @@ def recover_scenes(
     scenes: dict[str, Scene] = {}
     departures: list[Event] = []
     for camera, size_wh, visit in found:
-        if not _catch_up(visit, history.list_object_events(visit.object_id)):
+        if not _catch_up(visit, events := history.list_object_events(visit.object_id)):
             continue
         scene = scenes.get(camera, Scene(size_wh))
-        may_be_there = visit.object_id in saved_ids or abs(now - visit.last_seen) < MAX_BREAK_S
+        is_recent = abs(now - visit.last_seen) < MAX_BREAK_S
+        may_be_there = is_recent or visit.object_id in saved_ids
         if camera in cameras and may_be_there and size_wh == scene.size_wh and all(size_wh):
             scenes[camera] = Scene(size_wh, [*scene.visits, visit])
         else:
+            # Last month's visitor must not be said to have left today.
+            left_at = now if is_recent else max([visit.last_seen, *(event.timestamp for event in events)])
             gone = Presence(camera, {})
             gone.resume(Scene(size_wh, [visit]), now)
-            departures += gone.dismiss(lambda _: True, now)
+            departures += gone.dismiss(lambda _: True, left_at)
     return scenes, departures
 
 

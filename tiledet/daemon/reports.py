@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def describe_health(hub: "Hub") -> dict[str, Any]:
-    """A camera that its owner has switched off is no problem."""
+    """A camera that rests, or that its owner has switched off, is no problem."""
     devices = hub.detector.health
     enabled = {name: camera for name, camera in hub.cameras.items() if camera.state.enabled}
     blind = {name: problem for name, camera in enabled.items() if (problem := camera.problem)}
@@ -20,6 +20,7 @@ def describe_health(hub: "Hub") -> dict[str, Any]:
         *(camera.warning for camera in enabled.values()),
         *(output.problem for output in hub.outputs.values()),
         hub.state_file.problem,
+        *_find_missing_alert_zones(hub),
     ]
     sees_nothing = all(device.problem for device in devices) or (blind and len(blind) == len(enabled))
     return {
@@ -32,6 +33,7 @@ def describe_health(hub: "Hub") -> dict[str, Any]:
         "record": hub.recorder
         and {"used_mb": round(hub.recorder.archive.used_bytes / 1e6, 1), "problem": hub.recorder.problem},
         "off": [name for name in hub.cameras if name not in enabled],
+        "resting": [name for name, camera in enabled.items() if camera.view and camera.resting],
     }
 
 
@@ -61,6 +63,18 @@ def describe_camera(camera: Camera) -> dict[str, Any]:
         "warning": camera.warning,
         "labels": list(camera.groups),
     }
+
+
+def _find_missing_alert_zones(hub: "Hub") -> list[str]:
+    """Renaming a zone on the page would otherwise end its alerts without a word."""
+    if (notify := hub.config.notify) is None:
+        return []
+    drawn = {zone for name in notify.cameras or hub.cameras for zone in hub.cameras[name].shapes["zones"]}
+    return [
+        f"[notify] waits for a zone {zone!r} that none of its cameras has: draw it, or correct notify.zones."
+        for zone in notify.zones or ()
+        if zone not in drawn
+    ]
 
 
 def _name_state(camera: Camera, view: View | None) -> str:

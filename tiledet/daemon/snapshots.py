@@ -53,10 +53,8 @@ def take_close_up(image: Image, box: Box) -> bytes:
     corners = np.reshape(_locate_in_close_up(box, size_wh, picture.shape[1]), (2, 2))
     top_left, bottom_right = (corners + OUTLINE_GAP_PX * np.array([[-1], [1]])).round().astype(int).tolist()
     cv2.rectangle(picture, top_left, bottom_right, OUTLINE_BGR, 2)
-    comment, jpeg = (
-        json.dumps({"box": [round(float(side), 1) for side in box], "size_wh": size_wh}),
-        io.BytesIO(),
-    )
+    comment = json.dumps({"box": [round(float(side), 1) for side in box], "size_wh": size_wh})
+    jpeg = io.BytesIO()
     PIL.Image.fromarray(picture[..., ::-1]).save(jpeg, "JPEG", quality=JPEG_QUALITY, comment=comment)
     return jpeg.getvalue()
 

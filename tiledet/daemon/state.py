@@ -91,7 +91,7 @@ def choose_state_path(config_path: Path, environment: Mapping[str, str]) -> Path
     beside = config_path.absolute().with_suffix(".state.json")
     if folders := environment.get("STATE_DIRECTORY"):
         return Path(folders.split(":")[0], beside.name)
-    if os.access(beside.parent, os.W_OK):
+    if os.access(beside.parent, os.W_OK) or os.access(beside, os.R_OK):
         return beside
     return platformdirs.user_state_path("tiledet") / f"{zlib.crc32(bytes(beside)):08x}-{beside.name}"
 

@@ -93,7 +93,7 @@ def test_health_names_each_problem_while_detection_goes_on(daemon):
     wait_until(lambda: "refused" in daemon.cameras()["dead"]["problem"])
     answer = daemon.ask("/healthz")
     assert (answer.status, answer.json["status"]) == (503, "degraded")
-    assert list(answer.json) == ["status", "problems", "tiledet", "model", "devices", "mqtt", "record", "off"]
+    assert " ".join(answer.json) == "status problems tiledet model devices mqtt record off resting"
     camera, recording = answer.json["problems"]
     assert camera.startswith("Camera dead is blind. Cannot read rtsp://")
     assert recording.endswith("has stopped: not a directory. Detection goes on.")

@@ -78,12 +78,8 @@ class History:
 
     def list_object_events(self, object_id: str) -> list[Event]:
         """Oldest first."""
-        return [
-            *map(
-                _to_event,
-                self._select("SELECT * FROM events WHERE object_id = ? ORDER BY rowid", [object_id]),
-            )
-        ]
+        rows = self._select("SELECT * FROM events WHERE object_id = ? ORDER BY rowid", [object_id])
+        return [*map(_to_event, rows)]
 
     def list_unfinished(self, limit: int) -> list[Event]:
         """The last event of each object that has no departure, newest first."""
@@ -138,9 +134,5 @@ def _to_row(e: Event) -> tuple[Any, ...]:
 
 
 def _to_event(row: tuple[Any, ...]) -> Event:
-    event_type, object_id, camera, zone, label, score, x1, y1, x2, y2, width, height, at, duration_s = row[
-        :14
-    ]
-    return Event(
-        event_type, object_id, camera, zone, label, score, (x1, y1, x2, y2), width, height, at, duration_s
-    )
+    fields = (*row[:6], row[6:10], *row[10:14])  # the box has four columns
+    return Event(*fields)

@@ -18,7 +18,7 @@ from tiledet.daemon.snapshots import cut_out, open_close_up
 from tiledet.labels import group_of
 
 MAX_EVENTS = 10_000  # in one answer: 3 MB
-PAGE_OF_OBJECTS, MAX_OBJECTS = 50, 500
+PAGE_OF_OBJECTS, MAX_OBJECTS = 50, 500  # each takes a query and a look at the disk
 LATEST_TIME = 1e11  # a larger number is in milliseconds
 
 
@@ -156,7 +156,7 @@ class HistoryRoutes:
     def _parse_query(self, request: web.Request, default_limit: int, max_limit: int) -> Query:
         """An empty value, as a form sends it, chooses nothing."""
         label, limit = request.query.get("label"), request.query.get("limit") or str(default_limit)
-        if not (limit.isdecimal() and len(limit) < 10 and 0 < int(limit) <= max_limit):
+        if not (limit.isdecimal() and len(limit) < 20 and int(limit)):
             raise RefusalError(400, f"limit is a whole number from 1 to {max_limit}.")
         return Query(
             camera=request.query.get("camera") or None,
@@ -165,7 +165,7 @@ class HistoryRoutes:
             after=_parse_time(request, "after"),
             before=_parse_time(request, "before"),
             cursor=_parse_cursor(request.query.get("cursor")),
-            limit=int(limit),
+            limit=min(int(limit), max_limit),  # the cursor leads to the rest
         )
 
 
