@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import platform
 import sys
 import threading
@@ -23,6 +24,12 @@ PACKAGES = ("ai_edge_litert", "tflite_runtime")
 
 _TELEMETRY = "openvino_telemetry"
 _process_state = threading.RLock()  # held while sys.modules or C's stderr is changed
+if sys.platform != "win32":  # a fork waits until they are as they were
+    os.register_at_fork(
+        before=_process_state.acquire,
+        after_in_parent=_process_state.release,
+        after_in_child=_process_state.release,
+    )
 
 
 def import_without_telemetry(name: str) -> ModuleType:
@@ -70,21 +77,24 @@ class Interpreter:
             raise ModelError(
                 f"The interpreter cannot load {path} ({reason}): upgrade it, or export the model again."
             ) from error
-        self._input = self._native.get_input_details()[0]["index"]
+        self._inputs = [tensor["index"] for tensor in self._native.get_input_details()]
         self._outputs = [output["index"] for output in self._native.get_output_details()]
 
-    def run(self, tensor: NDArray[Any]) -> list[NDArray[Any]]:
+    def run(self, *tensors: NDArray[Any]) -> list[NDArray[Any]]:
         """The outputs, in the file's order. The invoke releases the GIL."""
-        self._native.set_tensor(self._input, tensor)
-        self._native.invoke()
+        self._invoke(*tensors)
         return [self._native.get_tensor(index) for index in self._outputs]
 
     def run_into(self, tensor: NDArray[Any], *targets: NDArray[Any]) -> None:
         """As `run`, but with one copy fewer of each output."""
-        self._native.set_tensor(self._input, tensor)
-        self._native.invoke()
+        self._invoke(tensor)
         for target, index in zip(targets, self._outputs, strict=True):
             target[...] = self._native.tensor(index)()  # the next invoke fails if this view is still alive
+
+    def _invoke(self, *tensors: NDArray[Any]) -> None:
+        for index, tensor in zip(self._inputs, tensors, strict=True):
+            self._native.set_tensor(index, tensor)
+        self._native.invoke()
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """The CPU through OpenVINO, which is often faster than LiteRT on x86 and also runs ONNX files."""
 
 import functools
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -20,9 +19,10 @@ _MOST_PAIR_WEIGHT = 128
 
 @functools.cache
 def import_openvino() -> Any:
-    if not find_spec("openvino"):
-        raise DeviceError("OpenVINO is not installed: run `pip install openvino`.")
-    return import_without_telemetry("openvino")
+    try:
+        return import_without_telemetry("openvino")
+    except ImportError as error:
+        raise DeviceError(f"OpenVINO cannot be loaded ({error}): run `pip install openvino`.") from error
 
 
 def is_onnx(model: Model) -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -98,7 +99,9 @@ def _load_compiled(path: Path, plain: Path | None, labels: Labels | None, anchor
     if _is_stale(path, plain, read_metadata(attachments, path).source_sha256):
         log.warning(
             "%s is older than %s, so the Coral may run an old model: run `tiledet model compile %s`.",
-            *(path, plain.name, plain),
+            path,
+            plain.name,
+            shlex.quote(str(plain)),
         )
     if not attachments:  # names and anchors are appended to a model, and the compiler drops them
         known = read_metadata(read_graph(plain).attachments, plain)

@@ -1,4 +1,4 @@
-"""The process that holds one Edge TPU: `python -m tiledet.edgetpu.child ORDERS`, run by `link`."""
+"""The process that holds one Edge TPU. `link` starts it, with its orders as JSON."""
 
 import faulthandler
 import gc
@@ -15,20 +15,19 @@ import numpy as np
 from tiledet.devices.edgetpu import driver, wire
 from tiledet.devices.interpreter import Interpreter, interpreter_module
 
-HEARTBEAT_S = 0.5
+_HEARTBEAT_S = 0.5  # about as long as an orphan holds its device where the kernel does not end it
 
 
 def main(orders: dict[str, Any]) -> NoReturn:
-    """Without a `tpu` it runs the model on the CPU, which tests the interpreter alone."""
     driver.become_child()
-    threading.Thread(target=_heartbeat, daemon=True).start()
+    threading.Thread(target=_beat_heart, daemon=True).start()
     try:
         load_delegate = interpreter_module().load_delegate
         _say("started")
         if os.read(0, 1) == wire.OPEN:
-            delegates = [_open(load_delegate, orders["open_s"], *orders["tpu"])] if orders["tpu"] else []
+            delegates = [_open(load_delegate, orders["open_s"], *orders["tpu"])]
             _say("opened")
-            _serve(_network(delegates, *orders["model"]), orders)
+            _serve(_load(delegates, *orders["model"]), orders)
             # A delegate that is freed before its interpreter crashes, and the interpreter may be in a cycle.
             gc.collect()
             delegates.clear()
@@ -54,32 +53,31 @@ def _open(load_delegate: Any, open_s: float, kind: str, path: str) -> Any:
     return delegate
 
 
-def _network(delegates: list[Any], name: str, block: int | str, size: int) -> Interpreter:
-    """From the parent's copy of the model, since the file may have changed since the start."""
+def _load(delegates: list[Any], name: str, block: int, size: int) -> Interpreter:
     with wire.map_block(block, size) as memory:
         return Interpreter(Path(name), delegates, memory.read())
 
 
-def _serve(network: Interpreter, orders: dict[str, Any]) -> None:
+def _serve(interpreter: Interpreter, orders: dict[str, Any]) -> None:
     blank = np.zeros(*orders["input"])
-    network.run(blank)  # the first invoke uploads the weights
+    interpreter.run(blank)  # the first invoke uploads the weights
     started = time.perf_counter()
-    outputs = network.run(blank)
+    outputs = interpreter.run(blank)
     warm_s = time.perf_counter() - started
     layout = [(array.shape, array.dtype.name) for array in (blank, *outputs)]
     lanes = wire.attach(orders["block"], layout)
     _say("ready", layout, warm_s)
     while (order := os.read(0, 1)) not in (wire.QUIT, b""):
         started_ns = time.perf_counter_ns()
-        network.run_into(*lanes[order[0]])
+        interpreter.run_into(*lanes[order[0]])
         os.write(1, wire.encode_done(order[0], time.perf_counter_ns() - started_ns))
 
 
-def _heartbeat() -> None:
+def _beat_heart() -> None:
     """End with the parent, even in a hung invoke, on systems where the kernel does not see to it."""
     while True:
         _say("alive")
-        time.sleep(HEARTBEAT_S)
+        time.sleep(_HEARTBEAT_S)
 
 
 def _say(kind: str, *values: Any) -> None:

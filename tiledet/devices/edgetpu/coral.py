@@ -15,14 +15,15 @@ from tiledet.devices.edgetpu.listing import Listing, Tpu, list_tpus
 from tiledet.devices.edgetpu.program import Program
 from tiledet.devices.pool import Pool
 from tiledet.errors import DeviceError, TiledetError
+from tiledet.frames import POLL_S
 from tiledet.model.loading import Model
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY_S = 0.1
-LAST_RETRY_S = 3.0
-BUSY_RETRY_S = 60.0
-SCAN_S = 5.0
+FIRST_RETRY_S = 0.1  # most faults are over as soon as the child has gone
+LAST_RETRY_S = 3.0  # each try starts a process, yet a replugged device should be back within seconds
+BUSY_RETRY_S = 60.0  # each try resets the device under its owner
+SCAN_S = 5.0  # looking for further devices starts a process too
 STRAGGLER_S = 5.0  # how long a start waits for the other devices once one works
 
 
@@ -38,7 +39,7 @@ class Ports:
         """Where this device is now."""
         listed = list_tpus().tpus
         with self._lock:
-            for candidate in [tpu] if tpu in listed else self._free(listed):
+            for candidate in [tpu] if tpu in listed else self._list_free(listed):
                 if candidate.kind == tpu.kind:
                     self._ours[tpu.name] = replace(candidate, name=tpu.name)
                     return self._ours[tpu.name]
@@ -50,13 +51,13 @@ class Ports:
         claimed = []
         with self._lock:
             missing = {tpu.kind for tpu in self._ours.values() if tpu not in listed}
-            for tpu in self._free(listed):
+            for tpu in self._list_free(listed):
                 if tpu.kind not in missing:
                     name = f"{tpu.kind}:{sum(other.kind == tpu.kind for other in self._ours.values())}"
                     claimed.append(self._ours.setdefault(name, replace(tpu, name=name)))
         return claimed
 
-    def _free(self, listed: Sequence[Tpu]) -> list[Tpu]:
+    def _list_free(self, listed: Sequence[Tpu]) -> list[Tpu]:
         return [tpu for tpu in listed if tpu not in self._others and tpu not in self._ours.values()]
 
 
@@ -70,13 +71,13 @@ class Coral:
         self.restarts = 0
         self.failure: TiledetError | None = None  # the latest, until it works again
         self.tried = threading.Event()
-        self.announces = False  # a failure at the start is raised, not logged
+        self.logs_failures = False  # a failure at the start is raised, not logged
         self._tpu, self._program, self._ports = tpu, program, ports
         self._link = Link(tpu, self._program)
         self._ready = threading.Event()
         self._closed = threading.Event()
-        self._keeper = threading.Thread(target=self._keep, name=f"tiledet-{tpu.name}", daemon=True)
-        self._keeper.start()
+        self._supervisor = threading.Thread(target=self._supervise, name=f"tiledet-{tpu.name}", daemon=True)
+        self._supervisor.start()
 
     @property
     def problem(self) -> str | None:
@@ -87,7 +88,7 @@ class Coral:
 
     @property
     def sheet_s(self) -> float:
-        return self._link.invoke_s
+        return self._link.sheet_s
 
     def wait_ready(self, timeout_s: float) -> bool:
         return self._ready.wait(timeout_s) and not self._link.ended.is_set()
@@ -98,15 +99,15 @@ class Coral:
     def close(self) -> None:
         self._closed.set()
         self._link.end()
-        if self._keeper is not threading.current_thread():
-            self._keeper.join(3 * CLOSE_S)
+        if self._supervisor is not threading.current_thread():
+            self._supervisor.join(3 * CLOSE_S)
 
-    def _keep(self) -> None:
+    def _supervise(self) -> None:
         pause_s = 0.0
         while not self._closed.wait(pause_s):
             served = 0
             try:
-                served = self._live()
+                served = self._run_child()
             except TiledetError as error:
                 self._record(error)
             except (RuntimeError, MemoryError, OSError) as error:
@@ -117,7 +118,7 @@ class Coral:
             if isinstance(self.failure, remedies.BusyError) and not self.restarts:
                 pause_s = BUSY_RETRY_S
 
-    def _live(self) -> int:
+    def _run_child(self) -> int:
         """Open the device and keep it until it fails. Returns the number of sheets that it ran."""
         if self.tried.is_set():
             self._tpu = self._ports.find(self._tpu)
@@ -125,7 +126,7 @@ class Coral:
         if self._closed.is_set():
             return 0
         with link:
-            if self.failure and self.announces:
+            if self.failure and self.logs_failures:
                 log.warning("The Coral %s is working again.", self.name)
             self.failure = None
             self._ready.set()
@@ -138,14 +139,14 @@ class Coral:
         return link.served
 
     def _record(self, failure: TiledetError) -> None:
-        if self.announces and str(failure) != str(self.failure) and not self._closed.is_set():
+        if self.logs_failures and str(failure) != str(self.failure) and not self._closed.is_set():
             log.warning("%s", failure)
         self.failure = failure.with_traceback(None)
 
 
 def open_corals(model: Model, chosen: Sequence[Tpu], listing: Listing, take_new: bool) -> Pool:
     """A pool of the chosen devices, of which at least one works. `take_new` adds those plugged in later."""
-    program = Program.of(model, listing.version)
+    program = Program.of(model, listing.runtime)
     ports = Ports(chosen, [tpu for tpu in listing.tpus if tpu not in chosen])
     corals = [Coral(tpu, program, ports) for tpu in chosen]
     pool = Pool(corals)
@@ -155,18 +156,18 @@ def open_corals(model: Model, chosen: Sequence[Tpu], listing: Listing, take_new:
         pool.close()
         raise
     for coral in corals:
-        coral.announces = True
+        coral.logs_failures = True
         if coral.failure:
             log.warning("%s Carrying on without it.", coral.failure)
 
-    def newcomers() -> list[Coral]:
+    def open_new() -> list[Coral]:
         found = [Coral(tpu, program, ports) for tpu in ports.claim_new()]
         for coral in found:
-            coral.announces = True
+            coral.logs_failures = True
         return found
 
     if take_new:
-        pool.keep_adding(newcomers, SCAN_S)
+        pool.keep_adding(open_new, SCAN_S)
     return pool
 
 
@@ -176,7 +177,7 @@ def _await_first(corals: Sequence[Coral]) -> None:
     while (
         untried := [coral for coral in corals if not coral.tried.is_set()]
     ) and time.monotonic() < deadline:
-        untried[0].tried.wait(0.1)
+        untried[0].tried.wait(POLL_S)
         if not all(coral.problem for coral in corals):
             deadline = min(deadline, time.monotonic() + STRAGGLER_S)
     # One that opened and was lost again at once is worth waiting for.

@@ -1,4 +1,4 @@
-"""libedgetpu's C interface, for child processes. Run as a script, it prints the devices as JSON.
+"""libedgetpu's C interface, for child processes. Run as a child, it prints the devices as JSON.
 
 It imports only the standard library, so that looking for a Coral adds little to every start.
 """
@@ -9,9 +9,9 @@ import json
 import os
 import sys
 
-LIBRARY = {"darwin": "libedgetpu.1.dylib", "win32": "edgetpu.dll"}.get(sys.platform, "libedgetpu.so.1")
+LIBRARY = "libedgetpu.1.dylib" if sys.platform == "darwin" else "libedgetpu.so.1"
 KINDS = ("pci", "usb")  # in the order of edgetpu_device_type
-LISTING_S = 10.0
+LISTING_S = 10.0  # it takes milliseconds, but Python may have to start from a busy SD card
 
 _PR_SET_PDEATHSIG = 1
 _SIGKILL = 9
@@ -54,15 +54,14 @@ class Driver:
 
 def become_child() -> None:
     """Die with the thread that started this process, where the kernel offers that, and leave no core dump."""
+    import resource  # the parent imports this module on Windows too
+
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(_SIGKILL))
-    if sys.platform != "win32":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
-def _report() -> dict[str, object]:
+def _describe() -> dict[str, object]:
     try:
         driver = Driver()
     except (OSError, AttributeError) as error:
@@ -72,7 +71,5 @@ def _report() -> dict[str, object]:
 
 if __name__ == "__main__":
     become_child()
-    faulthandler.dump_traceback_later(
-        2 * LISTING_S, exit=True
-    )  # should the parent be gone by its own deadline
-    sys.stdout.write(f"\n{json.dumps(_report())}")
+    faulthandler.dump_traceback_later(2 * LISTING_S, exit=True)  # in case the parent is gone by then
+    sys.stdout.write(f"\n{json.dumps(_describe())}")

@@ -32,12 +32,12 @@ def pci_corals(driverless: bool = False) -> list[str]:
 
 
 def usb_speed_mbps(tpu: "Tpu") -> float | None:
-    return _number(Path(tpu.path, "speed")) if tpu.kind == "usb" else None
+    return _read_number(_port(tpu) / "speed") if tpu.kind == "usb" else None
 
 
 def temperature_c(tpu: "Tpu", sensor: str = "temp") -> float | None:
     """Only PCIe devices have a reading. `trip_point0_temp` is where they start to slow down."""
-    millidegrees = _number(_apex(tpu) / sensor) if tpu.kind == "pci" else None
+    millidegrees = _read_number(_apex(tpu) / sensor) if tpu.kind == "pci" else None
     return None if millidegrees is None else millidegrees / 1000
 
 
@@ -53,26 +53,30 @@ def obstacle(tpu: "Tpu") -> str | None:
         if tpu.kind == "usb":
             return remedies.NOT_PASSED_THROUGH
     if tpu.kind == "pci":
-        owner = int(_number(_apex(tpu) / "device_owner") or 0)
+        owner = int(_read_number(_apex(tpu) / "device_owner") or 0)
         return remedies.busy(tpu, _describe(owner)) if owner else None
     # A claimed interface is bound to the kernel's usbfs driver, and that is visible to every user.
-    if any(driver.resolve().name == "usbfs" for driver in Path(tpu.path).glob("*:*/driver")):
-        return remedies.busy(tpu, _describe(_holder(node) if node else None))
+    if any(driver.resolve().name == "usbfs" for driver in _port(tpu).glob("*:*/driver")):
+        return remedies.busy(tpu, _describe(_find_holder(node) if node else None))
     return None
 
 
 def _node(tpu: "Tpu") -> Path | None:
     if tpu.kind == "pci":
         return Path(tpu.path)
-    bus, address = (_number(Path(tpu.path, name)) for name in ("busnum", "devnum"))
+    bus, address = (_read_number(_port(tpu) / name) for name in ("busnum", "devnum"))
     return DEV / f"bus/usb/{bus:03.0f}/{address:03.0f}" if bus and address else None
+
+
+def _port(tpu: "Tpu") -> Path:
+    return SYS / "bus/usb/devices" / Path(tpu.path).name
 
 
 def _apex(tpu: "Tpu") -> Path:
     return SYS / "class/apex" / Path(tpu.path).name
 
 
-def _holder(node: Path) -> int | None:
+def _find_holder(node: Path) -> int | None:
     """A process that has the node open, among those that this user may see into."""
     for process in PROC.glob("[0-9]*"):
         with suppress(OSError):
@@ -95,7 +99,7 @@ def _read(path: Path) -> str:
         return ""
 
 
-def _number(path: Path) -> float | None:
+def _read_number(path: Path) -> float | None:
     try:
         return float(_read(path))
     except ValueError:

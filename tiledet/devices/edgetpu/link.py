@@ -4,31 +4,35 @@ import json
 import math
 import os
 import subprocess
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from queue import Empty, SimpleQueue
 from typing import IO, Any
 
 from numpy.typing import NDArray
 
+from tiledet.children import start_child
 from tiledet.devices.base import DeviceLostError
+from tiledet.devices.cpu import usable_cores
 from tiledet.devices.edgetpu import host, remedies, wire
-from tiledet.devices.edgetpu.listing import DETACHED, Tpu
+from tiledet.devices.edgetpu.listing import Tpu
 from tiledet.devices.edgetpu.program import Program
+from tiledet.devices.interpreter import Interpreter
 from tiledet.errors import DeviceError, TiledetError
+from tiledet.frames import POLL_S
 
 START_S = 60.0  # Python and NumPy, from a busy SD card
 OPEN_S = 15.0  # for opening, and again for warming up; firmware and fixed waits take a few seconds
-DENIED_S = 5.0  # a device that has just got its firmware is forbidden until udev has seen it
-INVOKE_S = 2.0
-INVOKE_MARGIN = 20  # times the warm invoke, where that is longer: room for the other lane and for throttling
-CLOSE_S = 3.0
-TURN_S = 5.0
-TICK_S = 0.1
+UDEV_S = 4.5  # after its firmware load a device has no node, or a forbidden one, until udev has seen it
+INVOKE_S = 2.0  # twice the slowest published invoke, which is of a large model on USB 2
+INVOKE_MARGIN = 20  # times the warm invoke, where that is longer: room for the other lanes and for throttling
+CLOSE_S = 3.0  # an orderly close resets the device; a child that takes longer is killed
+TURN_S = 5.0  # the firmware is loaded by then, so one device that hangs does not hold up the others
+
+_TIMES_KEPT = 5  # their median ignores a stall or two, and follows a chip that slows down with heat
+_LOG_LINES_KEPT = 30  # the driver logs about a dozen when it refuses to open
 
 # Opening a USB device moves it in the driver's list, which would spoil an index that another has just read.
 _usb_turn = threading.Lock()
@@ -37,29 +41,33 @@ _usb_turn = threading.Lock()
 class Link:
     """A context manager, to be entered and left by one thread: the kernel ends the child with that thread."""
 
-    def __init__(self, tpu: Tpu | None, program: Program) -> None:
+    def __init__(self, tpu: Tpu, program: Program) -> None:
         self.failure: TiledetError | None = None
         self.ended = threading.Event()
         self.served = 0
         self._tpu, self._program = tpu, program
         self._stages = {stage: threading.Event() for stage in ("started", "opened", "ready")}
-        self._answers: list[SimpleQueue[None]] = [SimpleQueue() for _ in range(wire.LANES)]
+        self._answered = [threading.Event() for _ in range(wire.LANES)]
         self._lanes: list[list[NDArray[Any]]] = []
         self._layout: wire.Layout = ()
-        self._invokes_s: deque[float] = deque(maxlen=5)
-        self.invoke_s = 0.0  # the median of the last few
-        self._log: deque[str] = deque(maxlen=30)
-        self._denied_at = math.inf
+        self._invokes_s: deque[float] = deque(maxlen=_TIMES_KEPT)
+        self._after_chip: list[Interpreter] = []  # for each lane
+        self._after_chip_s: deque[float] = deque(maxlen=_TIMES_KEPT)
+        self._cores = min(usable_cores(), wire.LANES)
+        self._log: deque[str] = deque(maxlen=_LOG_LINES_KEPT)
+        self._obstructed_at = math.inf
         self._lock = threading.RLock()  # a finaliser may call `end` on any thread
         self._exit = ExitStack()
 
     def __enter__(self) -> "Link":
         """Start the child, open the device and warm it up."""
-        if self._tpu and (obstacle := host.obstacle(self._tpu)):
+        if obstacle := host.obstacle(self._tpu):
             raise DeviceError(obstacle)
         with ExitStack() as self._exit:
             try:
                 self._spawn()
+                if content := self._program.after_chip:
+                    self._after_chip = [Interpreter(self._program.path, (), content) for _ in self._answered]
                 self._open()
             except OSError as error:
                 raise DeviceError(f"Cannot start a process for the Coral: {error.strerror}.") from error
@@ -69,25 +77,34 @@ class Link:
     def __exit__(self, *exception: object) -> None:
         self._exit.close()
 
+    @property
+    def invoke_s(self) -> float:
+        """The usual time of the child's part of an inference; 0 while unknown."""
+        return _median(self._invokes_s)
+
+    @property
+    def sheet_s(self) -> float:
+        """From one sheet to the next. With a model that is mostly on the CPU, the cores decide that."""
+        return max(self.invoke_s, _median(self._after_chip_s) / self._cores)
+
     def run(self, lane: int, tensor: NDArray[Any]) -> Sequence[NDArray[Any]]:
-        """The outputs, which lie in shared memory until this lane runs again."""
+        """The outputs, which may lie in shared memory until this lane runs again."""
         with self._lock:
             if self.ended.is_set() or not self._lanes:
                 raise DeviceLostError
             slot, *outputs = self._lanes[lane]
             slot[...] = tensor
+            self._answered[lane].clear()
             os.write(self._orders, bytes([lane]))
         limit_s = max(INVOKE_S, INVOKE_MARGIN * self.invoke_s)
-        for _ in _ticks(limit_s):
-            try:
-                self._answers[lane].get(timeout=TICK_S)
-                break
-            except Empty:
-                continue
-        else:
+        if not _wait(self._answered[lane], limit_s):
             self.end(DeviceError(remedies.hung(self._tpu, "in an inference", limit_s)))
         if self.ended.is_set():
             raise DeviceLostError
+        if self._after_chip:
+            started_s = time.perf_counter()
+            outputs = self._after_chip[lane].run(*outputs)
+            self._after_chip_s.append(time.perf_counter() - started_s)
         return outputs
 
     def end(self, failure: TiledetError | None = None) -> None:
@@ -95,35 +112,32 @@ class Link:
         with self._lock:
             if not self.ended.is_set():
                 self.failure = failure
-                for event in (self.ended, *self._stages.values()):
+                for event in (self.ended, *self._stages.values(), *self._answered):
                     event.set()
-                for answer in self._answers:
-                    answer.put(None)
 
     def _spawn(self) -> None:
         self._block, model_block = self._new_block(), self._new_block()
-        content, tensor = self._program.content, self._program.input
+        content, tensor = self._program.on_chip, self._program.input
         self._exit.enter_context(wire.map_block(model_block, len(content))).write(content)
         # The reading end stays open here too, so that an order to a dead child raises no SIGPIPE.
         inbox, self._orders = os.pipe()
         self._exit.callback(os.close, inbox)
         self._exit.callback(os.close, self._orders)
         orders = {
-            "tpu": self._tpu and (self._tpu.kind, self._tpu.path),
+            "tpu": (self._tpu.kind, self._tpu.path),
             "model": (str(self._program.path), model_block, len(content)),
             "input": (tensor.shape, tensor.dtype.name),
             "block": self._block,
             "open_s": OPEN_S,
         }
-        ours = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "PYTHONSAFEPATH": "1"}
-        self._process = subprocess.Popen(
-            [sys.executable, "-m", "tiledet.devices.edgetpu.child", json.dumps(orders)],
+        self._process = start_child(
+            "tiledet.devices.edgetpu.child",
+            json.dumps(orders),
             stdin=inbox,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            pass_fds=[block for block in (self._block, model_block) if isinstance(block, int)],
-            env=os.environ | ours | {"OPENBLAS_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"},
-            **DETACHED,
+            pass_fds=[self._block, model_block],
+            env={"PYTHONWARNINGS": "ignore"},  # its last line of output is quoted as the driver's
         )
         reader = threading.Thread(
             target=self._read, args=[self._process.stdout], name="tiledet-link", daemon=True
@@ -132,41 +146,34 @@ class Link:
         self._exit.callback(reader.join, CLOSE_S)
         self._exit.callback(self._reap)
 
-    def _new_block(self) -> int | str:
+    def _new_block(self) -> int:
         block = wire.new_block()
-        if isinstance(block, int):
-            self._exit.callback(os.close, block)
+        self._exit.callback(os.close, block)
         return block
 
     def _open(self) -> None:
         self._reach("started", START_S, "while starting")
         with ExitStack() as turn:
-            if self._tpu and self._tpu.kind == "usb":
-                while not _usb_turn.acquire(timeout=TICK_S):  # each holder leaves within TURN_S
-                    self._raise_if_ended()
-                turn.callback(_usb_turn.release)
+            # Each holder leaves within TURN_S, unless a fork has left the lock without its thread.
+            for _ in range(math.ceil(START_S / POLL_S) if self._tpu.kind == "usb" else 0):
+                if _usb_turn.acquire(timeout=POLL_S):
+                    turn.callback(_usb_turn.release)
+                    break
+                self._raise_if_ended()
             os.write(self._orders, wire.OPEN)
-            self._wait(self._stages["opened"], min(TURN_S, OPEN_S))
+            _wait(self._stages["opened"], min(TURN_S, OPEN_S))
         self._reach("opened", OPEN_S - TURN_S, "while opening", OPEN_S)
         self._reach("ready", OPEN_S, "while loading the model")
         self._lanes = wire.attach(self._block, self._layout)
 
     def _reach(self, stage: str, limit_s: float, doing: str, in_all_s: float | None = None) -> None:
-        if not self._wait(self._stages[stage], limit_s):
+        if not _wait(self._stages[stage], limit_s):
             self.end(DeviceError(remedies.hung(self._tpu, doing, in_all_s or limit_s)))
         self._raise_if_ended()
 
     def _raise_if_ended(self) -> None:
         if self.ended.is_set():
             raise self.failure or DeviceError("The detector was closed.")
-
-    def _wait(self, event: threading.Event, limit_s: float) -> bool:
-        for _ in _ticks(limit_s):
-            if event.wait(TICK_S):
-                break
-            if self._tpu and time.monotonic() - self._denied_at > DENIED_S:
-                self.end(DeviceError(remedies.forbidden(self._tpu)))
-        return event.is_set()
 
     def _reap(self) -> None:
         self.end()
@@ -184,45 +191,47 @@ class Link:
             for line in pipe:
                 logged, _, message = line.partition(wire.MARK)
                 if logged.strip():
-                    self._note(logged.decode(errors="replace").strip())
+                    self._take_log_line(logged.decode(errors="replace").strip())
                 if done := wire.DONE.fullmatch(message):
                     self.served += 1
-                    self._time(int(done[2]) / 1e9)
-                    self._answers[int(done[1])].put(None)
+                    self._invokes_s.append(int(done[2]) / 1e9)
+                    self._answered[int(done[1])].set()
                 elif message:
                     with suppress(ValueError):  # cut short by the child's death
-                        self._hear(*json.loads(message))
+                        self._take_message(*json.loads(message))
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(CLOSE_S)
         self.end(
             remedies.death(self._tpu, self._process.returncode, bool(self._layout), "\n".join(self._log))
         )
 
-    def _note(self, line: str) -> None:
+    def _take_log_line(self, line: str) -> None:
         self._log.append(line)
-        if remedies.DENIED.search(line) and not self._stages["opened"].is_set():
-            self._denied_at = min(self._denied_at, time.monotonic())
+        if not self._stages["opened"].is_set() and (obstacle := remedies.obstacle_in(self._tpu, line)):
+            self._obstructed_at = min(self._obstructed_at, time.monotonic())
+            if time.monotonic() - self._obstructed_at > UDEV_S:  # the driver would go on trying for 25 s
+                self.end(DeviceError(obstacle))
 
-    def _hear(self, kind: str, *values: Any) -> None:
+    def _take_message(self, kind: str, *values: Any) -> None:
         if kind in self._stages:
             self._log.clear()
-            self._denied_at = math.inf
             if kind == "ready":
                 self._layout = values[0]
-                self._time(values[1])
+                self._invokes_s.append(values[1])
             self._stages[kind].set()
         elif kind == "failed":
             self.end(remedies.failure(self._tpu, self._program.path, *values))
-        elif kind == "refused" and self._tpu:
+        elif kind == "refused":
             self.end(remedies.refusal(self._tpu, "\n".join(self._log)))
-        elif kind == "absent" and self._tpu:
+        elif kind == "absent":
             self.end(DeviceError(remedies.unplugged(self._tpu)))
 
-    def _time(self, invoke_s: float) -> None:
-        self._invokes_s.append(invoke_s)
-        self.invoke_s = sorted(self._invokes_s)[len(self._invokes_s) // 2]
+
+def _median(values: "deque[float]") -> float:
+    ordered = sorted(values.copy())  # other threads append
+    return ordered[len(ordered) // 2] if ordered else 0.0
 
 
-def _ticks(limit_s: float) -> range:
-    """Deadlines count ticks, since time for which this process was suspended is not the device's fault."""
-    return range(math.ceil(limit_s / TICK_S))
+def _wait(event: threading.Event, limit_s: float) -> bool:
+    """It counts short waits, since time for which this process was suspended is not the device's fault."""
+    return any(event.wait(POLL_S) for _ in range(math.ceil(limit_s / POLL_S)))

@@ -2,19 +2,14 @@
 
 import json
 import re
-import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from subprocess import DEVNULL, PIPE, TimeoutExpired
 
+from tiledet.children import start_child
 from tiledet.devices.edgetpu import driver, host, remedies
 from tiledet.errors import DeviceError, SettingError
-
-# Out of the terminal's process group, a child never sees Ctrl-C: its parent ends it in good order.
-DETACHED: dict[str, Any] = {"start_new_session": True}
-if sys.platform == "win32":
-    DETACHED = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 
 _TERM = re.compile(r"(usb|pci)|(usb|pci|):([0-9]{1,4})")
 
@@ -37,6 +32,12 @@ class Listing:
     version: str
     tpus: tuple[Tpu, ...]
 
+    @property
+    def runtime(self) -> int | None:
+        """The version that a compiled model's needs are compared with."""
+        found = re.search(r"RuntimeVersion\((\d+)\)", self.version)
+        return int(found[1]) if found else None
+
 
 @dataclass(frozen=True)
 class Term:
@@ -51,21 +52,23 @@ class Term:
 
 def list_tpus() -> Listing:
     """Ask libedgetpu, in a process of its own. Raises `DeviceError` if it is missing or broken."""
-    command = [sys.executable, "-S", driver.__file__]
+    if sys.platform == "win32":
+        raise NoCoralError("tiledet cannot use a Coral on Windows: use Linux, or --device cpu.")
     try:
-        output = subprocess.check_output(
-            command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=driver.LISTING_S, **DETACHED
-        )
-        report = json.loads(output.rpartition(b"\n")[2])
-    except (OSError, ValueError, subprocess.SubprocessError) as error:
+        with start_child(driver.__name__, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL) as child:
+            try:
+                report = json.loads(child.communicate(timeout=driver.LISTING_S)[0].rpartition(b"\n")[2])
+            finally:
+                child.kill()
+    except (OSError, ValueError, TimeoutExpired) as error:
         raise DeviceError(remedies.LISTING_FAILED) from error
     if "error" in report:
-        raise _unloadable(report["error"])
-    return Listing(report["version"], _numbered(report["devices"]))
+        raise _explain_unloadable(report["error"])
+    return Listing(report["version"], _number(report["devices"]))
 
 
-def _unloadable(reason: str) -> DeviceError:
-    absent = (f"{driver.LIBRARY}: cannot open", "(no such file", "image not found", "Could not find module")
+def _explain_unloadable(reason: str) -> DeviceError:
+    absent = (f"{driver.LIBRARY}: cannot open", "(no such file", "image not found")
     if not any(sign in reason for sign in absent):
         return DeviceError(remedies.BROKEN_LIBRARY.format(reason=reason))
     if host.usb_corals() or host.pci_corals():
@@ -73,7 +76,7 @@ def _unloadable(reason: str) -> DeviceError:
     return NoCoralError(remedies.NO_LIBRARY)
 
 
-def _numbered(devices: Sequence[Sequence[str]]) -> tuple[Tpu, ...]:
+def _number(devices: Sequence[Sequence[str]]) -> tuple[Tpu, ...]:
     """Number each kind by path. The driver's own order changes as devices get their firmware."""
     tpus: list[Tpu] = []
     for kind in dict.fromkeys(kind for kind, _ in devices):
@@ -99,7 +102,7 @@ def parse_terms(device: str) -> tuple[Term, ...]:
 def select(terms: Sequence[Term], tpus: Sequence[Tpu]) -> list[Tpu]:
     """The devices that the terms mean, each once. No terms mean all devices."""
     if not tpus:
-        raise no_device()
+        raise explain_no_device()
     chosen: dict[Tpu, None] = {}
     for term in sorted(terms, key=lambda term: term.index is None):
         fitting = [tpu for tpu in tpus if term.kind in ("", tpu.kind)]
@@ -116,7 +119,7 @@ def _is_obstructed(tpu: Tpu) -> bool:
     return host.obstacle(tpu) is not None
 
 
-def no_device() -> DeviceError:
+def explain_no_device() -> DeviceError:
     """Why the library lists nothing."""
     if addresses := host.pci_corals(driverless=True):
         return DeviceError(remedies.NO_PCI_DRIVER.format(address=addresses[0]))

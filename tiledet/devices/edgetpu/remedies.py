@@ -1,4 +1,4 @@
-"""The driver reports most failures as an empty error or a signal. These are the words for them."""
+"""The driver reports most failures as an empty error or a signal. Each function here puts one into words."""
 
 import re
 import signal
@@ -20,29 +20,32 @@ LISTING_FAILED = f"libedgetpu crashed or hung while looking for devices: replug 
 NO_DEVICE = f"No Coral was found: plug one in, and if it is plugged in, {POWER}."
 NOT_PASSED_THROUGH = (
     "A Coral is plugged in, but its device node is not visible here: "
-    "give this container or service all of /dev/bus/usb, or /dev/apex_0."
+    "give this container or service all of /dev/bus/usb, since a USB Coral takes a new node once it has "
+    "its firmware. For a PCIe Coral, give it /dev/apex_0."
 )
 NO_PCI_DRIVER = (
     "The PCIe Coral at {address} has no kernel driver: install the gasket and apex modules from "
     "https://github.com/jnicolson/gasket-builder, then run `sudo modprobe apex`."
 )
 
-DENIED = re.compile(r"Permission denied|USB error -3\b")
+OLD_LIBRARY = (
+    "This is a libedgetpu of 2020 or earlier (runtime {runtime}), which crashes beside any recent TFLite "
+    f"runtime: remove it and {INSTALL}."
+)
+
+_NO_NODE = re.compile(r"USB error -4 \[OpenDevice")  # libusb lists it from sysfs, but finds no file to open
+_DENIED = re.compile(r"Permission denied|USB error -3\b")
 _BUSY = re.compile(r"USB error -6\b|Operation not permitted|resource busy")
 _TOO_NEW = re.compile(r"requires runtime version \((\d+)\).*runtime version \((\d+)\)")
-_CRASHES = (-signal.SIGSEGV, -signal.SIGILL, -getattr(signal, "SIGBUS", signal.SIGSEGV), 0xC0000005)
+_CRASHES = (-signal.SIGSEGV, -signal.SIGILL)
 
 
 class BusyError(DeviceError):
     """The device turned out to have an owner. On USB, each such attempt disturbs that owner."""
 
 
-def subject(tpu: "Tpu | None") -> str:
-    return f"The Coral {tpu.name}" if tpu else "The interpreter"
-
-
 def unplugged(tpu: "Tpu") -> str:
-    return f"{subject(tpu)} is no longer found at {tpu.path}: plug it in again."
+    return f"The Coral {tpu.name} is no longer found at {tpu.path}: plug it in again."
 
 
 def forbidden(tpu: "Tpu") -> str:
@@ -55,30 +58,39 @@ def forbidden(tpu: "Tpu") -> str:
 
 def busy(tpu: "Tpu", owner: str | None = None) -> str:
     who = f" ({owner})" if owner else ""
-    return f"{subject(tpu)} is in use by another process{who}: stop that, or choose another with --device."
+    return (
+        f"The Coral {tpu.name} is in use by another process{who}: stop that, or choose another with --device."
+    )
 
 
-def hung(tpu: "Tpu | None", doing: str, seconds: float) -> str:
-    return f"{subject(tpu)} did not answer within {seconds:.3g} s {doing}{_if_it_recurs(tpu)}"
+def hung(tpu: "Tpu", doing: str, seconds: float) -> str:
+    return f"The Coral {tpu.name} did not answer within {seconds:.3g} s {doing}{_if_it_recurs(tpu)}"
+
+
+def obstacle_in(tpu: "Tpu", log: str) -> str | None:
+    """The words for a failure to open that the driver keeps retrying, if its log shows one."""
+    if _NO_NODE.search(log):
+        return NOT_PASSED_THROUGH
+    return forbidden(tpu) if _DENIED.search(log) else None
 
 
 def refusal(tpu: "Tpu", log: str) -> DeviceError:
     """Why the delegate did not load, which only the driver's log can tell."""
     if _BUSY.search(log):
         return BusyError(busy(tpu))
-    if DENIED.search(log):
-        return DeviceError(forbidden(tpu))
-    return DeviceError(f"{subject(tpu)} refused to open{_quote(log)}{_if_it_recurs(tpu)}")
+    if reason := obstacle_in(tpu, log):
+        return DeviceError(reason)
+    return DeviceError(f"The Coral {tpu.name} refused to open{_quote(log)}{_if_it_recurs(tpu)}")
 
 
 def too_new(model: Path, needed: int, present: int) -> ModelError:
     return ModelError(
         f"{model} needs Edge TPU runtime version {needed}, but this libedgetpu is version {present}: "
-        f"{INSTALL}, or use `tiledet model compile --runtime {present}`."
+        f"{INSTALL}."
     )
 
 
-def failure(tpu: "Tpu | None", model: Path, kind: str, message: str) -> TiledetError:
+def failure(tpu: "Tpu", model: Path, kind: str, message: str) -> TiledetError:
     """An exception in the child, of the class named `kind`."""
     if versions := _TOO_NEW.search(message):
         return too_new(model, int(versions[1]), int(versions[2]))
@@ -86,17 +98,19 @@ def failure(tpu: "Tpu | None", model: Path, kind: str, message: str) -> TiledetE
         return DeviceError(_MISMATCH)
     if kind in ("ModelError", "DeviceError"):
         return ModelError(message) if kind == "ModelError" else DeviceError(message)
-    return DeviceError(f"{subject(tpu)} failed ({kind}: {' '.join(message.split())}){_if_it_recurs(tpu)}")
+    return DeviceError(
+        f"The Coral {tpu.name} failed ({kind}: {' '.join(message.split())}){_if_it_recurs(tpu)}"
+    )
 
 
-def death(tpu: "Tpu | None", status: int | None, was_ready: bool, log: str) -> DeviceError:
+def death(tpu: "Tpu", status: int | None, was_ready: bool, log: str) -> DeviceError:
     """Why a child ended without saying so."""
-    if tpu and status in _CRASHES and not was_ready:
+    if status in _CRASHES and not was_ready:
         return DeviceError(_MISMATCH)
     names = {-number.value: number.name for number in signal.Signals}
     how = names.get(status or 0, f"status {status}")
     return DeviceError(
-        f"{subject(tpu)} was lost: its process ended with {how}{_quote(log)}{_if_it_recurs(tpu)}"
+        f"The Coral {tpu.name} was lost: its process ended with {how}{_quote(log)}{_if_it_recurs(tpu)}"
     )
 
 
@@ -106,9 +120,7 @@ _MISMATCH = (
 )
 
 
-def _if_it_recurs(tpu: "Tpu | None") -> str:
-    if tpu is None:
-        return ". Reinstall ai-edge-litert."
+def _if_it_recurs(tpu: "Tpu") -> str:
     return f". If this recurs, {POWER if tpu.kind == 'usb' else 'check its cooling, and `dmesg` for apex'}."
 
 

@@ -5,16 +5,14 @@ import math
 import mmap
 import os
 import re
-import sys
 import tempfile
-import uuid
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-LANES = 2  # one sheet is invoked while the next waits
+LANES = 3  # one sheet is on the chip, the next waits, and the last is being decoded
 
 # A byte under LANES asks for that lane's sheet to be run.
 OPEN = b"o"
@@ -26,7 +24,7 @@ DONE = re.compile(rb"(\d) (\d+)\n")  # a lane and its nanoseconds; the rarer mes
 
 Layout = Sequence[tuple[Sequence[int], str]]  # the shape and type of the input, then of each output
 
-_ALIGNMENT = 64
+_ALIGNMENT = 64  # a cache line, so that two lanes never share one
 
 
 def encode(kind: str, *values: Any) -> bytes:
@@ -37,24 +35,20 @@ def encode_done(lane: int, nanoseconds: int) -> bytes:
     return b"%b%d %d\n" % (MARK, lane, nanoseconds)
 
 
-def new_block() -> int | str:
-    """A handle for shared memory. It has no name in any file system, so no death can leave it behind."""
-    if sys.platform == "win32":
-        return f"tiledet-{uuid.uuid4()}"
+def new_block() -> int:
+    """A descriptor of shared memory. It has no name in any file system, so no death can leave it behind."""
     if hasattr(os, "memfd_create"):
         return os.memfd_create("tiledet")
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
 
 
-def map_block(block: int | str, size: int) -> mmap.mmap:
-    if sys.platform == "win32":
-        return mmap.mmap(-1, size, tagname=str(block))
-    os.ftruncate(int(block), size)
-    return mmap.mmap(int(block), size)
+def map_block(block: int, size: int) -> mmap.mmap:
+    os.ftruncate(block, size)
+    return mmap.mmap(block, size)
 
 
-def attach(block: int | str, layout: Layout) -> list[list[NDArray[Any]]]:
+def attach(block: int, layout: Layout) -> list[list[NDArray[Any]]]:
     """Each lane's tensors. The memory is unmapped when the last of them is dropped."""
     sizes = [
         -(-math.prod(shape) * np.dtype(kind).itemsize // _ALIGNMENT) * _ALIGNMENT for shape, kind in layout
