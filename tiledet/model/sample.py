@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from tiledet.boxes import Boxes, iou
+from tiledet.boxes import Boxes, Size, iou
 from tiledet.model.loading import Model
 
 SAMPLE = Path(__file__).with_name("sample.jpg")  # people, cars and bison from docs/sample.jpg
@@ -17,9 +17,9 @@ SAMPLE = Path(__file__).with_name("sample.jpg")  # people, cars and bison from d
 _SURE, _FAINT = 0.4, 0.15  # what one engine is sure of, the other must see at least faintly
 _SAME_IOU = 0.5
 _MOST_BOXES = 300  # of each engine, so that a broken one cannot make the comparison slow
-_LEAST_SHARE = 0.9
-_MOST_SCORE_SHIFT = 0.08
-_MOST_ERROR = 0.35
+# Rounding alone, over a dozen YOLO exports, lost no box, moved scores by up to 0.07 and outputs by up to 0.2.
+# Overflowing kernels lost 7% of the built-in model's boxes and moved its outputs by 0.95.
+_LEAST_SHARE, _MOST_SCORE_SHIFT, _MOST_ERROR = 0.97, 0.1, 0.35
 
 
 @dataclass(frozen=True)
@@ -27,23 +27,27 @@ class Agreement:
     boxes: int  # that either engine is sure of, before duplicates are removed
     matched: int  # those of them that the other sees too
     score_shift: float  # the mean difference in their scores
-    error: float  # of the worst output: the root mean square difference, as a share of its spread
+    error: float | None  # of the worst output: the root mean square difference, as a share of its spread
 
     @property
     def good(self) -> bool:
         same_boxes = self.matched >= _LEAST_SHARE * self.boxes and self.score_shift <= _MOST_SCORE_SHIFT
-        return same_boxes and self.error <= _MOST_ERROR
+        return same_boxes and (self.error or 0) <= _MOST_ERROR
 
     def __str__(self) -> str:
-        return (
-            f"{self.matched} of {self.boxes} confident boxes agree, their scores differ by "
-            f"{self.score_shift:.3f}, and the outputs by {self.error:.0%} of their spread"
-        )
+        boxes = f"{self.matched} of {self.boxes} confident boxes agree"
+        scores = f", their scores differ by {self.score_shift:.3f}" if self.matched else ""
+        outputs = "" if self.error is None else f", the outputs differ by {self.error:.0%} of their spread"
+        return boxes + scores + outputs
+
+
+def read_sample(size_wh: Size) -> Any:
+    picture: Any = cv2.imdecode(np.fromfile(SAMPLE, np.uint8), cv2.IMREAD_COLOR)
+    return cv2.resize(picture, size_wh, interpolation=cv2.INTER_AREA)
 
 
 def encode_sample(model: Model) -> NDArray[Any]:
-    picture: Any = cv2.imdecode(np.fromfile(SAMPLE, np.uint8), cv2.IMREAD_COLOR)
-    return model.encode(cv2.resize(picture, model.size_wh, interpolation=cv2.INTER_AREA))  # type: ignore[arg-type]
+    return model.encode(read_sample(model.size_wh))
 
 
 def compare_outputs(
@@ -57,8 +61,8 @@ def compare_outputs(
     shift = float(np.abs(matched[:, 0] - matched[:, 1]).mean()) if len(matched) else 0.0
     # Lists of boxes come in any order, and another file may order its outputs differently.
     comparable = reference is model and model.head.kind not in ("ssd", "end-to-end")
-    errors = [_measure_error(*pair) for pair in zip(outputs, expected, strict=True)] if comparable else [0]
-    return Agreement(len(scores), len(matched), shift, max(errors))
+    error = max(map(_measure_error, outputs, expected)) if comparable else None
+    return Agreement(len(scores), len(matched), shift, error)
 
 
 def _pair_scores(mine: Boxes, theirs: Boxes) -> NDArray[Any]:
