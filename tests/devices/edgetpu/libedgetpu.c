@@ -153,18 +153,14 @@ static void *driver_thread(void *unused) {
 
 static double seconds(struct timespec time) { return time.tv_sec + time.tv_nsec / 1e9; }
 
-/* What the chip would compute. See `compile_model` and `replay_model` in models.py. */
+/* What the chip would compute. See `compile_model` in models.py. */
 static void compute(Context *context, Node *node) {
-  static size_t replayed;
   const Node *original = node->user_data;
   const Tensor *input = &context->tensors[original->inputs->data[0]];
   for (int i = 0; i < original->outputs->size; i++) {
     Tensor *output = &context->tensors[original->outputs->data[i]];
     if (!strncmp(original->options, "COPY", 4)) {
       memcpy(output->data, input->data, output->bytes);
-    } else if (!strncmp(original->options, "PLAY", 4)) {
-      memcpy(output->data, original->options + 4 + replayed, output->bytes);
-      replayed = (replayed + output->bytes) % (original->options_size - 4);
     } else { /* the real compiler's output, which only the chip can run: the lowest value finds nothing */
       memset(output->data, output->type == INT8 ? -128 : 0, output->bytes);
     }
@@ -172,11 +168,8 @@ static void compute(Context *context, Node *node) {
 }
 
 static int invoke(Context *context, Node *node) {
-  static struct timespec start, end;
-  double last_start = seconds(start), last_end = seconds(end);
+  struct timespec start, end;
   clock_gettime(CLOCK_MONOTONIC, &start);
-  /* A span is noted during the next invoke, or writing it would count as the product's time. */
-  if (last_end) note("span %.6f %.6f\n", last_start, last_end);
   note("invoke %.6f\n", seconds(start));
   if (strikes(device, "hang")) hang();
   if (strikes(device, "segfault")) raise(SIGSEGV);
@@ -188,15 +181,7 @@ static int invoke(Context *context, Node *node) {
   end.tv_sec = start.tv_sec + (start.tv_nsec + invoke_ns) / 1000000000;
   end.tv_nsec = (start.tv_nsec + invoke_ns) % 1000000000;
   while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL)) {}
-  clock_gettime(CLOCK_MONOTONIC, &end);
   return 0;
-}
-
-static int prepare_kernel(Context *context, Node *node) {
-  if (!strikes(device, "old-runtime")) return 0;
-  context->report(context, "Failed to prepare for TPU. Failed precondition: Package requires runtime version "
-                           "(14), which is newer than this runtime version (13).");
-  return 1;
 }
 
 static void *init_kernel(Context *context, const char *buffer, size_t size) {
@@ -210,8 +195,7 @@ static void *init_kernel(Context *context, const char *buffer, size_t size) {
 static void free_kernel(Context *context, void *node) { kernels--, free(node); }
 
 static int claim_nodes(Context *context, Delegate *delegate) {
-  if (strikes(device, "mismatch")) raise(SIGSEGV);
-  Registration kernel = {init_kernel, free_kernel, prepare_kernel, invoke, .custom_name = "StandIn", .version = 1};
+  Registration kernel = {init_kernel, free_kernel, NULL, invoke, .custom_name = "StandIn", .version = 1};
   Ints *plan;
   context->get_plan(context, &plan);
   for (int i = 0; i < plan->size; i++) {
@@ -251,10 +235,6 @@ Delegate *tflite_plugin_create_delegate(char **keys, char **values, size_t count
   note("attempt %d\n", getpid());
   if (strikes(device, "hang-open")) hang();
   if (strikes(device, "refuse")) return NULL;
-  if (strikes(device, "forbid")) {
-    for (int retry = 0; retry < 25; retry++) refuse("Permission denied: USB error -3 [OpenDevice]"), sleep(1);
-    return NULL;
-  }
   held = open(in(device, "firmware", ""), O_CREAT | O_RDWR, 0666);
   if (flock(held, LOCK_EX | LOCK_NB)) return refuse("Deadline exceeded: USB error -6 [ClaimInterface]");
 

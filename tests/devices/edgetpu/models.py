@@ -7,22 +7,15 @@ from tiledet.model.tflite_file import EDGETPU_OP
 
 
 def compile_model(source, target):
-    """Put an Edge TPU op that only copies its input ahead of the network, which then really detects."""
-    return _rewrite(source, target, b"COPY")
+    """Put an Edge TPU op that only copies its input ahead of the network, which then really detects.
 
-
-def replay_model(source, target, recorded):
-    """Replace the network by an Edge TPU op that gives each of the `recorded` lists of outputs in turn."""
-    return _rewrite(source, target, b"PLAY" + b"".join(array.tobytes() for run in recorded for array in run))
-
-
-def _rewrite(source, target, options):
-    """FlatBuffers point only forwards, so a new root in front of the old file can reuse its tables."""
+    FlatBuffers point only forwards, so a new root in front of the old file can reuse its tables.
+    """
     content = source.read_bytes()
     content += bytes(-len(content) % 64)
     model = tflite.Model.GetRootAs(content)
     graph = model.Subgraphs(0)
-    builder = flatbuffers.Builder(len(content) + len(options) + 2**16)
+    builder = flatbuffers.Builder(len(content) + 2**16)
     builder.Prep(64, 0)
     builder.CreateByteVector(content)
 
@@ -46,20 +39,19 @@ def _rewrite(source, target, options):
 
     tensors = kept(graph.Tensors, graph.TensorsLength())
     outputs = graph.OutputsAsNumpy().tolist()
-    copies = options == b"COPY"
     operator = table(
         "Operator",
         OpcodeIndex=model.OperatorCodesLength(),
         Inputs=ints([len(tensors)]),
-        Outputs=ints([graph.Inputs(0)] if copies else outputs),
-        CustomOptions=builder.CreateByteVector(options),
+        Outputs=ints([graph.Inputs(0)]),
+        CustomOptions=builder.CreateByteVector(b"COPY"),
     )
     subgraph = table(
         "SubGraph",
         Tensors=vector([*tensors, tensors[graph.Inputs(0)]]),
         Inputs=ints([len(tensors)]),
         Outputs=ints(outputs),
-        Operators=vector([operator, *kept(graph.Operators, graph.OperatorsLength() if copies else 0)]),
+        Operators=vector([operator, *kept(graph.Operators, graph.OperatorsLength())]),
     )
     custom = tflite.BuiltinOperator.CUSTOM
     name = builder.CreateString(EDGETPU_OP)

@@ -1,4 +1,7 @@
-"""Simulated Corals: libedgetpu.c, built and put on the library search path as the real library would be."""
+"""A stand-in for libedgetpu (libedgetpu.c), for what real_driver.py cannot show.
+
+That is PCIe, detections in any picture, crashes inside the library, and restarts without its fixed waits.
+"""
 
 import functools
 import shutil
@@ -12,11 +15,8 @@ FAULTS = {
     "hang": "the next invoke never returns",
     "error": "the next invoke fails",
     "refuse": "opening fails with no reason",
-    "forbid": "opening fails after 25 s of 'Permission denied'",
     "hang-open": "opening never returns",
     "hang-close": "closing never returns",
-    "mismatch": "building the interpreter crashes, as it does with Google's old library",
-    "old-runtime": "the model needs a newer runtime",
 }
 
 
@@ -75,10 +75,7 @@ class SimulatedTpu:
             file.unlink()
 
     def events(self, kind):
-        """The numbers noted at each `attempt`, `open` or `close` (a pid), or `invoke` (the time).
-
-        A `span` is an invoke's start and end, and is noted once the next has begun.
-        """
+        """The numbers noted at each `attempt`, `open` or `close` (a pid), or `invoke` (the time)."""
         log = self.path / "events"
         lines = [line.split() for line in (log.read_text() if log.exists() else "").split("\n")[:-1]]
         return [tuple(map(float, numbers)) for name, *numbers in lines if name == kind]

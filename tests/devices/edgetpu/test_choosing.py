@@ -1,6 +1,7 @@
 """Which file runs where, and what the user is told."""
 
 import hashlib
+import os
 import shutil
 from dataclasses import replace
 
@@ -44,7 +45,7 @@ def test_only_the_named_coral_is_touched(stand_in, compiled_model):
     assert not other.events("attempt")
 
 
-def test_with_no_coral_the_twin_runs_and_says_so(stand_in, pair, bus):
+def test_with_no_coral_the_uncompiled_file_runs_and_says_so(stand_in, pair, bus):
     done = tiledet(bus, "-m", pair[1], "--tile", "none", "--json")
     assert done.returncode == 0
     assert "Running x.tflite on the CPU. No Coral was found" in done.stderr
@@ -58,7 +59,7 @@ def test_an_uncompiled_model_with_no_coral_needs_no_warning(stand_in, pair, capl
 
 
 def test_it_stops_with_the_reason_when_there_is_no_way_to_run(stand_in, pair, compiled_model):
-    with pytest.raises(DeviceError, match=r"no CPU twin.*No Coral was found"):
+    with pytest.raises(DeviceError, match=r"its uncompiled file is not here.*No Coral was found"):
         Detector(compiled_model)
     with pytest.raises(DeviceError, match="No Coral was found"):
         Detector(pair[1], device="edgetpu")
@@ -81,20 +82,13 @@ def test_an_uncompiled_model_beside_a_coral_is_warned_of(stand_in, small_model, 
     assert not tpu.events("attempt")
     with Detector(small_model, device="edgetpu", tile="none") as detector:
         assert list(detector.detect(bus)) == on_cpu
-    assert "not compiled for the Edge TPU, so it runs on the CPU" in caplog.text
+    assert caplog.text.count("The Coral is idle, because this model is not compiled") == 2
 
 
-def test_a_coral_that_will_not_open_gives_way_to_the_twin(stand_in, pair, caplog):
+def test_a_coral_that_will_not_open_gives_way_to_the_cpu(stand_in, pair, caplog):
     stand_in.plug().inject("refuse", always=True)
     assert chosen(pair[0]) == (pair[0], ("cpu",))
     assert "on the CPU. The Coral usb:0 refused to open" in caplog.text
-
-
-def test_the_compilers_real_output_loads_and_runs(stand_in, shared, bus):
-    tpu = stand_in.plug()
-    with Detector(shared / "models/compiled/yolov8n_320_odd_scale_edgetpu.tflite", tile="none") as detector:
-        assert detector.detect(bus).inferences == 1
-    assert len(tpu.events("invoke")) == 3
 
 
 def test_ssd_outputs_whose_shapes_are_known_only_after_a_run(stand_in, shared, tmp_path, bus):
@@ -104,11 +98,11 @@ def test_ssd_outputs_whose_shapes_are_known_only_after_a_run(stand_in, shared, t
         assert {"person", "bus"} <= {found.label for found in detector.detect(bus)}
 
 
-def test_a_compiled_file_takes_the_names_that_it_lost_from_its_twin(stand_in, shared, tmp_path):
+def test_a_compiled_file_takes_the_names_that_it_lost_from_its_source(stand_in, shared, tmp_path):
     stand_in.plug()
     plain = shutil.copy(shared / "models/detectors/yolo_masks_640.tflite", tmp_path / "m.tflite")
     compiled = compile_model(plain, tmp_path / "m_edgetpu.tflite")
-    compiled.write_bytes(compiled.read_bytes().replace(b"PK\x05\x06", bytes(4)))
+    compiled.write_bytes(compiled.read_bytes().replace(b"PK\x03\x04", bytes(4)))
     model = find_model(plain)
     assert model.path == compiled
     assert not model.graph.attachments
@@ -120,7 +114,11 @@ def test_the_default_model(stand_in, compiled_model, monkeypatch, caplog):
 
     tpu = stand_in.plug()
     assert chosen(None) == (catalogue.BUILTIN, ("cpu",))
-    assert "Cannot download http://127.0.0.1:9/yolov9-s-relu6-best_320_int8_edgetpu.tflite" in caplog.text
+    (line,) = caplog.messages
+    assert line.startswith("Running builtin.tflite on the CPU. The Coral is idle") and "\n" not in line
+    assert "`tiledet model compile builtin`" in line and "`-m yolov9s-320`" in line
+    with pytest.raises(ModelError, match=r"Cannot download http://127\.0\.0\.1:9/yolov9-s"):
+        Detector(device="edgetpu")
     assert not tpu.events("attempt")
 
     digest = hashlib.sha256(compiled_model.read_bytes()).hexdigest()
@@ -135,6 +133,28 @@ def test_the_default_model(stand_in, compiled_model, monkeypatch, caplog):
     compile_model(catalogue.BUILTIN, own)
     assert find_model(None).path == find_model("builtin").path == own
     assert find_model(None, device="cpu").path == catalogue.BUILTIN
+    caplog.clear()
+    assert chosen(None) == (own, ("usb:0",)) and not caplog.text
+
+
+def test_new_weights_never_run_from_the_old_ones_compiled_file(stand_in, small_model, monkeypatch, caplog):
+    stand_in.plug()
+    own = catalogue.compiled_builtin_path()
+    own.parent.mkdir(parents=True)
+    compile_model(catalogue.BUILTIN, own)
+    monkeypatch.setattr(catalogue, "BUILTIN", small_model)
+    assert chosen(None) == (small_model, ("cpu",))
+    assert "`tiledet model compile builtin`" in caplog.text
+
+
+def test_a_compiled_file_that_is_older_than_its_source_is_told_of(stand_in, pair, caplog):
+    stand_in.plug()
+    os.utime(pair[1], (0, 0))
+    for named in pair:
+        caplog.clear()
+        assert find_model(named).path == pair[1]
+        assert "x_edgetpu.tflite is older than x.tflite" in caplog.text
+        assert f"`tiledet model compile {pair[0]}`" in caplog.text
 
 
 def test_pycoral_is_never_imported(stand_in, compiled_model, tmp_path, monkeypatch, bus, on_cpu):

@@ -10,7 +10,7 @@ import pytest
 from tests.conftest import tiledet
 from tests.devices.edgetpu.conftest import write_files
 from tiledet.cli import checkup
-from tiledet.devices.edgetpu import host
+from tiledet.devices.edgetpu import host, remedies
 from tiledet.devices.edgetpu.listing import Tpu
 
 
@@ -33,19 +33,11 @@ def unprivileged():
 
 def test_a_working_coral(stand_in, compiled_model):
     tpu = stand_in.plug()
-    write_files(tpu.path, speed=5000)
     done = tiledet("doctor", "-m", compiled_model)
     assert (done.returncode, done.stderr) == (0, "")
     lines = done.stdout.splitlines()
     assert all(line.startswith("ok") for line in lines)
-    for words in (
-        "Python",
-        "NumPy",
-        "RuntimeVersion(14)",
-        str(tpu.path),
-        "small_edgetpu.tflite runs in",
-        "USB 3",
-    ):
+    for words in ("Python", "NumPy", "RuntimeVersion(14)", str(tpu.path), "small_edgetpu.tflite runs in"):
         assert words in done.stdout
     assert len(tpu.events("invoke")) == 2 + checkup.INVOKES
 
@@ -54,6 +46,28 @@ def test_no_device_fails(stand_in):
     done = tiledet("doctor")
     assert done.returncode == 1
     assert "FAIL  Devices      No Coral was found" in done.stdout
+
+
+def test_a_library_of_2020_fails_even_with_no_compiled_model_to_try(stand_in):
+    stand_in.plug()
+    library = stand_in.folder / "libedgetpu.so.1"
+    library.write_bytes(library.read_bytes().replace(b"RuntimeVersion(14)", b"RuntimeVersion(13)"))
+    assert "FAIL libedgetpu This is a libedgetpu of 2020 or earlier" in report()
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("Cannot use /srv/Jo Bloggs/site 4/gate.tflite, because", "Cannot use .../MODEL.tflite, because"),
+        ("Cannot download https://jo:secret@nas.lan/x.tflite (refused)", "Cannot download ADDRESS (refused)"),
+        ("by another process (pid 7, jos-robot): stop that", "by another process: stop that"),
+        ("3.11.7 at /home/jo/env/bin/python, NumPy", "3.11.7 at .../python, NumPy"),
+        (remedies.NOT_PASSED_THROUGH, remedies.NOT_PASSED_THROUGH),
+        (remedies.NO_LIBRARY, remedies.NO_LIBRARY),
+    ],
+)
+def test_a_report_hides_what_is_private_and_keeps_the_remedies(text, shown):
+    assert checkup.hide_private(text, "/srv/Jo Bloggs/site 4/gate.tflite") == shown
 
 
 def test_no_library_is_a_fault_only_beside_a_coral(stand_in, machine):
@@ -66,12 +80,12 @@ def test_no_library_is_a_fault_only_beside_a_coral(stand_in, machine):
 
 
 def test_each_device_gets_its_own_verdict(stand_in, machine):
-    slow, crashing, held, hot = map(stand_in.plug, ("1-1", "2-1", "2-2", "apex_0"))
-    write_files(slow.path, speed=480)
-    crashing.inject("mismatch")
-    write_files(held.path, busnum=2, devnum=7)
-    write_files(held.path / "2-2:1.0")
-    (held.path / "2-2:1.0/driver").symlink_to(machine / "sys/bus/usb/drivers/usbfs")
+    _, refusing, held, hot = map(stand_in.plug, ("1-1", "2-1", "2-2", "apex_0"))
+    write_files(machine / "sys/bus/usb/devices/1-1", speed=480)
+    refusing.inject("refuse")
+    write_files(port := machine / "sys/bus/usb/devices/2-2", busnum=2, devnum=7)
+    write_files(port / "2-2:1.0")
+    (port / "2-2:1.0/driver").symlink_to(machine / "sys/bus/usb/drivers/usbfs")
     write_files(machine / "sys/bus/usb/drivers/usbfs")
     write_files(machine / "sys/class/apex/apex_0", temp=91300, trip_point0_temp=85000, device_owner=1)
     write_files(machine / "dev/bus/usb/002", **{"007": ""})
@@ -80,7 +94,7 @@ def test_each_device_gets_its_own_verdict(stand_in, machine):
     assert "warn Model Cannot download" in text
     assert "warn usb:0 It opens and an inference ran, but on the CPU" in text
     assert "warn usb:0 A USB 2 link" in text
-    assert "FAIL usb:1 libedgetpu and the TFLite runtime crash together" in text
+    assert "FAIL usb:1 The Coral usb:1 refused to open" in text
     assert f"FAIL usb:2 The Coral usb:2 is in use by another process (pid {os.getpid()}, " in text
     assert "FAIL pci:0 The Coral pci:0 is in use by another process (pid 1, " in text
     assert "warn pci:0 It is hot, at 91 C, and slows down from 85 C" in text
@@ -89,10 +103,10 @@ def test_each_device_gets_its_own_verdict(stand_in, machine):
 
 @pytest.mark.parametrize(("kind", "group"), [("usb", "plugdev"), ("pci", "apex")])
 def test_no_permission_is_known_without_opening(machine, kind, group):
-    write_files(machine / "2-1", busnum=2, devnum=7)
+    write_files(machine / "sys/bus/usb/devices/2-1", busnum=2, devnum=7)
     write_files(machine / "dev/bus/usb/002", **{"007": ""})
     node = machine / "dev/bus/usb/002/007"
-    tpu = Tpu(kind, str(machine / "2-1" if kind == "usb" else node), f"{kind}:0")
+    tpu = Tpu(kind, "/sys/bus/usb/devices/2-1" if kind == "usb" else str(node), f"{kind}:0")
     assert host.obstacle(tpu) is None
     node.chmod(0o444)
     with unprivileged():
@@ -100,8 +114,8 @@ def test_no_permission_is_known_without_opening(machine, kind, group):
 
 
 def test_a_container_without_the_node(machine):
-    write_files(machine / "2-1", busnum=2, devnum=7)
-    assert "all of /dev/bus/usb" in host.obstacle(Tpu("usb", str(machine / "2-1"), "usb:0"))
+    write_files(machine / "sys/bus/usb/devices/2-1", busnum=2, devnum=7)
+    assert "all of /dev/bus/usb" in host.obstacle(Tpu("usb", "/sys/bus/usb/devices/2-1", "usb:0"))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Each way in which the driver fails, on simulated devices."""
+"""Faults that the real driver cannot be made to show, or only with two seconds' wait at each start."""
 
 import itertools
 import os
@@ -38,34 +38,21 @@ def belongings():
 
 
 @pytest.mark.parametrize(
-    ("fault", "error", "words"),
+    ("fault", "words"),
     [
-        ("refuse", DeviceError, "refused to open.*powered hub"),
-        ("forbid", DeviceError, "no permission.*plugdev"),
-        ("mismatch", DeviceError, "crash together.*feranick"),
-        ("old-runtime", ModelError, "needs Edge TPU runtime version 14, but this libedgetpu is version 13"),
-        ("hang-open", DeviceError, "did not answer within 2 s while opening"),
+        ("refuse", "refused to open.*powered hub"),
+        ("hang-open", "did not answer within 2 s while opening"),
     ],
 )
-def test_a_failure_to_open_is_named(stand_in, compiled_model, monkeypatch, capfd, fault, error, words):
-    monkeypatch.setattr(link, "DENIED_S", 0.2)
+def test_a_failure_to_open_is_named(stand_in, compiled_model, monkeypatch, capfd, fault, words):
     if fault == "hang-open":
         monkeypatch.setattr(link, "OPEN_S", 2)
     stand_in.plug().inject(fault, always=True)
     before = children()
-    with pytest.raises(error, match=words):
+    with pytest.raises(DeviceError, match=words):
         Detector(compiled_model, device="edgetpu")
     assert children() <= before
     assert capfd.readouterr() == ("", "")
-
-
-def test_a_device_with_an_owner_is_named_and_then_left_alone(stand_in, compiled_model, bus, on_cpu, caplog):
-    taken, _ = stand_in.plug("2-1"), stand_in.plug("2-2")
-    with Detector(compiled_model, device="usb:0"), Detector(compiled_model, tile="none") as second:
-        assert "usb:0 is in use by another process" in caplog.text
-        assert list(second.detect(bus)) == on_cpu
-        time.sleep(5 * coral.FIRST_RETRY_S)
-    assert len(taken.events("attempt")) == 2
 
 
 def test_a_model_too_new_for_the_library_is_refused_unopened(stand_in, shared):
@@ -76,17 +63,11 @@ def test_a_model_too_new_for_the_library_is_refused_unopened(stand_in, shared):
     assert not tpu.events("attempt")
 
 
-def test_one_device_recovers_from_each_fault(
-    stand_in, compiled_model, tmp_path, bus, on_cpu, impatient, caplog
-):
+def test_one_device_recovers_from_each_fault(stand_in, compiled_model, tmp_path, bus, on_cpu, caplog):
     tpu, model = stand_in.plug(), shutil.copy(compiled_model, tmp_path)
     with Detector(model, tile="none") as detector:
         Path(model).write_text("replaced while in use")
-        for fault, words in [
-            ("segfault", "SIGSEGV"),
-            ("hang", "did not answer"),
-            ("error", "Deadline exceeded"),
-        ]:
+        for fault, words in [("segfault", "SIGSEGV"), ("error", "Deadline exceeded")]:
             tpu.inject(fault)
             assert list(detector.detect(bus)) == on_cpu
             assert words in caplog.text
@@ -111,7 +92,7 @@ def test_blind_is_never_empty(stand_in, compiled_model, bus, on_cpu, monkeypatch
     tpu = stand_in.plug("2-1")
     with Detector(compiled_model, device="usb:0", tile="none") as detector:
         tpu.unplug()
-        wait_until(lambda: "no longer found" in (detector._pool.problem or ""))
+        wait_until(lambda: "no longer found" in (detector.health[0].problem or ""))
         with monkeypatch.context() as patch, pytest.raises(DeviceError, match="plug it in again"):
             patch.setattr(pool, "PATIENCE_S", 0.2)
             detector.detect(bus)
@@ -129,7 +110,7 @@ def test_a_lost_device_does_not_take_one_that_was_passed_over(stand_in, compiled
     ours, theirs = stand_in.plug("2-1"), stand_in.plug("2-2")
     with Detector(compiled_model, device="usb:0") as detector:
         ours.unplug()
-        wait_until(lambda: "no longer found" in (detector._pool.problem or ""))
+        wait_until(lambda: "no longer found" in (detector.health[0].problem or ""))
     assert not theirs.events("attempt")
 
 
@@ -205,7 +186,7 @@ def test_a_hung_child_dies_with_its_killed_parent(stand_in, compiled_model, tmp_
 
 
 def test_a_child_ends_once_nobody_hears_it():
-    """This is all that macOS and Windows have to end an orphan."""
+    """This is all that macOS has to end an orphan."""
     command = [sys.executable, "-m", "tiledet.devices.edgetpu.child", "{}"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         assert any(b"started" in line for line in child.stdout)
@@ -237,11 +218,11 @@ def test_a_hundred_faults_in_a_video(stand_in, compiled_model, small_model, bus,
             tpu.inject(fault)
 
     def restarts():
-        return sum(device.restarts for device in detector._pool.devices)
+        return sum(device.restarts for device in detector.health)
 
     def video():
         for index in itertools.count():
-            for tpu, device in zip(tpus, detector._pool.devices, strict=True):
+            for tpu, device in zip(tpus, detector.health, strict=True):
                 if len(struck) < 100 and (pid := tpu.pid) not in struck and not device.problem and alive(pid):
                     strike(tpu, pid)
             if len(struck) == 100 and not any(map(alive, struck)) and restarts() >= 100:
