@@ -70,8 +70,8 @@ def mix_sources(pictures: list[Picture], sources: list[str]) -> list[Picture]:
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--start", required=True, help="The first stage's model.")
 @click.option("-o", "--output", type=Path, default="runs/builtin.tflite")
-@click.option("--steps", default=2000)
-@click.option("--decay-steps", default=1400)
+@click.option("--steps", default=2600)
+@click.option("--decay-steps", default=1500)
 def main(data: Path, start: str, output: Path, steps: int, decay_steps: int) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X", level=logging.INFO)
     recipe = Recipe(start=start, steps=steps, decay_steps=decay_steps, workers=2, seed=0)

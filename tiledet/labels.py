@@ -44,7 +44,7 @@ _INDEX_LAST = re.compile(rf"(?P<name>.*\S)[,;\t]\s*{_INDEX}")
 _QUOTED = re.compile(r"""b?(["'])(.*)\1""")
 _SEPARATORS = ",;\t"
 _MOST_TITLE_LINES = 4  # above a table's header
-# The headings of a table's columns, as `_key` spells them, best first. Pandas leaves its index unnamed.
+# The headings of a table's columns, as `fold_name` spells them, best first. Pandas leaves its index unnamed.
 _NAME_HEADINGS = ("display name", "name", "class name", "classname", "label", "class", "category")
 _INDEX_HEADINGS = ("class id", "classid", "id", "index", "idx", "#", "")
 _YAML = re.compile(r"""^names *:|\A\s*(\{|\[\s*["'{])""", re.MULTILINE)  # JSON is YAML too
@@ -117,7 +117,7 @@ def _from_table(lines: list[str]) -> tuple[str, ...] | None:
     for top, separator in product(range(min(len(lines), _MOST_TITLE_LINES + 1)), _SEPARATORS):
         rows = csv.reader(lines[top:], delimiter=separator, skipinitialspace=separator != "\t")
         with suppress(csv.Error):
-            headings = [_key(plain_name(cell)) for cell in next(rows)]
+            headings = [fold_name(plain_name(cell)) for cell in next(rows)]
             index_at, name_at = (
                 next((headings.index(heading) for heading in known if heading in headings), None)
                 for known in (_INDEX_HEADINGS, _NAME_HEADINGS)
@@ -129,7 +129,7 @@ def _from_table(lines: list[str]) -> tuple[str, ...] | None:
 
 
 def _is_spaced_header(line: str) -> bool:
-    return _key(line) in map(" ".join, product(_INDEX_HEADINGS, _NAME_HEADINGS))
+    return fold_name(line) in map(" ".join, product(_INDEX_HEADINGS, _NAME_HEADINGS))
 
 
 def _parse_index(cell: object) -> int:
@@ -191,7 +191,7 @@ def _by_index(pairs: list[tuple[int, str]]) -> tuple[str, ...]:
 
 
 def group_of(name: str) -> Literal["vehicle", "animal"] | None:
-    key = _key(name)
+    key = fold_name(name)
     return "vehicle" if key in _VEHICLES else "animal" if key in _ANIMALS else None
 
 
@@ -200,17 +200,17 @@ def select_classes(names: Sequence[str], wanted: Iterable[str]) -> frozenset[int
     ids_of: dict[str, set[int]] = {}
     for class_id, name in enumerate(names):
         if name != UNUSED:
-            for key in (_key(name), group_of(name) or _key(name)):
+            for key in (fold_name(name), group_of(name) or fold_name(name)):
                 ids_of.setdefault(key, set()).add(class_id)
     selected: set[int] = set()
     for name in [wanted] if isinstance(wanted, str) else map(str, wanted):
-        if _key(name) not in ids_of:
+        if fold_name(name) not in ids_of:
             raise SettingError(f"The model has no class {name!r}. {_suggestion(name, list(ids_of))}")
-        selected |= ids_of[_key(name)]
+        selected |= ids_of[fold_name(name)]
     return frozenset(selected)
 
 
-def _key(name: str) -> str:
+def fold_name(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").split())
 
 
@@ -219,4 +219,4 @@ def _suggestion(name: str, known: list[str]) -> str:
         return f"The nearest is {group}."
     if len(known) <= 10:
         return f"It has {', '.join(known)}."
-    return f"The nearest are {', '.join(difflib.get_close_matches(_key(name), known, cutoff=0))}."
+    return f"The nearest are {', '.join(difflib.get_close_matches(fold_name(name), known, cutoff=0))}."

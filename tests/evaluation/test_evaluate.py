@@ -113,7 +113,7 @@ def test_the_command_scores_and_draws(labels, tmp_path):
     figures = json.loads(run.stdout)
     assert {name: each["ap50"] for name, each in figures["classes"].items()} == {"animal": 100, "person": 0}
     assert (figures["ap50"], figures["whole_frame"]["ap50"], figures["pictures"]) == (50, 50, 1)
-    assert figures["unmatched_classes"] == ["kite"]
+    assert (figures["unmatched_classes"], figures["counted_from"]) == (["kite"], 0.3)
     assert "no such class: kite" in run.stderr
     assert cv2.imread(str(tmp_path / "worst/01-a.jpg")).shape == (264, 320, 3)
 

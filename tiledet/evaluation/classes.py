@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tiledet.datasets import Dataset
 from tiledet.errors import SettingError
-from tiledet.labels import UNUSED, group_of, select_classes
+from tiledet.labels import UNUSED, fold_name, group_of, select_classes
 
 
 class Pairing(NamedTuple):
@@ -13,10 +13,6 @@ class Pairing(NamedTuple):
     of_label: dict[str, str]  # the scored class of each class in the labels that has one
     of_model: dict[str, str]  # and of each class of the model
     unmatched: tuple[str, ...]  # classes that have objects in the labels, and that the model lacks
-
-
-def fold_name(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").split())
 
 
 def pair_classes(

@@ -17,7 +17,6 @@ from tiledet.evaluation.classes import pair_classes
 from tiledet.evaluation.figures import Evaluation, measure
 from tiledet.evaluation.matching import SIZES, Case, Matches, match
 from tiledet.evaluation.mistakes import draw_worst
-from tiledet.settings import THRESHOLD
 
 LEAST_SCORE = 0.05  # AP50 needs the weak boxes too; below this they add time and next to no recall
 WHOLE_FRAME = {"tile": "none", "overlap": None, "min_object": None}
@@ -47,35 +46,33 @@ def evaluate(
         whole_frame: Whether to score one inference a picture too, for comparison.
         progress: Called with a stage's name, how much of it is done, and its total.
         settings: The arguments of `Detector`, such as `model` and `tile`. With no `threshold`, AP50 looks
-            down to a score of 0.05, and precision and recall count the boxes that score 0.3 or more.
+            down to a score of 0.05, and precision and recall are at the model's own threshold.
     """
     dataset = annotations if isinstance(annotations, Dataset) else read_dataset(annotations, images)
     if validation := tuple(picture for picture in dataset.pictures if picture.validation):
         dataset = replace(dataset, pictures=validation)
     folder = None if mistakes is None else _make_folder(Path(mistakes))
+    if isinstance(wanted := settings.get("classes"), Iterable) and not isinstance(wanted, str):
+        settings["classes"] = wanted = list(wanted)  # it is read several times
+    with Detector(**settings) as detector:
+        model_names, model_threshold = detector.names, max(detector.thresholds.values())
     threshold = 0.0  # the detector applies the user's own, which may differ by class
     if settings.get("threshold") is None:
-        threshold, settings = THRESHOLD, settings | {"threshold": LEAST_SCORE}
-    if isinstance(wanted := settings.get("classes"), Iterable) and not isinstance(wanted, str):
-        settings["classes"] = wanted = list(wanted)  # it is read three times
+        threshold, settings = model_threshold, settings | {"threshold": LEAST_SCORE}
+    pairing = pair_classes(dataset, model_names, rename or {}, wanted)
+    if pairing.unmatched:
+        log.warning(
+            "Not scored, as the model has no such class: %s. Pair names with --rename LABEL=CLASS.",
+            ", ".join(pairing.unmatched),
+        )
+    dataset = dataset.regroup(pairing.names, pairing.of_label)
 
-    with Detector(**settings) as detector:
-        pairing = pair_classes(dataset, detector.names, rename or {}, wanted)
-        if pairing.unmatched:
-            log.warning(
-                "Not scored, as the model has no such class: %s. Pair names with --rename LABEL=CLASS.",
-                ", ".join(pairing.unmatched),
-            )
-        dataset = dataset.regroup(pairing.names, pairing.of_label)
-        cases, inferences = _detect_all(detector, dataset, pairing.of_model, "Scoring", progress)
+    cases, inferences = _detect_all(settings, dataset, pairing.of_model, "Scoring", progress)
     matches = match(cases, len(dataset.names))
     overall, plain = Matches.join(matches["all"]), None
     if whole_frame:
-        with Detector(**settings | WHOLE_FRAME) as detector:
-            plain_cases, _ = _detect_all(
-                detector, dataset, pairing.of_model, "Scoring whole frames", progress
-            )
-        plain = measure(Matches.join(match(plain_cases, len(dataset.names))["all"]), threshold)
+        whole, _ = _detect_all(settings | WHOLE_FRAME, dataset, pairing.of_model, "Whole frames", progress)
+        plain = measure(Matches.join(match(whole, len(dataset.names))["all"]), threshold)
     return Evaluation(
         **vars(measure(overall, threshold)),
         pictures=len(cases),
@@ -102,19 +99,24 @@ def _make_folder(folder: Path) -> Path:
 
 
 def _detect_all(
-    detector: Detector, dataset: Dataset, scored_as: Mapping[str, str], stage: str, progress: Progress | None
+    settings: dict[str, Any],
+    dataset: Dataset,
+    scored_as: Mapping[str, str],
+    stage: str,
+    progress: Progress | None,
 ) -> tuple[list[Case], int]:
     """Each picture's case, and the number of inferences."""
-    class_ids = np.array(
-        [dataset.names.index(scored_as[name]) if name in scored_as else -1 for name in detector.names]
-    )
     cases, inferences = [], 0
-    for picture in dataset.pictures:
-        image, xyxy = picture.read()
-        result = detector.detect(image)
-        found = Boxes(result.xyxy, result.scores, class_ids[result.class_ids])
-        cases.append(Case(xyxy, picture.class_ids, picture.ignored, found[found.class_ids >= 0]))
-        inferences += result.inferences
-        if progress:
-            progress(stage, len(cases), len(dataset.pictures))
+    with Detector(**settings) as detector:
+        class_ids = np.array(
+            [dataset.names.index(scored_as[name]) if name in scored_as else -1 for name in detector.names]
+        )
+        for picture in dataset.pictures:
+            image, xyxy = picture.read()
+            result = detector.detect(image)
+            found = Boxes(result.xyxy, result.scores, class_ids[result.class_ids])
+            cases.append(Case(xyxy, picture.class_ids, picture.ignored, found[found.class_ids >= 0]))
+            inferences += result.inferences
+            if progress:
+                progress(stage, len(cases), len(dataset.pictures))
     return cases, inferences

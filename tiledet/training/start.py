@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from tiledet.errors import ModelError
-from tiledet.evaluation.classes import fold_name
-from tiledet.labels import group_of
+from tiledet.labels import fold_name, group_of
 from tiledet.model.loading import load_model
 from tiledet.toolkit.flatfile import read_network
 from tiledet.training.architecture import TorchModel
