@@ -24,10 +24,11 @@ from tiledet.devices.edgetpu.link import Link
 from tiledet.devices.edgetpu.listing import Listing, NoCoralError, Tpu, explain_no_device, list_tpus
 from tiledet.devices.edgetpu.program import Program
 from tiledet.devices.interpreter import PACKAGES
-from tiledet.devices.openvino import is_onnx, open_openvino
+from tiledet.devices.openvino import open_openvino
 from tiledet.errors import DeviceError, ModelError, TiledetError
 from tiledet.model import catalogue
 from tiledet.model.loading import Anchors, Model, load_model
+from tiledet.model.onnx_file import is_onnx
 from tiledet.model.sample import compare_outputs, encode_sample
 from tiledet.model.variants import SUFFIX, Variants, find_variants
 
@@ -184,7 +185,7 @@ def _load_trial(
         yield Finding(
             "note", "Model", "Its uncompiled file is not here, so nothing is compared with the CPU."
         )
-    return builtin if is_onnx(trial) else trial, None
+    return builtin if is_onnx(trial.path) else trial, None
 
 
 def _try_coral(tpu: Tpu, listing: Listing, model: Model, reference: Model | None) -> Iterator[Finding]:

@@ -8,11 +8,12 @@ from contextlib import suppress
 from tiledet.devices.cpu import open_litert, usable_cores
 from tiledet.devices.edgetpu.coral import open_corals
 from tiledet.devices.edgetpu.listing import NoCoralError, Term, list_tpus, parse_terms, select
-from tiledet.devices.openvino import is_onnx, open_openvino
+from tiledet.devices.openvino import open_openvino
 from tiledet.devices.pool import Pool
 from tiledet.errors import DeviceError, ModelError
 from tiledet.model.catalogue import CORAL_DEFAULT
 from tiledet.model.loading import Anchors, Labels, Model
+from tiledet.model.onnx_file import is_onnx
 from tiledet.model.variants import Variants, find_variants
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ def open_engine(
         reason = _explain_idle_coral(variants, loaded)
     if reason:
         log.warning("Running %s on the CPU. %s", loaded.path.name, reason)
-    open_cpu = open_openvino if mode == "openvino" or is_onnx(loaded) else open_litert
+    open_cpu = open_openvino if mode == "openvino" or is_onnx(loaded.path) else open_litert
     return loaded, Pool([open_cpu(loaded, threads or usable_cores())])
 
 
@@ -86,7 +87,7 @@ def _load_plain(variants: Variants, mode: str, labels: Labels | None, anchors: A
             "use a Coral, or a model that is not compiled."
         )
     loaded = variants.plain(labels, anchors)
-    if is_onnx(loaded) and mode not in ("auto", "openvino"):
+    if is_onnx(loaded.path) and mode not in ("auto", "openvino"):
         raise ModelError(
             f"{variants.name} is an ONNX file, which only OpenVINO runs: "
             "use --device openvino, or export the network as an int8 .tflite file."
@@ -107,7 +108,7 @@ def _explain_uncompiled(variants: Variants, model: Model) -> str:
     compile_it = f"run `tiledet model compile {shlex.quote(variants.name)}` once"
     return (
         "The Coral is idle, because this model is not compiled for the Edge TPU: "
-        f"{'export it as an int8 .tflite file and compile that' if is_onnx(model) else compile_it}, "
+        f"{'export it as an int8 .tflite file and compile that' if is_onnx(model.path) else compile_it}, "
         f"or take a compiled one, as with `-m {CORAL_DEFAULT}`."
     )
 

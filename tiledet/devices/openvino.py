@@ -10,6 +10,7 @@ from tiledet.devices.cpu import Cpu
 from tiledet.devices.interpreter import Interpreter, import_without_telemetry
 from tiledet.errors import DeviceError, ModelError
 from tiledet.model.loading import Model
+from tiledet.model.onnx_file import is_onnx
 from tiledet.model.sample import compare_outputs, encode_sample
 
 # Without VNNI, an x86 CPU multiplies two neighbouring channels' bytes by their weights and adds the products
@@ -25,22 +26,18 @@ def import_openvino() -> Any:
         raise DeviceError(f"OpenVINO cannot be loaded ({error}): run `pip install openvino`.") from error
 
 
-def is_onnx(model: Model) -> bool:
-    return model.path.suffix.lower() == ".onnx"
-
-
 def open_openvino(model: Model, lanes: int) -> Cpu:
-    """Raises `ModelError` unless it finds in a sample picture what LiteRT finds."""
-    remedy = "export it again" if is_onnx(model) else "use --device cpu"
+    """Raises `ModelError` unless a `.tflite` file finds in a sample picture what it finds under LiteRT."""
+    remedy = "export it again" if is_onnx(model.path) else "use --device cpu"
     import_openvino()
     try:
-        compiled = _compile(_read_network(model), lanes)
+        compiled = _compile_model(model, lanes)
         engines = [functools.partial(_run, compiled.create_infer_request()) for _ in range(lanes)]
     except Exception as error:  # each of its front ends has exception classes of its own
         reason = str(error).strip().rpartition("\n")[2].strip(" -.")[:200]
         raise ModelError(f"OpenVINO cannot run {model.path} ({reason}): {remedy}.") from error
     model.settle(engines[0])
-    if not is_onnx(model):
+    if not is_onnx(model.path):
         sample = encode_sample(model)
         expected = Interpreter(model.path, content=model.content).run(sample)
         agreement = compare_outputs(model, engines[0](sample), expected)
@@ -62,19 +59,21 @@ def _open_core() -> Any:
     return import_openvino().Core()
 
 
-def _read_network(model: Model) -> Any:
+def _compile_model(model: Model, lanes: int) -> Any:
     network = _open_core().read_model(model.path)
     if network.is_dynamic():
         network.reshape(list(model.graph.inputs[0].shape))
     if _saturates():
+        if is_onnx(model.path):  # no other engine can check it, so its int8 layers, if any, run in floats
+            return _compile(network, lanes, LP_TRANSFORMS_MODE=False)
         for op in network.get_ops():
             if op.get_type_name() == "Convolution":
                 _prevent_saturation(op)
-    return network
+    return _compile(network, lanes)
 
 
-def _compile(network: Any, lanes: int) -> Any:
-    options = {
+def _compile(network: Any, lanes: int, **options: object) -> Any:
+    options |= {
         "NUM_STREAMS": lanes,
         "INFERENCE_NUM_THREADS": lanes,
         "ENABLE_HYPER_THREADING": True,  # or it makes fewer streams than there are lanes

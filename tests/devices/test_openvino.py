@@ -1,0 +1,110 @@
+"""The real OpenVINO. tests/model/test_onnx.py runs ONNX exports through it."""
+
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+
+from tests.conftest import SAMPLE
+from tiledet import Detector, DeviceError, ModelError
+from tiledet.boxes import iou
+from tiledet.cli import checkup
+from tiledet.devices import openvino
+from tiledet.model.catalogue import BUILTIN
+from tiledet.model.loading import load_model
+
+pytestmark = pytest.mark.skipif(not find_spec("openvino"), reason="needs the openvino extra")
+
+
+def test_it_finds_what_litert_finds():
+    results = []
+    for device in ("cpu", "openvino"):
+        with Detector(device=device, tile=640) as detector:
+            assert detector.devices == (device,)
+            results.append(detector.detect(SAMPLE))
+    for mine, theirs in (results, results[::-1]):
+        same = iou(mine.xyxy[:, None], theirs.xyxy) >= 0.5
+        agrees = (same & (mine.class_ids[:, None] == theirs.class_ids)).any(1)[mine.scores >= 0.5]
+        assert len(agrees) >= 3 and agrees.all()
+
+
+def test_kernels_that_overflow_are_caught_at_load(monkeypatch):
+    if not openvino._saturates():  # on such a CPU, spoil the outputs instead
+        run = openvino._run
+        monkeypatch.setattr(openvino, "_run", lambda *given: [output // 2 for output in run(*given)])
+    monkeypatch.setattr(openvino, "_prevent_saturation", lambda convolution: None)
+    with pytest.raises(ModelError, match=r"does not find what LiteRT finds .* use --device cpu"):
+        Detector(device="openvino", threads=1)
+
+
+def test_an_int8_onnx_file_gets_the_largest_sum_right(tmp_path):
+    onnx = pytest.importorskip("onnx")
+    network = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 13]>
+        largest (float[1, 16, 3, 3] pixels) => (float[1, 16, 1, 1] sums) <float one = {1}, uint8 zero = {0}> {
+            bytes = QuantizeLinear(pixels, one, zero)
+            rounded = DequantizeLinear(bytes, one, zero)
+            filters = DequantizeLinear(weights, one, signed_zero)
+            sums = Conv(rounded, filters)
+        }""")
+    for name, value in {"weights": np.full((16, 16, 3, 3), 127), "signed_zero": np.array(0)}.items():
+        network.graph.initializer.append(onnx.numpy_helper.from_array(value.astype(np.int8), name))
+    model = load_model(BUILTIN)
+    model.path = tmp_path / "int8.onnx"
+    onnx.save(network, model.path)
+    sums = openvino._compile_model(model, 1)(np.full((1, 16, 3, 3), 255, np.float32))[0]
+    assert sums == pytest.approx(16 * 9 * 255 * 127)
+
+
+def test_a_model_that_it_cannot_run_is_sent_back_to_the_cpu(shared):
+    with pytest.raises(ModelError, match=r"^OpenVINO cannot run \S+ \(.+\): use --device cpu\.$"):
+        Detector(shared / "models/detectors/ssd_mobilenet_v1_300.tflite", device="openvino")
+
+
+# The hook also stops a connection, so that not even a failure of this test sends anything.
+WATCHED = """
+import os, runpy, sys
+
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "urllib.Request", "os.fork"):
+        os.write(2, event.encode())
+        os._exit(9)
+
+sys.addaudithook(watch)
+try:
+    runpy.run_module("tiledet", run_name="__main__")
+finally:
+    assert not any(name.startswith("openvino_telemetry") for name in sys.modules)
+"""
+
+
+def test_no_connection_is_opened_and_no_tracking_id_is_written(tmp_path):
+    assert find_spec("openvino_telemetry")
+    # The telemetry keeps quiet by itself where it sees the variables of a CI service.
+    bare = {"HOME": str(tmp_path), "PATH": os.defpath, "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", WATCHED, SAMPLE, "--device", "openvino", "--tile", "none"]
+    done = subprocess.run(command, env=bare, cwd=tmp_path, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    assert "person" in done.stdout and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("openvino_s", "advice"), [(0.5, "add --device openvino"), (0.9, "would not help")])
+def test_the_hint_follows_the_measured_gain(monkeypatch, openvino_s, advice):
+    monkeypatch.setattr(checkup, "open_openvino", checkup.open_litert)
+    monkeypatch.setattr(checkup, "_time_invokes", lambda *engines: [1, openvino_s])
+    text = checkup.try_openvino(load_model(BUILTIN)).text
+    assert f"{1 / openvino_s:.1f} times LiteRT's speed" in text and advice in text
+
+
+@pytest.mark.parametrize(("machine", "hints"), [("x86_64", True), ("aarch64", False)])
+def test_without_the_package_the_command_to_install_it_is_named(monkeypatch, machine, hints):
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    monkeypatch.setattr(openvino, "import_openvino", openvino.import_openvino.__wrapped__)
+    monkeypatch.setattr(checkup.platform, "machine", lambda: machine)
+    with pytest.raises(DeviceError, match="pip install openvino"):
+        Detector(device="openvino")
+    finding = checkup.try_openvino(load_model(BUILTIN))
+    assert "pip install openvino" in finding.text if hints else finding is None
