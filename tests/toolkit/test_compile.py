@@ -214,7 +214,12 @@ def test_a_catalogue_name_is_fetched_compiled_and_then_chosen(compiler, shared, 
 
 
 @pytest.mark.parametrize(
-    ("machine", "words"), [("x86_64", "is not installed"), ("aarch64", "only for x86-64 Linux")]
+    ("machine", "words"),
+    [
+        ("x86_64", "is not installed"),
+        ("aarch64", "only for x86-64 Linux"),
+        ("aarch64", "builtin_edgetpu.tflite on this one"),
+    ],
 )
 def test_without_the_compiler_it_says_how_to_get_it(machine, words, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))

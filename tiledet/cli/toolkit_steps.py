@@ -39,7 +39,7 @@ from tiledet.toolkit.writer import save
 
 JSON_VERSION = 1
 MOST_PICTURES = 100  # more add minutes to a comparison, and nothing to its verdict
-_MOST_LOG_BYTES = 2**21
+_MOST_LOG_BYTES = 2**21  # all that `compile` can have written
 
 
 def info(model: str | None) -> None:
@@ -143,7 +143,7 @@ def compile_(
     source_sha256, usual = hashlib.sha256(path.read_bytes()).hexdigest(), _find_compiled_path(model)
     output = output or usual
     _require_free(output, path)
-    run = run_compiler(find_compiler(), path, len(network.ops), timeout_s, runtime, _say_attempt)
+    run = run_compiler(find_compiler(output), path, len(network.ops), timeout_s, runtime, _say_attempt)
     target = Target(run.log.major if run.log.major in COMPILER_READS else 16, runtime, interpreter)
     with reporting_damage(path):
         suspects = [cause for cause in predict(network, target).causes if cause.severity != "note"]

@@ -22,7 +22,7 @@ from tiledet.tiling.sheets import compose, letterbox, locate
 from tiledet.toolkit.child import answer_parent, ask_child
 from tiledet.toolkit.soundness import require
 
-MADE_UP_PICTURES = 4
+MADE_UP_PICTURES = 4  # each gives thousands of values to compare, so few are needed
 
 # Of an output's spread. LEAKY_RELU rewritten as PRELU differs only in rounding, yet a deep network makes 28%
 # of that. A wrong repair gives unrelated values, which differ by 100% or more.

@@ -22,8 +22,8 @@ _EXPORT_INT8 = (
     "format=saved_model int8=True imgsz=320`, and take the file named `*_full_integer_quant.tflite`."
 )
 _LEAST_CACHE_BYTES = 6 * 2**20  # the rest of the chip's memory holds activations
-_STREAMING_MS_PER_MIB = {"USB 3": 2, "USB 2": 35}
-_LARGEST_SAFE_INPUT = 512 * 512
+_STREAMING_MS_PER_MIB = {"USB 3": 2, "USB 2": 35}  # from published timings
+_LARGEST_SAFE_INPUT = 512 * 512  # larger detectors are reported to be cut early, or to abort on USB
 _POST_PROCESSING = frozenset(
     "ARG_MAX ARG_MIN EXP GATHER GATHER_ND NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 TOPK_V2 WHERE".split()  # noqa: SIM905
 )
@@ -114,7 +114,8 @@ def _head(head: Head, faults: Mapping[Op, Fault]) -> Cause:
 
 def _activations(activations: list[Activation], repairable: bool) -> Cause:
     name = activations[0].name
-    problem = f"The {name} activation, used {format_count(len(activations), 'time')}, does not exist on the Edge TPU."
+    times = format_count(len(activations), "time")
+    problem = f"The {name} activation, used {times}, does not exist on the Edge TPU."
     problem += {
         "LEAKY_RELU": " TensorFlow's converter also makes it out of `maximum(x, a * x)`.",
         "HARD_SWISH": " TensorFlow's converter also makes it out of `x * relu6(x + 3) / 6`.",

@@ -22,7 +22,7 @@ TRIES_AFTER_A_CRASH = 2  # it is reported to crash at random on a model that it 
 
 _WHERE = "edgetpu-compiler_16.0_amd64.tar.gz from release v0.0.0 of github.com/ultralytics/assets"
 _SEARCH_STEPS = 12  # about how many attempts a search may take to get from all ops to none
-_MOST_OUTPUT_BYTES = 2**20
+_MOST_OUTPUT_BYTES = 2**20  # that are kept; a real log has a few kilobytes
 
 Ending = Literal["compiled", "nothing mapped", "crashed", "failed", "timed out", "unreadable"]
 
@@ -36,7 +36,7 @@ class Attempt:
     content: bytes = b""  # the compiled file
 
 
-def find_compiler() -> str:
+def find_compiler(destination: Path) -> str:
     """The program's path. A wrapper of that name serves on other Unix machines too."""
     if os.name == "posix" and (program := shutil.which(PROGRAM)):
         return program
@@ -44,7 +44,7 @@ def find_compiler() -> str:
         raise DeviceError(
             f"{PROGRAM} exists only for x86-64 Linux, and this is {platform.machine()} {platform.system()}. "
             f"Compile on such a machine (or in WSL, Colab or an amd64 container) with {_WHERE}, "
-            "then copy the result here."
+            f"then copy the result to {destination} on this one."
         )
     raise DeviceError(
         f"{PROGRAM} is not installed, and Google's apt repository no longer serves it. "

@@ -32,9 +32,9 @@ _STATUSES = {
 def end_facts(graph: Graph | Subgraph) -> Facts:
     for role, tensors in (("Input", graph.inputs), ("Output", graph.outputs)):
         for tensor in tensors:
-            is_scaled = isinstance(tensor, Tensor) and tensor.quantised
+            is_scaled = isinstance(tensor, Tensor) and tensor.scales
             steps = f", scale {tensor.scale:.6g}, zero point {tensor.zero_point}" if is_scaled else ""
-            yield role, f"{tensor.dtype} {list(tensor.shape)}{steps}"
+            yield role, f"{tensor.dtype} {list(tensor.shape) or 'of a size that is set when it runs'}{steps}"
 
 
 def model_facts(network: Subgraph) -> Facts:

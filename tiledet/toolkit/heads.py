@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from tiledet.model.heads.raw import BINS
 from tiledet.toolkit.evaluate import Array, evaluate, sigmoid
 from tiledet.toolkit.subgraph import CONVERSIONS, Op, Subgraph, Tensor
 
-BINS = 16  # YOLOv8 and 11 give each side of a box as a distribution over this many distances
 _LAYOUT = (*CONVERSIONS, "TRANSPOSE", "RESHAPE", "CONCATENATION", "STRIDED_SLICE", "SLICE")
-_MAX_PROBE_VALUES = 2**24
+_MAX_PROBE_VALUES = 2**24  # of made-up logits; YOLOv5 at 1280 pixels has half as many
 # For a logit of 1: the centre's offset in its cell, and the size in anchors.
 _GRIDS = {"yolov5": (2 / (1 + math.exp(-1)) - 0.5, (2 / (1 + math.exp(-1))) ** 2), "darknet": (0.731, math.e)}
 

@@ -13,7 +13,7 @@ from tiledet.toolkit.child import answer_parent, ask_child
 
 Facts = list[tuple[str, str]]
 
-_SHOWN_NAMES = 8
+_SHOWN_NAMES = 8  # about a line's worth
 _TIMEOUT_S = 60  # for one inference; the largest YOLO takes about 10 s on a Raspberry Pi
 
 

@@ -21,10 +21,10 @@ SUPPORTED = frozenset(
 )
 
 # In values. Each lies between the largest that real logs show mapped and the smallest they show refused.
-_MOST_TRANSPOSED = 74_000
-_MOST_RESHAPED = 150_000
-_MOST_REGROUPED = 450_000  # by a RESHAPE from one 4-D shape to another
-_MOST_JOINED_FLAT = 250_000
+_MOST_TRANSPOSED = 74_000  # 20 x 20 x 144 maps, and 40 x 40 x 67 does not
+_MOST_RESHAPED = 150_000  # 1600 x 3 x 85 to 4800 x 85 does not map
+_MOST_REGROUPED = 450_000  # by a RESHAPE from one 4-D shape to another; 40 x 40 x 255 maps
+_MOST_JOINED_FLAT = 250_000  # 3852 x 9 maps, and 3087 x 85 does not
 # No refusal is known near these two: they are twice the most that was seen to map.
 _MOST_UPSAMPLED = 1_640_000
 _MOST_BILINEAR_FACTOR = 4

@@ -107,7 +107,10 @@ def _signature(network: Subgraph, index: Mapping[Tensor, int]) -> Any:
 
 
 def pack(network: Subgraph) -> bytes:
-    """The bytes of a file that holds `network`, its metadata and its attachments."""
+    """The bytes of a file that holds `network`, its metadata and its attachments.
+
+    Metadata is copied unread, so a TFLITE_METADATA record still describes the outputs from before a repair.
+    """
     writer = _Writer()
     main, index = writer.graph(network)
     model = _record(schema.ModelT, version=3, description=network.description)
