@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.conftest import SAMPLE
+from tests.conftest import SAMPLE, draw_person
+from tiledet import Detector
 from tiledet.sources.depth import Scale
 from tiledet.sources.images import read_image
 
@@ -51,6 +52,14 @@ def test_a_thermal_png():
     assert error(read_image(cv2.imencode(".png", THERMAL)[1].tobytes())) < 3
 
 
+def test_a_thermal_picture_gives_the_objects_of_its_8_bit_form():
+    grey = cv2.normalize(cv2.cvtColor(draw_person(), cv2.COLOR_BGR2GRAY), None, 0, 255, cv2.NORM_MINMAX)
+    thermal = with_value(29_300 + 5 * grey.astype(np.uint16), np.s_[:2, :2], 65_535)
+    with Detector(device="cpu", tile="none", threads=1) as detector:
+        expected, found = detector.detect(grey), detector.detect(thermal)
+    assert len(expected) and found.xyxy == pytest.approx(expected.xyxy, abs=4)
+
+
 GROUND = np.random.default_rng(0).normal(29_300, 5, (240, 320)).astype(np.uint16)
 
 
@@ -71,6 +80,16 @@ def test_a_glint_changes_nothing_else_in_a_stream(pixels, glint):
     before = read_image(pixels, scale=scale)
     after = read_image(with_value(pixels, np.s_[:4, :4], glint), scale=scale)
     assert np.array_equal(before[4:], after[4:])
+
+
+def test_a_glinting_pixel_costs_a_stream_no_inference():
+    still = GREY.astype(np.uint16) << 4
+    counts = []
+    with Detector(device="cpu", threads=1) as detector:
+        for second in (still, with_value(still, (5, 5), 65_535)):
+            with detector.stream([still, second] * 6) as stream:
+                counts.append([result.inferences for result in stream])
+    assert counts[0] == counts[1] and 0 in counts[0]
 
 
 @pytest.mark.parametrize("first", [THERMAL * 0, THERMAL + 3_000], ids=["a closed shutter", "a warmer day"])

@@ -84,10 +84,6 @@ def read_image(
     return _read(image, "the picture", color, max_pixels, scale)[0]
 
 
-def read_encoded(file: IO[bytes], name: str, max_pixels: int = MAX_PIXELS) -> Image:
-    return _read(file, name, "bgr", max_pixels, None)[0]
-
-
 def read_exif(path: Path) -> PIL.Image.Exif:
     """Empty if the picture has none, or if it is broken."""
     with suppress(SourceError), _reading(str(path)), _open_file(path) as file:
@@ -134,7 +130,7 @@ def holds_picture(path: Path) -> bool:
 def check_pixels(width: int, height: int, max_pixels: int = MAX_PIXELS) -> None:
     if width * height > max_pixels:
         raise TooLargeError(
-            f"{width} x {height} pixels is over the limit of {max_pixels / 1e6:g} megapixels. "
+            f"{width} x {height} pixels is over the limit of {max_pixels / 1e6:.3g} megapixels. "
             "Cut it up or scale it down."
         )
 

@@ -80,7 +80,8 @@ def _read_pages(file: IO[bytes]) -> tuple[list[ImageFileDirectory_v2], bool]:
     file.seek(0)
     start = file.read(16)
     header = b"II+\0" + start[4:] if b"+" in start[:4] else start[:8]
-    pages, offset = [], ImageFileDirectory_v2(header, prefix=start[:2]).next
+    pages: list[ImageFileDirectory_v2] = []
+    offset = ImageFileDirectory_v2(header, prefix=start[:2]).next
     while offset and len(pages) < _MOST_PAGES:
         file.seek(offset)
         pages.append(page := ImageFileDirectory_v2(header, prefix=start[:2]))
