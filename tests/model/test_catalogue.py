@@ -5,12 +5,13 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from tests.conftest import json_lines, tiledet
-from tiledet import ModelError
+from tiledet import Detector, ModelError
 from tiledet.devices.choose import find_model
 from tiledet.model import catalogue, download
 from tiledet.model.catalogue import Entry
@@ -77,7 +78,7 @@ def mirror(tmp_path, monkeypatch):
     server.server_close()
 
 
-def test_twins_come_together_and_only_once(mirror, tmp_path):
+def test_both_files_come_together_and_only_once(mirror, tmp_path):
     mirror.fault = "moved"  # as GitHub's releases are
     assert PAIR.path(PAIR.plain) == tmp_path / "cache/v1/pair/x.tflite"
     assert [path.read_bytes() for path in PAIR.get()] == [COMPILED, PLAIN]
@@ -118,7 +119,7 @@ def test_offline_it_says_what_to_put_where_and_then_takes_that(monkeypatch):
     with pytest.raises(ModelError, match=r"x\.tflite does not match its checksum"):
         download.fetch([PAIR.plain], PAIR.folder)
     (PAIR.folder / "x.tflite").write_bytes(PLAIN)
-    assert PAIR.path(PAIR.plain).read_bytes() == PLAIN  # without its twin
+    assert PAIR.path(PAIR.plain).read_bytes() == PLAIN  # without the compiled file
 
 
 def test_a_damaged_file_is_fetched_again():
@@ -160,6 +161,17 @@ def test_a_name_is_fetched_on_first_use(mirror, shared, bus):
     assert re.search(r"yolov9s-512 +Coral +512x512 .* 17 of COCO +0.2 +GPL-3.0 +no\n", listed)
     assert re.search(r"mobiledet-320 +both .* 0.5 +Apache-2.0 +no\n", listed)
     assert "tiny-yolov3-416: Not recommended" in listed and "states no licence" in listed
+
+
+def test_an_entrys_threshold_is_the_default(mirror, shared, bus, monkeypatch):
+    entry = replace(catalogue.find("yolox-nano-320"), threshold=0.7)
+    monkeypatch.setitem(catalogue.ENTRIES, entry.name, entry)
+    mirror.files[entry.plain.name] = (shared / "models/detectors/yolox_nano_320.tflite").read_bytes()
+    lowest = []
+    for options in ({}, {"threshold": 0.3}):
+        with Detector(entry.name, tile="none", threads=1, **options) as detector:
+            lowest.append(detector.detect(bus).scores.min())
+    assert lowest[0] >= 0.7 > lowest[1]
 
 
 def test_wrong_names_and_devices_are_refused_before_any_download(mirror):

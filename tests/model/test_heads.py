@@ -53,6 +53,20 @@ def test_another_list_of_six_columns_is_refused(load, last):
         load((1, 300, 6)).decode([rows], 0.3)
 
 
+def test_an_angle_after_the_classes_is_not_taken_for_one(load):
+    table = np.zeros((1, 2100, 7), np.float32)  # with two names, this has the shape of a YOLOX
+    table[..., 6] = 1.5
+    with pytest.raises(ModelError, match="rotated-box"):
+        load(table.shape, names=["ship", "plane"]).decode([table], 0.3)
+
+
+def test_an_ssd_whose_list_is_full_says_so_once(load, caplog):
+    model = load(*(Tensor("", (), FLOAT, ssd_slot=slot) for slot in range(4)), names=["person"])
+    for score, warnings in ((0.15, 0), (0.6, 1), (0.6, 1)):
+        model.decode([np.zeros((1, 100, 4)), np.zeros((1, 100)), np.full((1, 100), score), [100]], 0.1)
+        assert sum("at most 100 boxes" in message for message in caplog.messages) == warnings
+
+
 @pytest.mark.parametrize("box_channels", [64, 4], ids=["yolov9s 1.0", "yolov9s 2.1"])
 def test_a_clamped_logit_is_no_detection(load, box_channels):
     model = load(Tensor("", (1, 2100, 17), np.dtype("int8"), 8 / 255, 0, 8 / 255), (1, 2100, box_channels))

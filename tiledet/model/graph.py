@@ -87,9 +87,10 @@ def read_file(path: Path) -> bytes:
 @contextmanager
 def reporting_damage(path: Path, *errors: type[Exception]) -> Iterator[None]:
     """Turn what nonsense in a model file raises into one sentence."""
+    damage: tuple[type[Exception], ...] = (*DAMAGE, *errors)
     try:
         yield
     except TiledetError:
         raise
-    except (*DAMAGE, *errors) as error:
+    except damage as error:
         raise ModelError(f"{path} is cut short or damaged: download or export it again.") from error

@@ -19,7 +19,7 @@ from tiledet.model.graph import EDGETPU_OP, SSD_OP, Graph
 from tiledet.model.heads import Clues, Head, Outputs, recognise
 from tiledet.model.metadata import Anchors, Metadata, parse_anchors, read_metadata
 from tiledet.model.pixels import Encoding, read_input_layout, takes_bytes
-from tiledet.model.tflite_file import read_graph
+from tiledet.model.tflite_file import SSD_BOXES, read_graph
 from tiledet.settings import THRESHOLD
 
 __all__ = ["Anchors", "Labels", "Model", "load_model"]
@@ -43,6 +43,7 @@ class Model:
     head: Head
     encoding: Encoding
     threshold: float | None = None  # the least score that suits this model, if one is known
+    _told_full: bool = False
 
     @property
     def content(self) -> bytes:
@@ -67,7 +68,20 @@ class Model:
                 raise ModelError(
                     f"it found class {found.class_ids.max()} but has {len(self.names)} names: add --labels"
                 )
+        if self.head.kind == "ssd":
+            self._warn_if_full(found)
         return found
+
+    def _warn_if_full(self, found: Boxes) -> None:
+        """Faint boxes fill the list on most sheets, and losing those loses nothing."""
+        room = max(SSD_BOXES, self.graph.ssd_options.get("max_detections", 0))
+        if len(found) >= room and found.scores.min() >= THRESHOLD and not self._told_full:
+            self._told_full = True
+            log.warning(
+                "%s gives at most %d boxes a tile, and may have lost some: use smaller tiles.",
+                self.path,
+                room,
+            )
 
     def _adopt(self, head: Head) -> None:
         """Threads may race here, but all come with the same answer."""
@@ -85,9 +99,10 @@ def load_model(
     path = Path(path)
     graph = read_graph(path)
     metadata = read_metadata(graph.attachments, path)
+    if isinstance(labels, str | os.PathLike):
+        labels = read_labels(labels)
     if labels is not None:
-        is_file = isinstance(labels, str | os.PathLike)
-        metadata = replace(metadata, names=read_labels(labels) if is_file else tuple(map(str, labels)))
+        metadata = replace(metadata, names=tuple(map(str, labels)))
     if anchors is not None:
         metadata = replace(metadata, anchors=parse_anchors(anchors))
     with _refusing(path):

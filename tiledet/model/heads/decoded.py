@@ -46,7 +46,7 @@ class Decoded:
 
     def decode(self, outputs: Outputs, threshold: float) -> Boxes:
         stored, tensor = self.table.stored(outputs), self.table.tensor
-        require_probabilities(stored[SAMPLE, 4 : 4 + self.classes], tensor)
+        require_probabilities(stored[SAMPLE, 4 : 4 + (self.kind != "yolov8") + self.classes], tensor)
         if self.kind == "yolov8":
             rows, scores, class_ids = best_classes(stored[:, 4 : 4 + self.classes], tensor, threshold)
         else:

@@ -33,7 +33,9 @@ class Ranked:
 
     @property
     def layout(self) -> str | None:
-        return self.form and f"boxes in output {self.table.index} as {self.form}; scores as probabilities"
+        if self.form is None:
+            return None
+        return f"boxes in output {self.table.index} as {self.form}; scores as probabilities"
 
     def settle(self, outputs: Outputs) -> "Ranked":
         values = self.table.real(outputs, slice(None))[:, :4]
