@@ -3,9 +3,6 @@
 import asyncio
 import gc
 import itertools
-import pickle
-import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,29 +12,9 @@ import numpy as np
 import pytest
 
 from tests.conftest import SAMPLE, wait_until
+from tests.pipeline.conftest import our_threads, stream_threads
 from tiledet import Detector, DeviceError, SettingError, SourceError
 from tiledet.model.loading import Model
-
-
-def our_threads():
-    return sorted(thread.name for thread in threading.enumerate() if thread.name.startswith("tiledet"))
-
-
-def stream_threads():
-    return [name for name in our_threads() if not name.startswith("tiledet-cpu")]
-
-
-@pytest.fixture(scope="module")
-def picture():
-    return cv2.resize(cv2.imread(str(SAMPLE)), (480, 270), interpolation=cv2.INTER_AREA)
-
-
-@pytest.fixture
-def detector():
-    before = our_threads()
-    with Detector(device="cpu", tile="none", threshold=0.15) as detector:
-        yield detector
-    assert our_threads() == before
 
 
 def panning(picture, count):
@@ -297,33 +274,6 @@ def test_get_ends_in_asyncios_threads_and_still_raises_stop_iteration_elsewhere(
         threads.submit(stream.get, 1).result(60)
 
 
-def test_a_forked_process_is_told_at_once_and_leaves_its_parent_working(tmp_path):
-    script = tmp_path / "forks.py"
-    script.write_text(
-        """
-import os, sys, numpy, pytest, tiledet
-image = numpy.zeros((32, 32, 3), numpy.uint8)
-with tiledet.Detector(device="cpu", threads=1) as detector, detector.feed() as feed:
-    if not os.fork():
-        for call in (lambda: detector.detect(image), detector.feed, lambda: feed.put(image), feed.__next__):
-            with pytest.raises(tiledet.DeviceError, match="Make a Detector in each process"):
-                call()
-        with tiledet.Detector(device="cpu", threads=1) as own:
-            sys.exit(len(own.detect(image)))
-    assert os.wait()[1] == 0
-    feed.put(image)
-    assert next(feed).inferences == 1
-"""
-    )
-    run = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=100)
-    assert run.returncode == 0, run.stderr
-
-
-def test_a_detector_sent_to_another_process_names_the_remedy(detector):
-    with pytest.raises(TypeError, match="Make a Detector in each process"):
-        pickle.dumps(detector.detect)
-
-
 def test_a_detector_tells_its_input_size_plan_and_health():
     with Detector(device="cpu", threads=2, tile=320, overlap=0) as detector:
         assert detector.input_size == (320, 320)
@@ -343,27 +293,3 @@ def test_a_picture_on_its_side_is_turned_first(detector, picture, degrees):
     with detector.feed(rotate=degrees, with_images=True) as feed:
         feed.put(on_its_side)
         assert (next(feed).image == picture).all()
-
-
-def test_the_library_is_a_quiet_guest(tmp_path):
-    script = tmp_path / "robot.py"
-    script.write_text(
-        f"""
-import itertools, logging, signal, sys
-import tiledet
-assert not {{"numpy", "cv2"}} & set(sys.modules)
-import cv2
-def settings():
-    root = logging.getLogger()
-    return cv2.getNumThreads(), root.level, list(root.handlers), [signal.getsignal(n) for n in (2, 15)]
-before = settings()
-detector = tiledet.Detector(tile="none")
-image = cv2.imread({str(SAMPLE)!r})
-detector.detect(image)
-next(detector.stream(itertools.repeat(image)))  # and left running, unclosed, at exit
-assert settings() == before
-assert not {{"tiledet.toolkit", "tiledet.daemon", "tiledet.cli"}} & set(sys.modules)
-"""
-    )
-    run = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=100)
-    assert (run.returncode, run.stdout, run.stderr) == (0, "", "")

@@ -1,6 +1,5 @@
 """The ways to merge boxes across tiles, by name."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
@@ -61,9 +60,8 @@ def suppress(boxes: Boxes) -> Ints:
 def _fuse(seen: Sightings, frame_wh: Size, fuse: Callable[[Floats, Floats, Ints], Any]) -> Sightings:
     """Run a method of ensemble-boxes, which works in 0-1, and find each result's nearest sighting."""
     unit, before = np.tile(frame_wh, 2), seen.boxes
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        xyxy, scores, class_ids = fuse(before.xyxy / unit, before.scores.astype(float), before.class_ids)
+    in_unit = (before.xyxy / unit).clip(0, 1)  # the package warns of anything outside
+    xyxy, scores, class_ids = fuse(in_unit, before.scores.astype(float), before.class_ids)
     after = Boxes((xyxy * unit).astype(np.float32), scores.astype(np.float32), class_ids.astype(np.intp))
     fused, sighting = touching(after.xyxy, before.xyxy)
     nearest = np.zeros(len(after), np.intp)
