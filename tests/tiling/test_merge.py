@@ -96,6 +96,12 @@ def test_a_sleeve_taken_for_a_person_is_marked_down():
     assert merged(view(WHOLE, adult), view(LEFT, sleeve)) == [adult]
 
 
+@pytest.mark.parametrize("label", ["bicycle", "car"])
+def test_another_vehicle_seen_whole_in_front_of_a_bus_keeps_its_score(label):
+    bus, before = ("bus", 0.9, (100, 50, 700, 500)), (label, 0.54, (150, 230, 210, 290))
+    assert merged(view(WHOLE, bus), view(LEFT, before)) == [bus, before]
+
+
 def test_two_people_in_one_tile_stay_two_although_the_whole_frame_saw_one():
     pair = [("person", 0.7, (100, 100, 130, 150)), ("person", 0.6, (112, 100, 142, 150))]
     assert len(merged(view(WHOLE, ("person", 0.8, (103, 100, 139, 150))), view(LEFT, *pair))) == 2

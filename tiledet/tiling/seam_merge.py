@@ -48,8 +48,11 @@ def mark_down_parts(seen: Sightings, wholes: Boxes, families: Ints) -> Sightings
         return seen
     part, whole = part[smaller], whole[smaller]
     inner, outer = seen.boxes.xyxy[part], wholes.xyxy[whole]
+    inner_ids, outer_ids = seen.boxes.class_ids[part], wholes.class_ids[whole]
+    # A slice of a bus may pass for a car, but a bicycle that is seen whole before it is a bicycle.
+    alike = (inner_ids == outer_ids) | (seen.cut[part] & (families[inner_ids] == families[outer_ids]))
     is_part = (
-        (families[seen.boxes.class_ids[part]] == families[wholes.class_ids[whole]])
+        alike
         & (share_inside(inner, outer) >= _INSIDE_SHARE)
         & (share_inside(outer, seen.box_regions[part]) < 0.99)
     )
