@@ -9,6 +9,7 @@ import pytest
 
 from tiledet import Detector, SettingError
 from tiledet.settings import StreamKeywords, StreamOptions, Tiling
+from tiledet.tiling.plan import plan_tiles
 
 
 def test_editors_see_every_stream_option_with_its_type():
@@ -54,6 +55,13 @@ def test_tiles_are_understood(arguments, expected):
 def test_wrong_tiles_are_refused(arguments, words):
     with pytest.raises(SettingError, match=words):
         Tiling.parse(**dict.fromkeys(["tile", "overlap", "min_object"]) | arguments)
+
+
+@pytest.mark.parametrize("frame_wh", [(1696, 110), (110, 1696), (1920, 1080)])
+@pytest.mark.parametrize("overlap", [300, 5000])
+def test_an_overlap_that_leaves_no_tile_is_refused(frame_wh, overlap):
+    with pytest.raises(SettingError, match=f"overlap of {overlap} px"):
+        plan_tiles(frame_wh, (320, 192), Tiling.parse(None, overlap, None))
 
 
 def test_lists_may_be_generators_arrays_or_one_name():

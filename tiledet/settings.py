@@ -175,7 +175,7 @@ def parse_masks(polygons: Iterable[Polygon] | None) -> tuple[Polygon, ...]:
 
 def parse_box(box: Iterable[float]) -> tuple[float, float, float, float]:
     try:
-        x1, y1, x2, y2 = map(float, box)
+        x1, y1, x2, y2 = map(float, box if _is_collection(box) else ())
     except (TypeError, ValueError):
         raise SettingError(f"A box is four numbers, x1, y1, x2, y2 in pixels, not {box!r}.") from None
     if not (x1 < x2 and y1 < y2):  # also true of NaN
