@@ -2,6 +2,7 @@
 
     python -m benchmarks.soak [--minutes 20]
 
+Clips are on, in a recording so small that retention is always at work.
 The camera (mediamtx) and the broker (mosquitto) are real; the Coral is simulated. It needs the `test` extra,
 those two servers, ffmpeg and a C compiler. The exit status is 1 if a recovery was slow or something grew.
 """
@@ -34,7 +35,7 @@ class Rig:
     """The daemon and all that can fail round it. Each fault returns when it has ended."""
 
     def __init__(self, stack, folder):
-        self.random = random.Random(0)
+        self.folder, self.random = folder, random.Random(0)
         plaza = SHARED / "data/plaza.mp4"
         self.clips = [
             make_clip(folder / f"{width}.mp4", plaza, 40, ["-vf", f"scale={width}:-2"])
@@ -50,7 +51,7 @@ class Rig:
             detector = {{ model = "{model}", device = "edgetpu", classes = ["person", "vehicle"] }}
             http.listen = "127.0.0.1:0"
             mqtt = {{ host = "127.0.0.1", port = {self.broker.port}, node = "soak" }}
-            record = {{ directory = "recorded", max_size_mb = 2 }}
+            record = {{ directory = "recorded", max_size_mb = 8, clips = true }}
             [cameras.rtsp]
             source = "{self.camera.url}"
             max_fps = 2
@@ -149,7 +150,14 @@ def main():
                 sizes.append(rig.size())
                 print(f"{name:<18}{recoveries[name][-1]:5.1f} s {sizes[-1].round()}", file=sys.stderr)
         well = report(dict(sorted(recoveries.items())), sizes)
-        return int(not well or "Traceback" in rig.daemon.log or rig.daemon.stop() != 0)
+        events, status = rig.daemon.metric("tiledet_events_total"), rig.daemon.stop()
+        recorded = list(rig.folder.glob("recorded/*/*"))
+        clips, used_mb = (
+            sum(p.suffix == ".mp4" for p in recorded),
+            sum(p.stat().st_size for p in recorded) / 1e6,
+        )
+        print(f"\n{events:.0f} events; {clips} clips kept, in {used_mb:.1f} MB")
+        return int(not (well and clips) or "Traceback" in rig.daemon.log or status != 0)
 
 
 if __name__ == "__main__":
