@@ -54,6 +54,7 @@ class Source:
     kind: Literal["stills", "video", "live"]
     length: int | None = None  # in frames
     fps: float | None = None
+    pixel_aspect = 1.0  # a pixel's width over its height, in the latest frame's result
     problem: str | None = None  # why a live source has no picture now
     reconnections: int = 0
     dropped_frames: int = 0  # lost before they reached the stream, as when decoding falls behind

@@ -1,14 +1,16 @@
 """A camera's keys at work, and what the daemon says of a camera that rests, freezes or falls behind."""
 
+import io
 import time
 from types import SimpleNamespace
 
 import numpy as np
+import PIL.Image
 import pytest
 
 from tests.conftest import wait_until
 from tests.daemon.door import DOOR, InProcess, configure, draw, film, tell_story, wait_for_story
-from tests.support.servers import RtspCamera
+from tests.support.servers import RtspCamera, make_clip
 from tiledet.daemon import camera, pace
 from tiledet.sources import frozen, resting
 
@@ -28,6 +30,15 @@ def test_each_camera_has_its_own_limits_by_class_and_its_own_turn(tmp_path, parc
         boxes = {event["camera"]: event["box"] for event in daemon.ask("/api/events").json}
     assert boxes.keys() == {"door", "strict_for_others", "unconfirmed", "turned"}
     assert boxes["turned"] == pytest.approx([16, 16, 32, 32], abs=1)
+
+
+def test_a_camera_with_wide_pixels_says_so_and_its_close_ups_have_their_true_shape(tmp_path, parcel_clip):
+    squeezed = make_clip(tmp_path / "squeezed.mp4", parcel_clip, options=["-vf", "scale=32:64,setsar=2"])
+    with InProcess(tmp_path, configure(squeezed)) as daemon:
+        (arrival,) = wait_for_story(daemon, "arrival")
+        close_up = daemon.ask(f"/api/objects/{arrival['object_id']}/snapshot.jpg").body
+        assert (daemon.cameras()["door"]["pixel_aspect"], arrival["width"]) == (2, 32)
+    assert PIL.Image.open(io.BytesIO(close_up)).size == (64, 64)
 
 
 def test_a_resting_camera_is_healthy_and_a_dead_one_is_blind(tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ from tiledet.daemon.visit import Scene, Visit
 from tiledet.daemon.zones import Groups, Zone, narrow_groups
 from tiledet.detector import Detector
 from tiledet.errors import SettingError, SourceError, TiledetError
-from tiledet.frames import POLL_S
+from tiledet.frames import POLL_S, Source
 from tiledet.result import Result
 from tiledet.sources.packets import Packet
 from tiledet.stream import Stream
@@ -109,6 +109,10 @@ class Camera:
         return self._warning.problem if self.view else None
 
     @property
+    def pixel_aspect(self) -> float:
+        return self._presence.pixel_aspect
+
+    @property
     def stalled_s(self) -> float:
         """Since the slower of this loop and its stream's last turned. Waiting for a camera is not a stall."""
         stream = self.pace.stream
@@ -132,8 +136,9 @@ class Camera:
         """Put the owner's changes in force. Any thread may call it."""
         with self._lock:
             was_enabled, self.state = self.state.enabled, state
+            self._dismissed.update(state.dismissals)
             self.shapes = {kind: merge_shapes(self.config, state, kind) for kind in KINDS}
-            self._masks, self._dismissed = Masks(self._list_masks()), Dismissed(state.dismissals.values())
+            self._masks = Masks(self._list_masks())
             if stream := self.pace.stream:
                 stream.set_masks(self._list_masks())
             events = self._presence.set_zones(self._make_zones(), time.time())
@@ -202,7 +207,7 @@ class Camera:
             self._result_at = time.monotonic()
             try:
                 while self.state.enabled and not self._stop.is_set():
-                    self._turn(stream)
+                    self._turn(stream, source)
             except StopIteration:
                 raise SourceError("Its source has ended.") from None
             finally:
@@ -210,10 +215,10 @@ class Camera:
                     self.pace.set_stream(None)
                     self._outputs.set_scene(self.name, self._presence.copy_scene())
 
-    def _turn(self, stream: Stream) -> None:
+    def _turn(self, stream: Stream, source: Source) -> None:
         result, status = stream.get(POLL_S), stream.status
         self._turned_at = now = time.monotonic()
-        self.resting = status.resting
+        self.resting, self._presence.pixel_aspect = status.resting, source.pixel_aspect
         if status.resting:
             self._frame_gap_s = max(KEY_FRAME_GAP_S, self._frame_gap_s)
         # A frame that was on its way while the clock was set seems to be far too late or early.
@@ -262,7 +267,7 @@ class Camera:
         if not self._dismissed or (image := result.image) is None:
             return []
         return self._presence.dismiss(
-            lambda visit: visit.is_parked and self._dismissed.recognise(np.array([visit.box]), image)[0],
+            lambda visit: visit.is_parked and self._dismissed.recognise(np.array(visit.box), image),
             result.timestamp,
         )
 

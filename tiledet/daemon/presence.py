@@ -44,6 +44,7 @@ class Presence:
         """`thresholds` go by class id. `confirmed` says that the tracker reports only what it is sure of."""
         self.camera, self.groups = camera, groups
         self.size_wh: Size = (0, 0)
+        self.pixel_aspect = 1.0  # a pixel's width over its height
         self._thresholds, self._needed_sightings = thresholds, 0 if confirmed else UNCONFIRMED_SIGHTINGS
         self._arrive_after_s, self._leave_after_s = arrive_after_s, leave_after_s
         self._zones: dict[str, Zone] = {}
@@ -166,11 +167,11 @@ class Presence:
             visit.object_id = new_id(self.camera, result.timestamp)
             events.append(self._make_event("arrival", visit, None, result.timestamp))
         if visit.object_id:
-            photograph(visit, found, result)
+            photograph(visit, found, result, self.pixel_aspect)
         for zone in self._zones.values():
             events += self._cross(zone, visit, result.timestamp, elapsed_s, arriving)
         if result.image is not None and any(event.event_type == "arrival" for event in events):
-            picture = take_close_up(result.image, visit.box)
+            picture = take_close_up(result.image, visit.box, self.pixel_aspect)
             events = [replace(e, snapshot=picture) if e.event_type == "arrival" else e for e in events]
         return events
 

@@ -62,6 +62,7 @@ def describe_camera(camera: Camera) -> dict[str, Any]:
         "age_s": view and round(view.age_s, 2),
         "warning": camera.warning,
         "labels": list(camera.groups),
+        "pixel_aspect": round(camera.pixel_aspect, 4),
     }
 
 

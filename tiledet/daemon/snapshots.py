@@ -45,12 +45,14 @@ def rate_view(box: Box, score: float, size_wh: Size) -> float:
     return score * math.sqrt(max(0, (x2 - x1) * (y2 - y1))) * (1 if whole else 0.5)
 
 
-def take_close_up(image: Image, box: Box) -> bytes:
+def take_close_up(image: Image, box: Box, pixel_aspect: float = 1.0) -> bytes:
     """The object outlined in its surroundings, as a JPEG whose comment says where in the frame it was."""
     size_wh = (image.shape[1], image.shape[0])
     rows, columns = _frame_close_up(box, size_wh)
     picture = shrink(image[rows, columns], CLOSE_UP_WH[0]).copy()
-    corners = np.reshape(_locate_in_close_up(box, size_wh, picture.shape[1]), (2, 2))
+    if pixel_aspect != 1:  # a recorder's 1080N stores each pair of columns as one
+        picture = np.asarray(cv2.resize(picture, None, fx=pixel_aspect, fy=1))
+    corners = np.reshape(_locate_in_close_up(box, size_wh, picture), (2, 2))
     top_left, bottom_right = (corners + OUTLINE_GAP_PX * np.array([[-1], [1]])).round().astype(int).tolist()
     cv2.rectangle(picture, top_left, bottom_right, OUTLINE_BGR, 2)
     comment = json.dumps({"box": [round(float(side), 1) for side in box], "size_wh": size_wh})
@@ -66,7 +68,7 @@ def open_close_up(jpeg: bytes, box: Box, size_wh: Size) -> tuple[Image, Box, Siz
             where = json.loads(comment)
             box, size_wh = where["box"], where["size_wh"]
         pixels = np.asarray(picture.convert("RGB"))[..., ::-1]
-    return cut_out(pixels, _locate_in_close_up(box, size_wh, pixels.shape[1])), box, size_wh
+    return cut_out(pixels, _locate_in_close_up(box, size_wh, pixels)), box, size_wh
 
 
 def cut_out(image: Image, box: Box) -> Image:
@@ -101,9 +103,12 @@ def _frame_close_up(box: Box, size_wh: Size) -> tuple[slice, slice]:
     return _fit_span((y1 + y2) / 2, width / aspect, size_wh[1]), _fit_span((x1 + x2) / 2, width, size_wh[0])
 
 
-def _locate_in_close_up(box: Box, size_wh: Size, picture_width: int) -> Box:
+def _locate_in_close_up(box: Box, size_wh: Size, picture: Image) -> Box:
     rows, columns = _frame_close_up(box, size_wh)
-    scale = picture_width / (columns.stop - columns.start)
+    scale = (
+        picture.shape[1] / (columns.stop - columns.start),
+        picture.shape[0] / (rows.stop - rows.start),
+    ) * 2
     x1, y1, x2, y2 = ((np.array(box) - (columns.start, rows.start) * 2) * scale).tolist()
     return x1, y1, x2, y2
 

@@ -90,13 +90,13 @@ def note_sighting(visit: Visit, found: Detection, now_s: float, elapsed_s: float
     visit.unseen_s = visit.gone_s = 0.0
 
 
-def photograph(visit: Visit, found: Detection, result: Result) -> None:
+def photograph(visit: Visit, found: Detection, result: Result, pixel_aspect: float) -> None:
     """Keep its best snapshot and the likeness of its place. A predicted box improves neither."""
     if result.image is None:
         return
     merit = snapshots.rate_view(found.box, found.score, (result.width, result.height))
     if not visit.merit or (not found.age_s and merit > BETTER_SNAPSHOT * visit.merit):
-        visit.merit, visit.snapshot = merit, snapshots.take_close_up(result.image, found.box)
+        visit.merit, visit.snapshot = merit, snapshots.take_close_up(result.image, found.box, pixel_aspect)
     is_due = visit.is_parked and not found.age_s and visit.sightings % LIKENESS_EVERY == 0
     if not visit.likeness or (is_due and iou(np.array(found.box), np.array(visit.place)) >= SAME_PLACE_IOU):
         visit.likeness = snapshots.take_likeness(result.image, visit.place)

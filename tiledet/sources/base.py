@@ -47,8 +47,6 @@ class SourceOptions:
 
 
 class BaseSource(Source):
-    pixel_aspect = 1.0  # a pixel's width over its height, in the latest frame's result
-
     def __init__(self, name: str, options: SourceOptions | None = None) -> None:
         self.name, self._options = name, options or SourceOptions()
 

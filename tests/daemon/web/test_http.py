@@ -75,7 +75,7 @@ def test_cameras(daemon):
     assert (
         list(seeing)
         == list(dead)
-        == f"{keys} counts zones masks enabled state resting age_s warning labels".split()
+        == f"{keys} counts zones masks enabled state resting age_s warning labels pixel_aspect".split()
     )
     assert (seeing["name"], seeing["available"], seeing["width"], seeing["height"]) == (
         ODD_NAME,
