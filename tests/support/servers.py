@@ -100,6 +100,8 @@ class RtspCamera:
                 ["mediamtx", self._config], stdout=log, stderr=log, cwd=self._config.parent
             )
         self._wait_for("listener opened")
+        if self.clip is None:  # the caller publishes
+            return
         reading = ["-re", "-stream_loop", "-1", "-i", self.clip, "-an", "-c", "copy"]
         sending = ["-f", "rtsp", "-rtsp_transport", self._transport, f"rtsp://{self.address}/camera"]
         self._publisher = subprocess.Popen(["ffmpeg", "-nostdin", "-v", "quiet", *reading, *sending])

@@ -1,4 +1,4 @@
-"""What tiledet's own sources share: their options, and the turn that every kind of source obeys."""
+"""What tiledet's own sources share: their options, the user's turn, and the watch for a freeze."""
 
 import threading
 from collections.abc import Callable, Generator
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tiledet.errors import SettingError, SourceError
 from tiledet.frames import Frame, Source
 from tiledet.settings import check_rotation
+from tiledet.sources.frozen import FreezeWatch
 from tiledet.sources.packets import Packet
 
 RECORDING_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"})
@@ -51,9 +52,12 @@ class BaseSource(Source):
         self.name, self._options = name, options or SourceOptions()
 
     def frames(self, stop: threading.Event) -> Frames:
+        freeze = FreezeWatch()
         with closing(self._read(stop)) as items:
             for item in items:
                 if isinstance(item, Frame):
+                    if self.kind == "live":
+                        self.frozen_s = freeze.measure_freeze(item.image, item.clock_s)
                     item = item.rotate(self._options.rotate)
                     (width, height), (stored_width, stored_height) = item.size_wh, item.stored_wh
                     self.pixel_aspect = width / stored_width * stored_height / height

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from tiledet.errors import SettingError, SourceError
 from tiledet.sources.base import BaseSource, Frames, SourceOptions
 from tiledet.sources.capture_process import CaptureProcess
-from tiledet.sources.frozen import FreezeWatch
 from tiledet.sources.urls import is_url
 
 if TYPE_CHECKING:
@@ -63,7 +62,7 @@ class Camera(BaseSource):
 
     def _read(self, stop: threading.Event) -> Frames:
         indexes, retry_s, has_worked, reported = itertools.count(), FIRST_RETRY_S, False, None
-        self.problem, freeze = f"Connecting to {self._title}.", FreezeWatch()
+        self.problem = f"Connecting to {self._title}."
         with self._process.in_use():
             while not stop.is_set():
                 try:
@@ -73,7 +72,6 @@ class Camera(BaseSource):
                                 self.reconnections += has_worked
                                 log.info("%s is sending pictures.", self._title)
                             self.problem, retry_s, has_worked, reported = None, FIRST_RETRY_S, True, None
-                            self.frozen_s = freeze.measure_freeze(capture.picture.image, capture.clock_s)
                             yield capture.to_frame(self.name, next(indexes))
                     return
                 except SourceError as error:

@@ -7,9 +7,9 @@ from typing import cast
 
 import av
 
+from tiledet.sources import nal_units
 from tiledet.sources.ffmpeg import MAX_PIXELS
 from tiledet.sources.hardware import create_hardware_decoder
-from tiledet.sources.nal_units import remove_hevc_messages
 from tiledet.sources.packets import Encoding
 
 
@@ -20,7 +20,7 @@ class Decoder:
         """A file's own `context` knows more than `encoding`, such as the size of uncompressed frames."""
         self.encoding = encoding
         self.is_sound = True  # False from a damaged or skipped packet until the next key frame
-        self.was_damaged = False
+        self.damages = 0
         created = create_hardware_decoder(encoding.codec, hardware) if hardware else None
         if created or not context:
             context = created or cast(av.VideoCodecContext, av.CodecContext.create(encoding.codec, "r"))
@@ -37,14 +37,16 @@ class Decoder:
         return self.encoding.pixel_aspect or float(self.context.sample_aspect_ratio or 1)
 
     def decode(self, packet: av.Packet) -> list[av.VideoFrame]:  # type: ignore[type-arg]
-        if packet.is_corrupt:
-            self.was_damaged = True
-            return self.drain()
-        if not (self.is_sound or packet.is_keyframe):
+        if not (self.is_sound or packet.is_keyframe or packet.is_corrupt):
             return []
+        codec = self.encoding.codec
+        units = nal_units.split_units(bytes(packet), self.encoding) if codec in nal_units.CODECS else []
+        if packet.is_corrupt or any(nal_units.is_erased(unit, codec) for unit in units):
+            self.damages += 1
+            return self.drain()
         self.is_sound = True
         try:
-            frames = self.context.decode(self._prepare(packet))
+            frames = self.context.decode(self._remove_messages(packet, units) if codec == "hevc" else packet)
         except av.FFmpegError:
             return self._give_up()
         return self._keep_whole(frames)
@@ -64,14 +66,12 @@ class Decoder:
         self.is_sound = False
         return self._deinterlacer.drain()
 
-    def _prepare(self, packet: av.Packet) -> av.Packet:  # type: ignore[type-arg]
+    def _remove_messages(self, packet: av.Packet, units: list[bytes]) -> av.Packet:  # type: ignore[type-arg]
         """Cameras send malformed side messages beside good pictures, which a strict decoder would refuse."""
-        if self.encoding.codec != "hevc" or packet.is_discard:
+        kept = [unit for unit in units if not nal_units.is_hevc_message(unit)]
+        if packet.is_discard or not 0 < len(kept) < len(units):
             return packet
-        payload = remove_hevc_messages(bytes(packet), self.encoding.extradata)
-        if not 0 < len(payload) < packet.size:
-            return packet
-        plain = av.Packet(payload)
+        plain = av.Packet(nal_units.join_units(kept, self.encoding))
         plain.pts, plain.dts, plain.is_keyframe = packet.pts, packet.dts, packet.is_keyframe
         return plain
 
@@ -84,7 +84,7 @@ class Decoder:
         return whole
 
     def _give_up(self) -> list[av.VideoFrame]:
-        self.was_damaged = True
+        self.damages += 1
         return self.skip_to_key_frame()
 
 

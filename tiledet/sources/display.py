@@ -55,14 +55,12 @@ class Converter:
             return Picture(_apply_matrix(stretched, matrix), _apply_matrix(stored, matrix))
         return Picture(_apply_matrix(stored, matrix))
 
-    def shrink(self, frame: av.VideoFrame, width: int, height: int) -> Image:
-        """A small grey copy, straight from the decoder's brightness plane where it has one."""
+    def read_grey(self, frame: av.VideoFrame) -> Image:
+        """The frame's brightness: the decoder's own plane, uncopied, where it has one."""
         if frame.format.is_planar and not frame.format.is_rgb and frame.format.components[0].bits == 8:
-            plane = frame.planes[0]
-            grey = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]  # type: ignore[call-overload]
-        else:
-            grey = self._convert_colours(frame)[..., 1]
-        return np.asarray(cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
+            plane: Any = frame.planes[0]
+            return np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
+        return self._convert_colours(frame)[..., 1]
 
     def _convert_colours(self, frame: av.VideoFrame) -> Image:
         first, *others = frame.format.components

@@ -21,15 +21,15 @@ class FreezeWatch:
 
     def __init__(self) -> None:
         self._first_seen_s: dict[int, float] = {}
-        self._sample: Any = None
+        self._first_sample: Any = None
         self._age_s = self._aged_at_s = 0.0
 
     def measure_freeze(self, image: Image, clock_s: float) -> float:
         """For how many seconds the camera has sent this picture and nothing else, or 0 if it has not."""
         sample = cv2.resize(image, _SAMPLE_WH, interpolation=cv2.INTER_NEAREST)
-        before, self._sample = self._sample, sample
-        if before is None or np.count_nonzero(cv2.absdiff(before, sample) > _MOVED_LEVELS) > _MOVED_SAMPLES:
-            self._first_seen_s, self._age_s = {}, 0.0
+        first = self._first_sample  # and not the last, from which slow motion differs too little
+        if first is None or np.count_nonzero(cv2.absdiff(first, sample) > _MOVED_LEVELS) > _MOVED_SAMPLES:
+            self._first_sample, self._first_seen_s, self._age_s = sample, {}, 0.0
         age_s = clock_s - self._first_seen_s.setdefault(zlib.crc32(sample.data), clock_s)
         if len(self._first_seen_s) > _MOST_CHECKSUMS:
             del self._first_seen_s[next(iter(self._first_seen_s))]

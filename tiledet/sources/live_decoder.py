@@ -15,7 +15,7 @@ from tiledet.sources.decoder import Decoder
 from tiledet.sources.display import Converter, Picture
 from tiledet.sources.packets import Packet
 from tiledet.sources.rate_limit import RateLimit
-from tiledet.sources.resting import MOST_HELD_BYTES, RestRule, choose_small_size
+from tiledet.sources.resting import MOST_HELD_BYTES, RestRule
 
 STALE_S = 1.0  # a packet that has waited longer is skipped, with all up to the next key frame
 CATCH_UP_S = 5.0  # after a wake, packets may be this late for this long: they queued behind the replay
@@ -69,7 +69,7 @@ class LiveDecoder:
         self._hold(packet)
         if not was_resting:
             yield from self._decode_awake(packet)
-        elif rule.is_resting and packet.is_key:
+        elif packet.is_key:
             yield from self._decode_key_frame_alone(packet, rule)
         self._source.resting = rule.is_resting
         if was_resting and not rule.is_resting:
@@ -89,9 +89,7 @@ class LiveDecoder:
             frames = self._decoder.decode(wrap_packet(packet))
         if not self._decoder.is_sound and self.pictured_s is not None:
             self._source.dropped_frames += self._limit.admits(packet.clock_s)
-        for frame in frames:
-            if self._rule and _is_key_frame(frame):
-                self._see_key_frame(frame, self._rule)
+        self._show_key_frame(frames)
         captures = self._convert(frames, packet)
         if self._rule:
             self._rule.add_cost(time.thread_time() - started_s)
@@ -101,9 +99,7 @@ class LiveDecoder:
         """It is judged before it is given out, so that the frames before it can still go first."""
         self._decoder.skip_to_key_frame()
         frames = self._decoder.decode(wrap_packet(packet)) + self._decoder.drain()
-        if frames and _is_key_frame(frames[0]):
-            self._see_key_frame(frames[0], rule)
-        else:
+        if not self._show_key_frame(frames):
             rule.wake()
         if rule.is_resting:
             yield from (capture._replace(resting=True) for capture in self._convert(frames, packet))
@@ -112,20 +108,16 @@ class LiveDecoder:
         self._decoder.skip_to_key_frame()
         for packet in packets:
             frames = self._decoder.decode(wrap_packet(packet))
-            if (
-                packet is packets[-1]
-                and packet.is_key
-                and self._rule
-                and frames
-                and _is_key_frame(frames[-1])
-            ):
-                self._see_key_frame(frames[-1], self._rule)
             if packet.clock_s > self._given_s:
                 yield from (capture._replace(replayed=True) for capture in self._convert(frames, packet))
         self._replayed_s = time.monotonic()
 
-    def _see_key_frame(self, frame: av.VideoFrame, rule: RestRule) -> None:
-        rule.see_key_frame(self._converter.shrink(frame, *choose_small_size(frame.width, frame.height)))
+    def _show_key_frame(self, frames: list[av.VideoFrame]) -> bool:
+        """Whether there was one among these for the rule."""
+        key = next((frame for frame in frames if frame.pict_type == PictureType.I), None)
+        if self._rule and key:
+            self._rule.see_key_frame(self._converter.read_grey(key))
+        return key is not None
 
     def _convert(self, frames: list[av.VideoFrame], packet: Packet) -> list[Capture]:
         """Only the frames that will be searched are converted to colour."""
@@ -142,7 +134,3 @@ def wrap_packet(packet: Packet) -> av.Packet:  # type: ignore[type-arg]
     wrapped = av.Packet(packet.payload)
     wrapped.is_keyframe = packet.is_key
     return wrapped
-
-
-def _is_key_frame(frame: av.VideoFrame) -> bool:
-    return frame.pict_type == PictureType.I

@@ -3,8 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tiledet.sources.packets import Encoding
+
+CODECS = ("h264", "hevc")
 START_CODE = b"\0\0\1"
 
+_BLANK_BYTES = 32  # so that a camera which bends the rules by a few bytes is still seen
 _HEVC_MESSAGES = (39, 40)  # supplemental enhancement information, before and after a picture
 _H264_RECOVERY_POINT = 6  # the message by which a stream without whole key frames says "start here"
 
@@ -17,25 +21,50 @@ class Unit(NamedTuple):
 
 def read_units(piece: bytes, codec: str) -> list[Unit]:
     """The units that start in a piece of a stream that marks them with start codes."""
-    read = _read_h264_unit if codec == "h264" else _read_hevc_unit
-    return [read(unit[:3].ljust(3, b"\0")) for unit in piece.split(START_CODE)[1:]]
+    return [_read_unit(unit, codec) for unit in piece.split(START_CODE)[1:]]
 
 
-def remove_hevc_messages(payload: bytes, extradata: bytes | None) -> bytes:
+def split_units(payload: bytes, encoding: Encoding) -> list[bytes]:
+    """A frame's units, without the length or start code before each."""
+    if prefix_bytes := _count_prefix_bytes(encoding):
+        return list(_split_by_length(payload, prefix_bytes))
+    return payload.split(START_CODE)[1:]
+
+
+def join_units(units: list[bytes], encoding: Encoding) -> bytes:
+    size = _count_prefix_bytes(encoding)
+    return b"".join((len(unit).to_bytes(size, "big") if size else START_CODE) + unit for unit in units)
+
+
+def is_hevc_message(unit: bytes) -> bool:
+    return bool(unit) and unit[0] >> 1 in _HEVC_MESSAGES
+
+
+def is_erased(unit: bytes, codec: str) -> bool:
+    """Whether a slice holds a stretch of blank disk or flash, which FFmpeg would decode without a word.
+
+    Both standards forbid three zeros in a row. H.265's arithmetic coder cannot give a long run of ones either.
+    """
+    blanks = (b"\0", b"\xff") if codec == "hevc" else (b"\0",)
+    is_slice = _read_unit(unit, codec).is_slice
+    return is_slice and any(blank * _BLANK_BYTES in unit.rstrip(b"\0\xff") for blank in blanks)
+
+
+def _count_prefix_bytes(encoding: Encoding) -> int:
     """An MP4's header starts with a version of 1, and its units with their length instead of a start code."""
-    prefix_bytes = (extradata[21] & 3) + 1 if extradata and len(extradata) > 22 and extradata[0] == 1 else 0
-    units = _split_by_length(payload, prefix_bytes) if prefix_bytes else payload.split(START_CODE)
-    kept = (
-        unit for unit in units if int.from_bytes(unit[prefix_bytes:][:1], "big") >> 1 not in _HEVC_MESSAGES
-    )
-    return (b"" if prefix_bytes else START_CODE).join(kept)
+    header, place = encoding.extradata or b"", 4 if encoding.codec == "h264" else 21
+    return (header[place] & 3) + 1 if len(header) > place and header[0] == 1 else 0
+
+
+def _read_unit(unit: bytes, codec: str) -> Unit:
+    return (_read_h264_unit if codec == "h264" else _read_hevc_unit)(unit[:3].ljust(3, b"\0"))
 
 
 def _split_by_length(payload: bytes, prefix_bytes: int) -> Iterator[bytes]:
     start = 0
     while start < len(payload):
         end = start + prefix_bytes + int.from_bytes(payload[start : start + prefix_bytes], "big")
-        yield payload[start:end]
+        yield payload[start + prefix_bytes : end]
         start = end
 
 

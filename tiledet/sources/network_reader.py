@@ -13,7 +13,7 @@ import av
 from av.container import InputContainer
 
 from tiledet.errors import SourceError
-from tiledet.sources import ffmpeg, rtsp, web
+from tiledet.sources import ffmpeg, nal_units, rtsp, web
 from tiledet.sources.packets import Encoding, Packet
 
 Messages = Generator[tuple[Any, ...], None, None]
@@ -45,7 +45,7 @@ def read_camera(url: str, transport: str, verify_tls: bool, timeout_s: float) ->
         if url.startswith("rtsp"):
             options |= _RTSP | {"rtsp_transport": transport}
             with ffmpeg.open_input(url, options | {"fflags": "noparse+nofillin"}, timeout_s) as container:
-                if (stream := _choose_video(container)).codec_context.name in ("h264", "hevc"):
+                if (stream := _choose_video(container)).codec_context.name in nal_units.CODECS:
                     yield from _read_pieces(container, stream)
                     return
         with ffmpeg.open_input(url, options, timeout_s) as container:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tiledet.sources.packets import Packet
 
-QUIET_S = 3.0  # before resting: someone who pauses for a step is still there, and a wake gets a fair look
+QUIET_S = 3.0  # before resting: someone who pauses for a step is still there
 LONGEST_INTERVAL_S = {
     "auto": 3.0,  # between key frames: an arrival is late by this at worst. Cameras default to 1 or 2 s
     "keyframes": 25.0,  # just within the time after which a camera without pictures is given up
@@ -23,6 +23,7 @@ LEAST_COST = 0.05  # of a core: under this, "auto" saves too little to be worth 
 MOST_HELD_BYTES = 16_000_000  # 8 s of a 4K camera's usual 16 Mbit/s
 
 _LEAST_CHANGE = 12  # grey levels. Key frames of one still scene differ by less once they are shrunk
+_MOST_SHRINK = 6  # with more, a 16 px object would vanish
 _CELL = 8  # pixels of the small picture to a cell's side
 _LEAST_CELL_PIXELS = 2  # a 16 px object covers this many, even in 4K
 _REMEMBER_S = 130.0  # a cell that changed while all was quiet; a clock's minutes change within it
@@ -30,7 +31,7 @@ _MOST_IGNORED = 0.1  # of the cells. With more, a visitor could cross unseen amo
 _LIGHTS_SHARE = 0.5  # of the cells: more is a change of light, which says nothing about any one of them
 _SWELL = 1.5  # times a packet's usual size. Sensor noise alone moves it by up to a third
 _SWELL_BYTES = 64  # besides, since the packets of a still scene may be only a few bytes long
-_FADE = 0.9  # what is left of a usual size after each key frame, so that one burst is forgotten
+_FADE = 0.97  # of a usual size, at each key frame: a burst counts for a minute, as rate control wanders
 
 
 @dataclass
@@ -43,17 +44,22 @@ class _Interval:
     changed: NDArray[np.bool_] | None = None  # the cells in which the two key frames differ
 
 
-def choose_small_size(width: int, height: int) -> tuple[int, int]:
-    """The size at which key frames are compared. The shrinking stops where a 16 px object would vanish."""
-    step = _CELL * min(max(math.ceil(max(width, height) / 480), 2), 6)
-    return _CELL * max(width // step, 1), _CELL * max(height // step, 1)
+def shrink_grey(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Key frames are compared at about 480 px, which averages out their noise."""
+    factor = min(
+        max(math.ceil(max(grey.shape) / 480), 2), _MOST_SHRINK, *grey.shape
+    )  # whole: OpenCV's fast way
+    small: Any = cv2.resize(grey, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+    return np.pad(small, [(0, -side % _CELL) for side in small.shape], "edge")
 
 
 class RestRule:
+    """It rests only at a key frame, so a false alarm costs one interval, and teaches it what is usual."""
+
     def __init__(self, mode: str) -> None:
         self.is_resting = False
         self._is_auto, self._longest_s = mode == "auto", LONGEST_INTERVAL_S[mode]
-        self._now_s, self._quiet_since_s, self._woke_s = 0.0, math.inf, -math.inf
+        self._now_s, self._quiet_since_s = 0.0, math.inf
         self._current: _Interval | None = None
         self._ended: _Interval | None = None  # its closing key frame is being decoded
         self._unjudged: _Interval | None = None  # the stream may not have seen all of its frames yet
@@ -76,7 +82,8 @@ class RestRule:
             self.wake()
 
     def see_key_frame(self, grey: NDArray[np.uint8]) -> None:
-        """Give the frame of each key packet, at the size of `choose_small_size`."""
+        """Give the brightness of each key packet's frame."""
+        grey = shrink_grey(grey)
         ended, self._ended = self._ended, None
         before, self._key_picture = self._key_picture, grey
         if before is None or before.shape != grey.shape:
@@ -88,14 +95,10 @@ class RestRule:
             was_quiet = judged is not None and self._quiet_since_s <= judged.start_s
             if judged and was_quiet:
                 self._learn(judged)
-            if was_quiet and self._may_rest(ended):
-                self.is_resting = True
-            else:
-                self.wake()
+            self.is_resting = was_quiet and self._may_rest(ended)
 
     def wake(self) -> None:
-        if self.is_resting:
-            self.is_resting, self._woke_s = False, self._now_s
+        self.is_resting = False
 
     def _is_uneventful(self) -> bool:
         assert self._current
@@ -118,7 +121,7 @@ class RestRule:
     def _may_rest(self, ended: _Interval) -> bool:
         assert ended.changed is not None
         length_s, ignored = self._now_s - ended.start_s, self._harmless_s > self._now_s - _REMEMBER_S
-        if (ended.changed & ~ignored).any() or self._now_s - max(self._quiet_since_s, self._woke_s) < QUIET_S:
+        if (ended.changed & ~ignored).any() or self._now_s - self._quiet_since_s < QUIET_S:
             return False
         if not ended.sizes or length_s > self._longest_s:  # MJPEG has nothing but key frames
             return False

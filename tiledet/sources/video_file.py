@@ -13,6 +13,7 @@ from typing import Any
 import av
 from av.container import InputContainer
 from av.format import Flags
+from av.video.frame import PictureType
 
 from tiledet.errors import SourceError
 from tiledet.frames import Frame
@@ -82,7 +83,7 @@ class VideoFile(BaseSource):
                 f"{self.name} is cut short at {packets.end_s:.1f} of {stated_s:.1f} s. "
                 f"Its first {count} frames were read."
             )
-        if decoder.was_damaged:
+        if decoder.damages:
             raise SourceError(f"{self.name} is damaged or cut short. Its {count} good frames were read.")
 
     def _play(self, decoder: Decoder, stop: threading.Event) -> Frames:
@@ -200,9 +201,19 @@ class _Clock:
 
 
 def _decode_all(packets: _Packets, decoder: Decoder) -> Generator[av.VideoFrame, None, None]:
+    """B-frames wait for the frame after them, since they build on it and its damage shows only then."""
     has_started = False
-    for packet in packets:
-        if packet.is_keyframe and not has_started:  # a recording may start between key frames, undamaged
-            has_started, decoder.was_damaged = True, False
-        yield from decoder.decode(packet)
-    yield from decoder.drain()
+    waiting: list[av.VideoFrame] = []
+    for packet in itertools.chain(packets, [None]):
+        if packet is not None and packet.is_keyframe and not has_started:
+            has_started, decoder.damages = True, 0  # a recording may start between key frames, undamaged
+        damages = decoder.damages
+        for frame in decoder.drain() if packet is None else decoder.decode(packet):
+            waiting.append(frame)
+            is_between = frame.pict_type == PictureType.B and decoder.context.has_b_frames
+            if not is_between or len(waiting) > _MOST_REORDERED:
+                yield from waiting
+                waiting = []
+        if decoder.damages > damages:
+            waiting = []
+    yield from waiting

@@ -1,0 +1,245 @@
+"""What `idle_decode` saves on quiet cameras, and what it costs in visits and delay.
+
+    python -m benchmarks.resting cost       # one quiet 4K camera: "all" beside "auto"
+    python -m benchmarks.resting many       # eight of them; or --cameras 16 --height 1080
+    python -m benchmarks.resting visits     # ../shared/data/scenes: "all" beside "keyframes"
+    python -m benchmarks.resting latency    # from an active RTSP camera's frame to its result
+
+A quiet camera is docs/sample.jpg with sensor noise and a ticking clock, as H.264 at 15 frames a second with a
+key frame every 2 s. It goes through mediamtx to a daemon at its defaults. It needs the `test` extra.
+"""
+
+import argparse
+import json
+import math
+import tempfile
+import threading
+import time
+import zlib
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import av
+import numpy as np
+import psutil
+
+from benchmarks.common import DATA, ROOT, tool
+from tests.conftest import wait_until
+from tests.support.daemon import Daemon
+from tests.support.servers import RtspCamera, ffmpeg
+from tiledet import Detector
+from tiledet.frames import Source
+from tiledet.sources.base import SourceOptions
+from tiledet.sources.decoder import Decoder
+from tiledet.sources.ffmpeg import read_encoding
+from tiledet.sources.live_decoder import LiveDecoder
+from tiledet.sources.opening import open_source
+from tiledet.sources.packets import Packet
+
+SCENES_FPS = 5
+
+
+def encode_as_camera(path, reading, fps, filters, rate):
+    if not path.exists():
+        keys = ["-g", 2 * fps, "-sc_threshold", 0, "-bf", 0, "-refs", 1, "-pix_fmt", "yuv420p"]
+        ffmpeg(*reading, "-vf", filters, "-c:v", "libx264", "-preset", "veryfast", *keys, *rate, path)
+    return path
+
+
+def make_quiet_clip(folder, height):
+    reading = ["-framerate", 15, "-i", ROOT / "docs/sample.jpg", "-frames:v", 60]
+    clock = "drawtext=text='%{eif\\:t\\:d\\:2}':x=40:y=40:fontsize=h/30:fontcolor=white"
+    filters = f"scale=-2:{height},format=yuv420p,loop=-1:1,noise=alls=4:allf=t,{clock}"
+    rate = f"{height // 270}M"  # 8 Mbit/s for 4K and 4 for 1080p, as cameras are sold
+    limits = ["-b:v", rate, "-maxrate", rate, "-bufsize", rate]
+    return encode_as_camera(folder / f"quiet-{height}.mp4", reading, 15, filters, limits)
+
+
+@contextmanager
+def serve(url, modes):
+    """A daemon with a camera for each of the modes."""
+    cameras = "".join(
+        f'cameras.c{n} = {{ source = "{url}", idle_decode = "{mode}" }}\n' for n, mode in enumerate(modes)
+    )
+    config = f'detector.device = "cpu"\nhttp.listen = "127.0.0.1:0"\n{cameras}'
+    with tempfile.TemporaryDirectory() as folder, Daemon(Path(folder), config) as daemon:
+        yield daemon
+
+
+def list_processes(daemon):
+    process = psutil.Process(daemon.process.pid)
+    return [process, *process.children(recursive=True)]
+
+
+def watch(daemon, seconds):
+    """Figures for the daemon and its children."""
+
+    def read_totals():
+        counts = [
+            daemon.metric(f"tiledet_{name}_total") for name in ("frames", "dropped_frames", "inferences")
+        ]
+        return np.array(
+            [time.monotonic(), sum(sum(p.cpu_times()[:2]) for p in list_processes(daemon)), *counts]
+        )
+
+    before, sizes_mb, resting = read_totals(), [], []
+    while time.monotonic() < before[0] + seconds:
+        time.sleep(1)
+        sizes_mb.append(sum(process.memory_info().rss for process in list_processes(daemon)) / 1e6)
+        resting += [camera["resting"] for camera in daemon.cameras().values()]
+    seconds, cpu_s, frames, dropped, inferences = read_totals() - before
+    available = sum(camera["available"] for camera in daemon.cameras().values())
+    print(
+        f"{cpu_s / seconds:.3f} cores, {max(sizes_mb):.0f} MB at most, {np.mean(resting):.0%} resting, "
+        f"{available} available, {frames / seconds:.1f} frames and {inferences / seconds:.1f} inferences "
+        f"a second, {dropped:.0f} frames dropped",
+        flush=True,
+    )
+    return cpu_s / seconds
+
+
+def compare_cost(arguments, camera):
+    cores = {}
+    for mode in ("all", "auto"):
+        with serve(camera.url, [mode]) as daemon:
+            wait_until(lambda: daemon.cameras()["c0"]["available"], 60)
+            time.sleep(arguments.start_up)
+            print(f"{mode}: ", end="")
+            cores[mode] = watch(daemon, arguments.seconds)
+    print(f"auto / all: {cores['auto'] / cores['all']:.3f}")
+
+
+def run_many(arguments, camera):
+    with serve(camera.url, [arguments.mode] * arguments.cameras) as daemon:
+        print("starting: ", end="")
+        watch(daemon, arguments.start_up)
+        print("settled: ", end="")
+        watch(daemon, arguments.seconds)
+
+
+class SteppedCamera(Source):
+    """A file's packets through a camera's decoder, on a clock that waits for each result."""
+
+    kind = "video"
+
+    def __init__(self, path, mode):
+        self.name, self.mode, self.taken = str(path), mode, threading.Semaphore(0)
+        self.arrived = self.decoded = 0  # packets
+
+    def frames(self, stop):
+        start_s = time.monotonic() + 1e6  # so that no packet is ever stale
+        with av.open(self.name) as container:
+            encoding = read_encoding(container.streams.video[0])
+            live = LiveDecoder(self, SourceOptions(idle_decode=self.mode), Decoder(encoding))
+            for self.arrived, packet in enumerate(each for each in container.demux(video=0) if each.size):
+                time_s = start_s + self.arrived / SCENES_FPS
+                for capture in live.decode(
+                    Packet(bytes(packet), packet.is_keyframe, time_s, time_s, encoding)
+                ):
+                    self.decoded += 1
+                    yield capture.to_frame(self.name, round((capture.clock_s - start_s) * SCENES_FPS))
+                    self.taken.acquire(timeout=60)
+
+
+def compare_visits(arguments):
+    """Each clip is led by 12 s of its first picture with noise, so that its camera starts at rest."""
+    alarms, lead = tool("alarms"), 12 * SCENES_FPS
+    with Detector(device="cpu") as detector:
+        for scene in sorted((DATA / "scenes").glob(f"{arguments.scenes}.mp4")):
+            filters = f"tpad=start={lead}:start_mode=clone,noise=alls=3:allf=t"
+            clip = encode_as_camera(arguments.clips / scene.name, ["-i", scene], SCENES_FPS, filters, [])
+            labels, waits_s = json.loads(scene.with_suffix(".json").read_text()), {}
+            for mode in ("all", "keyframes"):
+                camera, results = SteppedCamera(clip, mode), []
+                with detector.stream(camera) as stream:
+                    for result in stream:
+                        results.append(
+                            result.to_dict() | {"frame": result.frame - lead, "told": camera.arrived - lead}
+                        )
+                        camera.taken.release()
+                waits_s[mode] = [time_visit(alarms, labels, visit, results) for visit in labels["visits"]]
+                print(
+                    f"{scene.stem} {mode}: {camera.decoded / (camera.arrived + 1):.0%} of frames searched, "
+                    f"{sum(map(math.isfinite, waits_s[mode]))} of {len(labels['visits'])} visits found"
+                )
+            yield from zip(waits_s["all"], waits_s["keyframes"], strict=True)
+
+
+def time_visit(alarms, labels, visit, results):
+    """Seconds from a visit's start until its first box is told, or infinity if the scorer misses it."""
+    start, end = visit["path"][0][0], visit["path"][-1][0]
+    results = [result for result in results if start <= result["frame"] <= end]
+    delays_s = alarms["tally"](labels | {"visits": [visit]}, results)["delays_s"]
+    if not delays_s:
+        return math.inf
+    first = start + round(delays_s[0] * SCENES_FPS)
+    return (next(result["told"] for result in results if result["frame"] == first) - start) / SCENES_FPS
+
+
+def report_visits(waits_s):
+    added_s = [resting - awake for awake, resting in waits_s if math.isfinite(awake + resting)]
+    lost, gained = (
+        sum(math.isinf(pair[n]) and math.isfinite(pair[1 - n]) for pair in waits_s) for n in (1, 0)
+    )
+    print(f"{len(added_s)} visits found by both, {lost} lost by resting, {gained} found only with it")
+    print(
+        f"delay added: median {np.median(added_s):.1f}, mean {np.mean(added_s):.2f}, most {max(added_s):.1f} s"
+    )
+
+
+def measure_latency(arguments, folder):
+    """Each frame is known by its pixels, so the time runs from its sending, whatever holds it up."""
+
+    def fingerprint(image):
+        return zlib.crc32(image[::8, ::8].tobytes())
+
+    def publish(url):
+        with av.open(clip) as source, av.open(url, "w", "rtsp", options={"rtsp_transport": "tcp"}) as target:
+            stream, start_s = target.add_stream_from_template(source.streams.video[0]), time.monotonic()
+            for packet in (each for each in source.demux(video=0) if each.size):
+                time.sleep(max(start_s + packet.pts * packet.time_base - time.monotonic(), 0))
+                sent_s.append(time.monotonic())
+                packet.stream = stream
+                target.mux(packet)
+
+    clip = encode_as_camera(
+        arguments.clips / "wide.mp4", ["-i", DATA / "wide.mp4"], 7, "null", ["-b:v", "4M"]
+    )
+    frames = open_source(clip).frames(threading.Event())
+    indexes, sent_s, delays_ms = {fingerprint(frame.image): frame.index for frame in frames}, [], []
+    with RtspCamera(None, folder) as camera, Detector(device="cpu") as detector:
+        threading.Thread(target=publish, args=(camera.url,), daemon=True).start()
+        with detector.stream(camera.url, wait=True, max_fps=5, with_images=True) as stream:
+            for result in stream:
+                now_s, index = time.monotonic(), indexes[fingerprint(result.image)]
+                delays_ms += [1000 * (now_s - sent_s[index])] * (now_s - sent_s[0] > 8)
+                if now_s - sent_s[0] > 8 + arguments.seconds:
+                    break
+    median, high = np.percentile(delays_ms, [50, 95])
+    print(f"median {median:.0f} ms, 95th percentile {high:.0f} ms, of {len(delays_ms)} frames")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("job", choices=["cost", "many", "visits", "latency"])
+    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--start-up", type=float, default=15, help="seconds left out at the start")
+    parser.add_argument("--cameras", type=int, default=8)
+    parser.add_argument("--height", type=int, default=2160)
+    parser.add_argument("--mode", default="auto", help="idle_decode of the many")
+    parser.add_argument("--scenes", default="*")
+    parser.add_argument("--clips", type=Path, help="a folder in which to keep the encoded clips")
+    arguments = parser.parse_args()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        arguments.clips = arguments.clips or folder
+        if arguments.job == "visits":
+            return report_visits(list(compare_visits(arguments)))
+        if arguments.job == "latency":
+            return measure_latency(arguments, folder)
+        camera = stack.enter_context(RtspCamera(make_quiet_clip(arguments.clips, arguments.height), folder))
+        return (compare_cost if arguments.job == "cost" else run_many)(arguments, camera)
+
+
+if __name__ == "__main__":
+    main()
