@@ -128,10 +128,17 @@ def test_files_that_are_not_videos(clip, tmp_path):
     (tmp_path / "unfinished.mp4").write_bytes(clip.read_bytes()[:50_000])
     (tmp_path / "notes.txt").write_text("Some words.\n" * 500)
     (tmp_path / "labels.json").write_text("{}")
-    ffmpeg("-f", "lavfi", "-i", "sine=d=1", tmp_path / "sound.wav")
     for path in tmp_path.iterdir():
         with pytest.raises(SourceError, match=f"{path.name}: it is not a picture or video"):
             open_source(path)
+
+
+def test_a_file_without_a_video_track_says_so(clip, tmp_path):
+    ffmpeg("-f", "lavfi", "-i", "sine=d=0.2", tmp_path / "sound.mp4")
+    (tmp_path / "odd.mp4").write_bytes(clip.read_bytes().replace(b"avc1", b"odd1"))
+    for name, words in [("sound.mp4", "sound but no video track"), ("odd.mp4", "no decoder for its video")]:
+        with pytest.raises(SourceError, match=words):
+            open_source(tmp_path / name)
 
 
 def test_frames_over_the_limit_are_refused(clip, monkeypatch):
@@ -158,6 +165,20 @@ def test_a_looped_file_is_a_camera_that_never_runs_ahead(tmp_path):
     assert all(frame.timestamp > start_s + frame.index / 10 - 0.01 for frame in frames)
     stop.set()
     assert list(playing) == []
+
+
+def test_a_looped_file_counts_the_frames_that_it_had_no_time_for(clip):
+    source = open_source(clip, loop=True)
+    playing = source.frames(threading.Event())
+    next(playing)
+    time.sleep(1)
+    assert next(playing).index == 1 and source.dropped_frames >= 3
+
+
+def test_a_panorama_too_wide_for_the_encoder_is_shrunk(tmp_path):
+    with VideoWriter(tmp_path / "a.mp4", 10) as writer:
+        writer.write(np.zeros((16, 17_000, 3), np.uint8))
+    assert next(frames_of(tmp_path / "a.mp4")).size_wh == (16_384, 16)
 
 
 def probe(path):

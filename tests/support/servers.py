@@ -6,6 +6,7 @@ import json
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import threading
 import time
@@ -38,6 +39,15 @@ def make_clip(path, source="testsrc2=size=320x240:rate=10", seconds=2, options=(
     return path
 
 
+def make_certificate(folder):
+    """The files of a self-signed certificate and its key."""
+    need("openssl")
+    certificate, key = folder / "camera.crt", folder / "camera.key"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=camera"
+    subprocess.run([*command.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    return certificate, key
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -59,9 +69,10 @@ class RtspCamera:
     """Plays `clip` for ever at `url`, without encoding it again. Use it in a `with` block.
 
     With a `password`, readers must log in as "viewer"; `url` holds the password as a user would type it.
+    With the files of `make_certificate`, `url` is encrypted.
     """
 
-    def __init__(self, clip, folder, password=None, transports=("tcp",), digest=False):
+    def __init__(self, clip, folder, password=None, transports=("tcp",), digest=False, certificate=None):
         need("mediamtx", "ffmpeg")
         self.clip, self.port = clip, free_port()
         self.address = f"127.0.0.1:{self.port}"
@@ -89,6 +100,11 @@ class RtspCamera:
             ],
             "paths": {"camera": {}},
         }
+        if certificate:
+            address = f"127.0.0.1:{free_port()}"
+            config |= {"rtspEncryption": "optional", "rtspsAddress": address}
+            config |= dict(zip(("rtspServerCert", "rtspServerKey"), map(str, certificate), strict=True))
+            self.url = f"rtsps://{address}/camera"
         self._config.write_text(json.dumps(config))
         self._transport = transports[0]
 
@@ -146,13 +162,17 @@ class RtspCamera:
 
 
 @contextmanager
-def http_server(handler):
+def http_server(handler, certificate=None):
     """Serve on the loopback address, and give the base URL."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*certificate)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         thread = threading.Thread(target=server.serve_forever, args=(0.02,))
         thread.start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http{'s' * bool(certificate)}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
             thread.join()

@@ -11,6 +11,7 @@ from tiledet.frames import Image
 
 _BT_601 = 6  # FFmpeg's number for OpenCV's matrix; players assume another for HD
 _KEY_INTERVAL_S = 2  # so much of an MP4 in fragments is lost if the process is killed
+_LONGEST_SIDE = 16_384  # x264 takes no more, so a longer panorama is shrunk
 _TICK_S = Fraction(1, 90_000)  # MPEG's clock, which counts the usual frame rates exactly
 
 
@@ -45,6 +46,8 @@ class Encoder:
         options = {"preset": "ultrafast", "crf": "23", "tune": "zerolatency", "g": key_interval}
         stream = self._container.add_stream("libx264", self._rate, options=options)
         encoder = stream.codec_context
+        scale = min(_LONGEST_SIDE / max(width, height), 1)
+        width, height = max(round(width * scale), 1), max(round(height * scale), 1)
         encoder.width, encoder.height = width + width % 2, height + height % 2  # players need 4:2:0
         encoder.pix_fmt, encoder.colorspace = "yuv420p", _BT_601
         encoder.time_base = stream.time_base = self._tick_s

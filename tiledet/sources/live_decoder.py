@@ -51,7 +51,9 @@ class LiveDecoder:
         self._source, self._options, self._decoder = source, options, decoder
         self._converter = Converter(source.name, self.encoding.matrix)
         self._limit = RateLimit(options.max_fps)
-        self._rule = None if options.idle_decode == "all" else RestRule(options.idle_decode)
+        self._is_pictures = self.encoding.codec in ("mjpeg", "png")  # no frame builds on another
+        may_rest = options.idle_decode != "all" and not self._is_pictures
+        self._rule = RestRule(options.idle_decode) if may_rest else None
         self._held: list[Packet] = []  # since the last key frame
         self._given_s = self._replayed_s = -math.inf
         decoder.skip_to_key_frame()
@@ -61,6 +63,9 @@ class LiveDecoder:
             self._options.on_packet(
                 replace(packet, encoding=replace(self.encoding, rotate=self._options.rotate))
             )
+        if self._is_pictures and self._decoder.is_sound and not self._limit.is_due(packet.clock_s):
+            self.pictured_s = packet.clock_s  # it would not be searched, so it need not be decoded
+            return
         if self._rule is None:
             yield from self._decode_awake(packet)
             return

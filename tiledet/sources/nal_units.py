@@ -43,7 +43,7 @@ def is_hevc_message(unit: bytes) -> bool:
 def is_erased(unit: bytes, codec: str) -> bool:
     """Whether a slice holds a stretch of blank disk or flash, which FFmpeg would decode without a word.
 
-    Both standards forbid three zeros in a row. H.265's arithmetic coder cannot give a long run of ones either.
+    Both standards forbid three zeros in a row. H.265's coder cannot give a long run of ones either.
     """
     blanks = (b"\0", b"\xff") if codec == "hevc" else (b"\0",)
     is_slice = _read_unit(unit, codec).is_slice

@@ -10,10 +10,14 @@ class RateLimit:
         self._period_s = 1 / max_fps if max_fps else 0.0
         self._due_s: float | None = None
 
+    def is_due(self, time_s: float) -> bool:
+        # Files round their times to milliseconds.
+        return self._due_s is None or not self._period_s or time_s >= self._due_s - 0.001
+
     def admits(self, time_s: float) -> bool:
-        due_s = time_s if self._due_s is None else self._due_s
-        if self._period_s and time_s < due_s - 0.001:  # files round their times to milliseconds
+        if not self.is_due(time_s):
             return False
+        due_s = time_s if self._due_s is None else self._due_s
         # A late frame leaves up to a period in hand, so a camera at just the limit loses nothing to jitter.
         self._due_s = max(due_s + self._period_s, time_s)
         return True

@@ -123,7 +123,7 @@ class RestRule:
         length_s, ignored = self._now_s - ended.start_s, self._harmless_s > self._now_s - _REMEMBER_S
         if (ended.changed & ~ignored).any() or self._now_s - self._quiet_since_s < QUIET_S:
             return False
-        if not ended.sizes or length_s > self._longest_s:  # MJPEG has nothing but key frames
+        if not ended.sizes or length_s > self._longest_s:
             return False
         is_costly = self.is_resting or ended.cost_s >= LEAST_COST * length_s
         return not self._is_auto or (is_costly and ignored.mean() <= _MOST_IGNORED)

@@ -87,15 +87,21 @@ class VideoFile(BaseSource):
             raise SourceError(f"{self.name} is damaged or cut short. Its {count} good frames were read.")
 
     def _play(self, decoder: Decoder, stop: threading.Event) -> Frames:
-        """The good frames go round, through all that a camera's go through."""
+        """The good frames go round, through all that a camera's go through.
+
+        It waits for a slow reader, and counts the frames that a camera would have dropped in that time.
+        """
         live, indexes = LiveDecoder(self, self._options, decoder), itertools.count()
-        start_s, played_s = time.monotonic(), 0.0
+        start_s, played_s, part_missed = time.monotonic(), 0.0, 0.0
         for lap in itertools.count():
             with self._open() as (container, stream):
                 clock = self._make_clock(container, stream)
                 for count, packet in enumerate(each for each in _Packets(container, stream) if each.size):
                     time_s = played_s + clock.tick(packet.dts)
-                    start_s = max(start_s, time.monotonic() - time_s - _LATE_S)
+                    slip_s = max(time.monotonic() - start_s - time_s - _LATE_S, 0)
+                    start_s += slip_s
+                    missed, part_missed = divmod(part_missed + slip_s * (self.fps or 0), 1)
+                    self.dropped_frames += int(missed)
                     if stop.wait(max(0, start_s + time_s - time.monotonic())):
                         return
                     shown_s = played_s + clock.locate(packet.pts)
@@ -136,7 +142,7 @@ class VideoFile(BaseSource):
             raise self._explain_not_video() from None
         with container:
             if (stream := ffmpeg.choose_video(container)) is None:
-                raise self._explain_not_video()
+                raise self._explain_no_track(container)
             if not stream.codec_context.width and "skip_frame" not in options:
                 # FFmpeg forgets a size that is over the limit. Read it from the headers, decoding nothing.
                 with self._open(skip_frame="all", max_pixels=str(2**31 - 1)):
@@ -146,6 +152,15 @@ class VideoFile(BaseSource):
             except SourceError as error:
                 raise type(error)(f"Cannot read {self.name}: {error}") from None
             yield container, stream
+
+    def _explain_no_track(self, container: InputContainer) -> SourceError:
+        if any(stream.codec_context is None for stream in container.streams.video):
+            return SourceError(
+                f"Cannot read {self.name}: FFmpeg has no decoder for its video. Export it as H.264."
+            )
+        if container.streams.audio:
+            return SourceError(f"Cannot read {self.name}: it has sound but no video track.")
+        return self._explain_not_video()
 
     def _explain_not_video(self) -> SourceError:
         return SourceError(

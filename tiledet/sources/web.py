@@ -1,11 +1,13 @@
 """Asking an HTTP address what it is, and reading pictures from it. The capture process imports this."""
 
 import base64
+import gzip
 import hashlib
 import re
 import ssl
 import string
 import time
+import zlib
 from collections.abc import Iterable, Iterator
 from http.client import BadStatusLine, HTTPException, HTTPResponse
 from typing import Any, Literal
@@ -29,6 +31,7 @@ UNTRUSTED = (
 )
 
 _TRIES, _PAUSE_S = 5, 0.2  # a small camera that is busy with another client answers again within a second
+_FAILURES = (OSError, HTTPException, ValueError, EOFError, zlib.error)
 _PICTURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|BM|II[*+]\0|MM\0[*+]|P[1-6]\s"
     rb"|....jP  |....ftyp(avif|hei[cx]|mif1)",
@@ -54,8 +57,10 @@ class Answer:
         try:
             self._reply = self._ask_patiently(url)
             self.length = self._reply.length
-            self._head = self._reply.read(12)  # enough for any format's signature
-        except (OSError, HTTPException, ValueError) as error:
+            is_packed = self._reply.headers["Content-Encoding"] == "gzip"  # object stores send it unasked
+            self._body = gzip.GzipFile(fileobj=self._reply) if is_packed else self._reply
+            self._head = self._body.read(12)  # enough for any format's signature
+        except _FAILURES as error:
             raise self._explain(error) from None
         self.kind = self._classify(urlsplit(url).path)
         self.is_jpeg_or_png = _START.match(self._head) is not None
@@ -66,9 +71,9 @@ class Answer:
     def read_chunks(self) -> Iterator[bytes]:
         yield self._head
         try:
-            while chunk := self._reply.read1(2**20):
+            while chunk := self._body.read1(2**20):
                 yield chunk
-        except (OSError, HTTPException) as error:
+        except _FAILURES as error:
             raise self._explain(error) from None
 
     def _classify(self, path: str) -> Literal["picture", "mjpeg", "recording", "stream", "page"]:

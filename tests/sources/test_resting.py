@@ -1,0 +1,182 @@
+"""A camera's real packets through its decoder, on a clock of the test's own."""
+
+import functools
+import io
+import time
+from dataclasses import replace
+
+import av
+import cv2
+import numpy as np
+import pytest
+
+from tiledet import SourceError
+from tiledet.frames import Source
+from tiledet.sources import resting
+from tiledet.sources.base import SourceOptions
+from tiledet.sources.clips import write_clip
+from tiledet.sources.decoder import Decoder
+from tiledet.sources.frozen import FreezeWatch
+from tiledet.sources.live_decoder import LiveDecoder
+from tiledet.sources.packets import Encoding, Packet
+
+FPS, COUNT = 5, 100
+START_S = time.monotonic() + 1e6  # ahead, so that no packet is ever stale
+YARD = cv2.resize(np.random.default_rng(0).integers(60, 160, (12, 16, 3), np.uint8), (192, 144))
+
+
+def draw(index, visit=(), side=24, clock=False, noise=2):
+    image = cv2.add(YARD, np.random.default_rng(index).integers(0, noise, YARD.shape, np.uint8))
+    if index in visit:
+        left = 8 + 4 * (index - visit[0])
+        image[80 : 80 + side, left : left + side] = np.random.default_rng(1).integers(
+            160, 255, (side, side, 1)
+        )
+    if clock:
+        cv2.putText(image, str(index // FPS % 10), (4, 12), cv2.FONT_HERSHEY_PLAIN, 1, (255, 255, 255))
+    return image
+
+
+@functools.cache
+def film(codec="h264", interval_s=2, b_frames=0, count=COUNT, **scene):
+    name = {"h264": "x264", "hevc": "x265"}[codec]
+    encoder = av.CodecContext.create(f"lib{name}", "w")
+    encoder.width, encoder.height, encoder.pix_fmt, encoder.framerate = 192, 144, "yuv420p", FPS
+    settings = f"keyint={interval_s * FPS}:scenecut=0:bframes={b_frames}:b-adapt=0:open-gop=0"
+    quietly = ":log-level=none" * (codec == "hevc")
+    encoder.options = {"preset": "superfast", f"{name}-params": settings + quietly}
+    frames = [av.VideoFrame.from_ndarray(draw(index, **scene), "bgr24") for index in range(count)]
+    encoded = [packet for frame in [*frames, None] for packet in encoder.encode(frame)]
+    return [
+        Packet(bytes(packet), packet.is_keyframe, START_S + index / FPS, packet.pts / FPS, Encoding(codec))
+        for index, packet in enumerate(encoded)
+    ]
+
+
+def watch(packets, mode="keyframes", busy=(), **options):
+    """Each capture by its packet's number, and the number of the packet at which it came out."""
+    source = Source()
+    source.name = "camera"
+    live = LiveDecoder(source, SourceOptions(idle_decode=mode, **options), Decoder(packets[0].encoding))
+    captures, told = {}, {}
+    for now, packet in enumerate(packets):
+        source.quiet = now not in busy
+        for capture in live.decode(packet):
+            index = round((capture.clock_s - START_S) * FPS)
+            assert index > max(captures, default=-1), "in order, and never twice"
+            assert source.resting or not capture.resting
+            captures[index], told[index] = capture, now
+    return captures, told
+
+
+@pytest.mark.parametrize("scene", [{}, {"clock": True}, {"codec": "hevc"}, {"b_frames": 2}], ids=str)
+def test_a_quiet_camera_gives_only_its_key_frames(scene):
+    captures, _ = watch(film(**scene))
+    assert [(index, capture.resting) for index, capture in captures.items() if index >= 50] == [
+        (index, True) for index in range(50, COUNT, 10)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("scene", "told_by"),
+    [
+        ({"visit": range(63, 90)}, 63),
+        ({"visit": range(63, 67)}, 63),
+        ({"visit": range(63, 90), "side": 6, "noise": 5}, 70),
+        ({"visit": range(63, 90), "codec": "hevc"}, 63),
+    ],
+    ids=["large", "between key frames", "hidden in the noise", "H.265"],
+)
+def test_a_visit_wakes_it_and_its_start_is_not_lost(scene, told_by):
+    (captures, told), (expected, _) = watch(film(**scene)), watch(film(**scene), "all")
+    assert captures[60].resting and captures[61].replayed and told[63] <= told_by
+    for index in range(61, 70):
+        assert np.array_equal(captures[index].picture.image, expected[index].picture.image)
+
+
+def test_the_stream_wakes_it_and_it_rests_again():
+    captures, told = watch(film(), busy=[54])
+    assert [told[index] for index in range(51, 56)] == [54, 54, 54, 54, 55]
+    assert captures[90].resting and 89 not in captures
+
+
+@pytest.mark.parametrize(
+    ("least_cost", "interval_s", "rests"),
+    [(0, 2, True), (1, 2, False), (0, 4, False)],
+    ids=["costly", "cheap", "slow"],
+)
+def test_auto_rests_only_where_that_is_safe_and_worth_it(monkeypatch, least_cost, interval_s, rests):
+    monkeypatch.setattr(resting, "LEAST_COST", least_cost)
+    assert (len(watch(film(interval_s=interval_s), "auto")[0]) < COUNT) == rests
+
+
+def test_it_wakes_when_key_frames_stop_or_too_much_is_held(monkeypatch):
+    monkeypatch.setattr(resting, "LEAST_COST", 0)
+    late = [replace(packet, clock_s=packet.clock_s + 3) for packet in film()[55:60]]
+    assert watch(film()[:55] + late, "auto")[1][51] == 55
+    monkeypatch.setattr(resting, "MOST_HELD_BYTES", 10)
+    assert len(watch(film())[0]) > 90
+
+
+def test_a_listener_gets_every_packet_even_at_rest():
+    heard = []
+    watch(film(), on_packet=heard.append)
+    assert heard == film()
+
+
+def test_only_the_jpegs_that_are_searched_are_decoded(monkeypatch):
+    decoded, decode = [], Decoder.decode
+    monkeypatch.setattr(Decoder, "decode", lambda *arguments: decoded.append(1) or decode(*arguments))
+    jpeg = cv2.imencode(".jpg", YARD)[1].tobytes()
+    packets = [Packet(jpeg, True, START_S + index / FPS, 0, Encoding("mjpeg")) for index in range(20)]
+    assert list(watch(packets, max_fps=1)[0]) == [0, 5, 10, 15] and len(decoded) == 4
+
+
+def test_a_repeated_picture_is_a_freeze_and_a_still_scene_is_not():
+    def measure(images):
+        freeze = FreezeWatch()
+        return [freeze.measure_freeze(image, seconds) for seconds, image in enumerate(images)][-1]
+
+    assert measure([YARD] * 71) == 70
+    assert measure([draw(index % 4) for index in range(71)]) > 60  # as an encoder gives one picture
+    assert measure([draw(index) for index in range(71)]) == 0
+    assert measure([YARD] * 70 + [draw(0, [0])]) == 0
+
+
+def read_clip(packets):
+    write_clip(packets, file := io.BytesIO())
+    with av.open(io.BytesIO(file.getvalue())) as container:
+        codec = container.streams.video[0].codec_context
+        assert (codec.name, codec.format.name) == ("h264", "yuv420p")
+        return list(container.decode(video=0))
+
+
+@pytest.mark.parametrize("b_frames", [0, 2])
+def test_a_clip_copies_h264_from_its_first_key_frame(b_frames):
+    packets = film(b_frames=b_frames) if b_frames else film()
+    decoder = av.CodecContext.create("h264", "r")
+    expected = [
+        frame
+        for each in [*packets[10:30], None]
+        for frame in decoder.decode(each and av.Packet(each.payload))
+    ]
+    frames = read_clip(packets[3:30])
+    assert [frame.time - frames[0].time for frame in frames] == pytest.approx(np.arange(20) / FPS)
+    assert all(np.array_equal(a.to_ndarray(), b.to_ndarray()) for a, b in zip(frames, expected, strict=True))
+
+
+def test_a_clip_of_another_codec_is_encoded_and_turned():
+    turned = [replace(packet, encoding=Encoding("hevc", rotate=90)) for packet in film(codec="hevc")[:10]]
+    frames = read_clip(turned)
+    assert [frame.time for frame in frames] == pytest.approx(np.arange(10) / FPS)
+    assert np.abs(frames[0].to_ndarray(format="bgr24") - np.rot90(YARD, -1).astype(int)).mean() < 6
+
+
+def test_a_clip_goes_on_through_a_reset_clock_and_ends_where_the_encoding_changes():
+    packets = [replace(packet, encoding=Encoding("h264", rotate=90)) for packet in film()[:20]]
+    packets[10:] = [replace(packet, shown_s=packet.shown_s - 1000) for packet in packets[10:]]
+    frames = read_clip(packets + film(codec="hevc"))
+    assert [frame.time for frame in frames] == pytest.approx(np.arange(20) / FPS)
+    assert frames[0].rotation == -90 or frames[0].width == YARD.shape[0]
+    with pytest.raises(SourceError, match="no whole picture"):
+        read_clip(film()[1:9])
