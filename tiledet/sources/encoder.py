@@ -30,7 +30,7 @@ class Encoder:
         height, width = image.shape[:2]
         shown_wh = round(width * max(pixel_aspect, 1)), round(height / min(pixel_aspect, 1))
         stream = self._stream = self._stream or self._add_stream(*shown_wh)
-        fitted = _fit(image, shown_wh, (stream.width, stream.height))
+        fitted = _fit(image, shown_wh, (stream.codec_context.width, stream.codec_context.height))
         planes: Any = cv2.cvtColor(fitted, cv2.COLOR_BGR2YUV_I420)
         frame = av.VideoFrame.from_ndarray(planes, format="yuv420p")
         frame.pts = self._ticks = max(round(time_s / self._tick_s), self._ticks + 1)

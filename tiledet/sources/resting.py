@@ -5,6 +5,8 @@ changes while it is quiet, such as a clock in the corner, is learnt here and wak
 """
 
 import math
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,9 +31,10 @@ _LEAST_CELL_PIXELS = 2  # a 16 px object covers this many, even in 4K
 _REMEMBER_S = 130.0  # a cell that changed while all was quiet; a clock's minutes change within it
 _MOST_IGNORED = 0.1  # of the cells. With more, a visitor could cross unseen among the leaves
 _LIGHTS_SHARE = 0.5  # of the cells: more is a change of light, which says nothing about any one of them
-_SWELL = 1.5  # times a packet's usual size. Sensor noise alone moves it by up to a third
-_SWELL_BYTES = 64  # besides, since the packets of a still scene may be only a few bytes long
-_FADE = 0.97  # of a usual size, at each key frame: a burst counts for a minute, as rate control wanders
+_INTERVALS_KEPT = 12  # quiet ones, from which the usual sizes of packets are learnt
+_USUAL_SHARE = 0.75  # of those intervals set the usual excess, so that a burst or two blunts nothing
+_SWELL = 2.0  # times the usual excess. Noise under steady quality or a fixed bit rate seldom reaches it
+_LEAST_SWELL, _LEAST_SWELL_BYTES = 0.1, 64  # besides: of the usual size, and for packets of a few bytes
 
 
 @dataclass
@@ -65,7 +68,8 @@ class RestRule:
         self._unjudged: _Interval | None = None  # the stream may not have seen all of its frames yet
         self._key_picture: NDArray[np.uint8] | None = None
         self._harmless_s: NDArray[np.float64] = np.zeros((0, 0))  # when each cell last changed for nothing
-        self._usual_sizes: list[float] = []  # by place after the key frame, since encoders have a rhythm
+        self._quiet_sizes: deque[list[int]] = deque(maxlen=_INTERVALS_KEPT)
+        self._size_limits = [0.0]
 
     def add_cost(self, seconds: float) -> None:
         if self._current:
@@ -105,18 +109,18 @@ class RestRule:
         sizes = self._current.sizes
         if not sizes:
             return True
-        place = min(len(sizes), len(self._usual_sizes)) - 1
-        usual = max(self._usual_sizes[max(place - 1, 0) : place + 2], default=0)
+        limit = self._size_limits[min(len(sizes), len(self._size_limits)) - 1]
         is_overdue = self._now_s - self._current.start_s > self._longest_s or sum(sizes) > MOST_HELD_BYTES
-        return sizes[-1] <= _SWELL * usual + _SWELL_BYTES and not is_overdue
+        return sizes[-1] <= limit and not is_overdue
 
     def _learn(self, interval: _Interval) -> None:
         assert interval.changed is not None
         if interval.changed.mean() < _LIGHTS_SHARE:
             near = cv2.dilate(interval.changed.view(np.uint8), np.ones((3, 3), np.uint8))
             self._harmless_s[near > 0] = self._now_s
-        faded = [_FADE * size for size in self._usual_sizes] + [0.0] * len(interval.sizes)
-        self._usual_sizes = [max(pair) for pair in zip(interval.sizes, faded, strict=False)]
+        if interval.sizes:
+            self._quiet_sizes.append(interval.sizes)
+            self._size_limits = _choose_size_limits(self._quiet_sizes)
 
     def _may_rest(self, ended: _Interval) -> bool:
         assert ended.changed is not None
@@ -127,6 +131,15 @@ class RestRule:
             return False
         is_costly = self.is_resting or ended.cost_s >= LEAST_COST * length_s
         return not self._is_auto or (is_costly and ignored.mean() <= _MOST_IGNORED)
+
+
+def _choose_size_limits(intervals: Sequence[list[int]]) -> list[float]:
+    """The size over which a packet is news, for each place after the key frame: encoders have a rhythm."""
+    count = max(map(len, intervals))
+    sizes = np.array([each + each[-1:] * (count - len(each)) for each in intervals])
+    usual = np.median(sizes, axis=0)
+    excess = np.quantile((sizes - usual).max(axis=1), _USUAL_SHARE)
+    return list(usual * (1 + _LEAST_SWELL) + _SWELL * excess + _LEAST_SWELL_BYTES)
 
 
 def _find_changed_cells(before: NDArray[np.uint8], after: NDArray[np.uint8]) -> NDArray[np.bool_]:
