@@ -68,6 +68,9 @@ def test_the_outputs_equal_a_local_runs_though_a_worker_is_killed(scheduler, wor
     assert read_tree("cluster") == read_tree("local") and summaries[1].pictures == 20
     assert "On a Dask worker" in str(summaries[1].errors[0]) and "3.jpg" in str(summaries[1].errors[0])
     assert [path.read_text().count("Loaded") for path in Path("workers").glob("loads-*")] == [1, 1]
+    monkeypatch.setattr(cluster, "__version__", "99")
+    with pytest.raises(SettingError, match=r"worker tcp://\S+ has tiledet .*install 99"):
+        search("card/0/0.jpg", {"dask": scheduler.scheduler_address})
 
 
 def test_a_cluster_with_no_workers_is_not_waited_for_for_ever(scheduler, monkeypatch):

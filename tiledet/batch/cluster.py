@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pkgutil
 import threading
 import time
 import uuid
@@ -68,6 +69,7 @@ class Cluster:
     def load_model(self) -> Engine:
         """Have every worker load the model, all at once, and see that it is one and the same."""
         workers = self._wait_for_workers()
+        self._check_versions()
         futures = [
             self._client.submit(
                 _describe, self._run_id, self._settings, workers=[name], allow_other_workers=True, pure=False
@@ -101,6 +103,18 @@ class Cluster:
             )
         with suppress(Exception):
             self._client.close(CONNECT_S)
+
+    def _check_versions(self) -> None:
+        """With a function of Python's own, since a worker dies of a task that it cannot unpickle."""
+        client, question = self._client, (pkgutil.resolve_name, "tiledet:__version__")
+        try:
+            answers = client.sync(client.run, *question, on_error="return", callback_timeout=_ANSWER_S)
+        except Exception:
+            raise self._explain_loss() from None
+        for worker, answer in answers.items():
+            if answer != __version__ and not isinstance(answer, OSError):  # which one that has died gives
+                has = f"tiledet {answer}" if isinstance(answer, str) else "no tiledet"
+                raise SettingError(f"The Dask worker {worker} has {has}: install {__version__} for each.")
 
     def _submit(self, piece: Piece, rotate: int, priority: int) -> Any:
         shared = piece._replace(path=str(Path(piece.path).absolute()))
@@ -137,9 +151,7 @@ class Cluster:
                 raise self._explain_loss() from None
             except TiledetError as error:
                 raise type(error)(f"On a Dask worker: {error}") from None
-            except (
-                Exception
-            ) as error:  # whatever unpickling our task raises where tiledet is missing or older
+            except Exception as error:  # as when the scheduler cannot unpickle our task
                 raise SettingError(
                     f"The Dask cluster cannot run the search ({error.__cause__ or error!r}): "
                     f"install tiledet {__version__} for the scheduler and for each worker."

@@ -243,7 +243,8 @@ class Run:
 
         def write_all() -> Iterator[Entry]:
             for result in results:
-                entry = write(result)
+                with blame_source(item.name):  # such as a picture too large to draw on
+                    entry = write(result)
                 if is_recorded:
                     self._record.add(key, entry)
                 self._has_watched_camera |= is_live
