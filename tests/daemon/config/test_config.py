@@ -58,10 +58,11 @@ def test_the_examples_pass_the_check(name):
 @pytest.mark.parametrize("table", KEYS)
 def test_keys_are_fixed_and_each_is_in_the_full_example_and_the_manual(table):
     assert list(table.model_fields) == KEYS[table].split()
-    example, manual = ((ROOT / name).read_text() for name in ("configs/full.toml", "docs/daemon.md"))
+    page = "docs/mqtt.md" if table is tables.NotifyConfig else "docs/daemon.md"
+    example, manual = ((ROOT / name).read_text() for name in ("configs/full.toml", page))
     for key in table.model_fields:
         assert re.search(rf"^(# )?{key} =|[\[.]{key}[\].]", example, re.MULTILINE), key
-        assert re.search(rf"[`\[.]{key}[`\].]", manual), key
+        assert re.search(rf"[`\[.]{key}([`\].]| =)", manual), key
 
 
 def test_a_file_saved_on_windows_gives_the_same_configuration(load):
