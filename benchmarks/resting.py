@@ -183,7 +183,7 @@ def report_visits(waits_s):
     )
     print(f"{len(added_s)} visits found by both, {lost} lost by resting, {gained} found only with it")
     print(
-        f"delay added: median {np.median(added_s):.1f}, mean {np.mean(added_s):.2f}, most {max(added_s):.1f} s"
+        f"delay: median {np.median(added_s):+.1f}, mean {np.mean(added_s):+.2f}, most {max(added_s):+.1f} s"
     )
 
 

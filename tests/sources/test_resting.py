@@ -138,7 +138,9 @@ def test_a_repeated_picture_is_a_freeze_and_a_still_scene_is_not():
         return [freeze.measure_freeze(image, seconds) for seconds, image in enumerate(images)][-1]
 
     assert measure([YARD] * 71) == 70
-    assert measure([draw(index % 4) for index in range(71)]) > 60  # as an encoder gives one picture
+    assert measure([draw(min(index % 4, 2)) for index in range(71)]) > 60  # as an encoder gives one picture
+    assert measure([draw(index % 4) for index in range(71)]) == 0
+    assert measure([draw(index // 4) for index in range(71)]) == 0  # a camera that smooths its noise away
     assert measure([draw(index) for index in range(71)]) == 0
     assert measure([YARD] * 70 + [draw(0, [0])]) == 0
 

@@ -93,11 +93,11 @@ class Converter:
 
 def read_matrix(frame: av.VideoFrame) -> tuple[int, ...] | None:
     # `frame.side_data` would tie the frame into a cycle, and its pixels would wait for the garbage collector.
-    entry = SideDataContainer(frame).get(Type.DISPLAYMATRIX)
+    entry = SideDataContainer(frame).get(Type.DISPLAYMATRIX)  # type: ignore[call-arg]
     return None if entry is None else tuple(np.frombuffer(bytes(entry), np.int32).tolist())
 
 
-def _apply_matrix(image: Any, matrix: tuple[int, ...] | None) -> Image:
+def _apply_matrix(image: Any, matrix: tuple[int, ...] | None) -> Any:
     """Turn and mirror. FFmpeg reports the matrix's scale as the pixels' shape, so that is left out."""
     if matrix is None:
         return image

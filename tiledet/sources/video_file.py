@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import av
 from av.container import InputContainer
@@ -124,7 +124,7 @@ class VideoFile(BaseSource):
                 return replace(encoding, matrix=next(map(read_matrix, frames), None))
 
     def _make_clock(self, container: InputContainer, stream: av.VideoStream) -> "_Clock":
-        is_broadcast = container.format.flags & Flags.ts_discont.value
+        is_broadcast = container.format.flags & cast(int, Flags.ts_discont.value)
         longest_step_s = _LONGEST_BROADCAST_STEP_S if is_broadcast else _LONGEST_STEP_S
         return _Clock(float(stream.time_base or 0), 1 / self._native_fps, longest_step_s)
 

@@ -15,6 +15,7 @@ from urllib.error import HTTPError
 from urllib.parse import quote, unquote, urlsplit
 from urllib.request import (
     HTTPDigestAuthHandler,
+    HTTPPasswordMgr,
     Request,
     parse_http_list,
     parse_keqv_list,
@@ -202,7 +203,10 @@ def _authorize(request: Request, login: str, challenges: list[str]) -> str:
     user, _, password = (unquote(part, "latin-1") for part in login.partition(":"))
     for scheme, _, fields in (challenge.partition(" ") for challenge in challenges):
         if scheme.lower() == "digest":
-            challenge, handler = parse_keqv_list(list(filter(None, parse_http_list(fields)))), _Digest()
-            handler.add_password(challenge.get("realm", ""), request.full_url, user, password)
-            return f"Digest {handler.get_authorization(request, challenge)}"
+            challenge, passwords = (
+                parse_keqv_list(list(filter(None, parse_http_list(fields)))),
+                HTTPPasswordMgr(),
+            )
+            passwords.add_password(challenge.get("realm", ""), request.full_url, user, password)
+            return f"Digest {_Digest(passwords).get_authorization(request, challenge)}"
     return "Basic " + base64.b64encode(f"{user}:{password}".encode("latin-1")).decode()
