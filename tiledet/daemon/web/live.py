@@ -18,6 +18,8 @@ STATUS_EVERY_S = 1.0
 BOUNDARY = "frame"
 MAX_VARIANTS = 4  # of one frame, kept for other viewers
 
+Crop = tuple[int, int, int, int]  # x1, y1, x2, y2 in the frame's pixels
+
 
 def describe_view(view: View) -> dict[str, Any]:
     return view.result.to_dict() | {"regions": view.result.regions.round().astype(int).tolist()}
@@ -31,7 +33,9 @@ class Live:
         self._hub, self._loop = hub, loop
         self._news = asyncio.Event()
         self._encoder = ThreadPoolExecutor(1, "tiledet-encoder")
-        self._jpegs: WeakKeyDictionary[View, dict[tuple[bool, int | None], asyncio.Future[bytes]]]
+        self._jpegs: WeakKeyDictionary[
+            View, dict[tuple[bool, int | None, Crop | None], asyncio.Future[bytes]]
+        ]
         self._jpegs = WeakKeyDictionary()
         self._messages: WeakKeyDictionary[View, bytes] = WeakKeyDictionary()
 
@@ -44,14 +48,14 @@ class Live:
     def close(self) -> None:
         self._encoder.shutdown(wait=False, cancel_futures=True)
 
-    async def jpeg(self, view: View, annotated: bool, width: int | None) -> bytes:
+    async def jpeg(self, view: View, annotated: bool, width: int | None, crop: Crop | None = None) -> bytes:
         variants = self._jpegs.setdefault(view, {})
-        job = variants.get((annotated, width))
+        job = variants.get((annotated, width, crop))
         if job is None:
             self._hub.metrics.encoded_frames.labels(view.result.source).inc()
-            job = self._loop.run_in_executor(self._encoder, _encode, view, annotated, width)
+            job = self._loop.run_in_executor(self._encoder, _encode, view, annotated, width, crop)
             if len(variants) < MAX_VARIANTS:
-                variants[annotated, width] = job
+                variants[annotated, width, crop] = job
         return await job
 
     async def mjpeg(self, camera: Camera, annotated: bool, width: int | None) -> AsyncIterator[bytes]:
@@ -116,6 +120,7 @@ def _message(kind: str, content: object) -> bytes:
     return f"event: {kind}\ndata: {json.dumps(content, separators=(',', ':'))}\n\n".encode()
 
 
-def _encode(view: View, annotated: bool, width: int | None) -> bytes:
+def _encode(view: View, annotated: bool, width: int | None, crop: Crop | None) -> bytes:
     image = view.result.image
-    return encode_jpeg(view.result.draw() if annotated or image is None else image, width)
+    image = view.result.draw() if annotated or image is None else image
+    return encode_jpeg(image[crop[1] : crop[3], crop[0] : crop[2]] if crop else image, width)

@@ -18,6 +18,7 @@ from tiledet.daemon.web.change_routes import ChangeRoutes
 from tiledet.daemon.web.guard import Guard
 from tiledet.daemon.web.history_routes import HistoryRoutes
 from tiledet.daemon.web.live import Live
+from tiledet.daemon.web.page_routes import PageRoutes
 from tiledet.daemon.web.routes import Routes, page_file
 from tiledet.errors import TiledetError
 
@@ -80,7 +81,8 @@ class WebServer:
         routes = Routes(self._config, self._hub, live, self._allow)
         self._hub.on_news = live.announce
         application = web.Application(middlewares=[self._answer])
-        for group in (routes, HistoryRoutes(self._hub), ChangeRoutes(self._hub, self._guard)):
+        page = PageRoutes(self._hub, live)
+        for group in (routes, page, HistoryRoutes(self._hub), ChangeRoutes(self._hub, self._guard)):
             application.add_routes(group.table())
         application.on_response_prepare.append(self._add_headers)
         runner = web.AppRunner(

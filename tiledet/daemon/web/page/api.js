@@ -1,36 +1,34 @@
 // Requests to the daemon. The token is kept for this origin alone, and never in a cookie.
 
-const KEY = "tiledet.token";
+const TOKEN_KEY = "tiledet.token";
+const TIMEOUT_MS = 10_000;
 
-export class NeedsToken extends Error {}
+export const getToken = () => localStorage.getItem(TOKEN_KEY);
+export const saveToken = (token) => localStorage.setItem(TOKEN_KEY, token);
+export const forgetToken = () => localStorage.removeItem(TOKEN_KEY);
 
-export const hasToken = () => localStorage.getItem(KEY) !== null;
-export const setToken = (token) => localStorage.setItem(KEY, token.trim());
+/** A tag for templates: each name in the path stays one step of it, whatever it holds. */
+export const path = (texts, ...names) => String.raw(texts, ...names.map(encodeURIComponent));
 
-/** Take a token from a bookmarked ?token=... and clear it from the address bar. */
-export function adoptToken() {
-  const token = new URLSearchParams(location.search).get("token");
-  if (token !== null) {
-    setToken(token);
-    history.replaceState(null, "", location.pathname);
-  }
+/** The token goes in the query, because <img> and <video> can send no header. */
+export function url(route, query = {}) {
+  const given = Object.entries({ token: getToken(), ...query }).filter(([, value]) => (value ?? "") !== "");
+  return `${route}?${new URLSearchParams(given)}`;
 }
 
-/** In the query, because <img> and EventSource can send no header. */
-export function url(path, query = {}) {
-  const token = hasToken() ? { token: localStorage.getItem(KEY) } : {};
-  return `${path}?${new URLSearchParams({ ...query, ...token })}`;
+/** Throws an Error with a sentence to show, and with the `status` if the daemon answered. */
+export async function request(route, query, options = {}) {
+  const response = await fetch(url(route, query), { signal: AbortSignal.timeout(TIMEOUT_MS), ...options }).catch(() => {
+    throw new Error("tiledet does not answer.");
+  });
+  if (response.ok) return response;
+  const { error } = await response.json().catch(() => ({ error: `The answer was status ${response.status}.` }));
+  throw Object.assign(new Error(error), { status: response.status });
 }
 
-export async function get(path, query) {
-  const response = await fetch(url(path, query), { signal: AbortSignal.timeout(10_000) });
-  if (response.status === 401) throw new NeedsToken();
-  if (!response.ok) throw new Error(`${path} answered ${response.status}`);
-  return response;
-}
+export const get = async (route, query) => (await request(route, query)).json();
 
-/** A camera's newest picture, without boxes, and the number of its frame. */
-export async function picture(camera, width) {
-  const response = await get(`api/cameras/${encodeURIComponent(camera)}/snapshot.jpg`, { boxes: 0, width });
-  return { bitmap: await createImageBitmap(await response.blob()), frame: +response.headers.get("Tiledet-Frame") };
+export async function send(method, route, body = {}, query = {}) {
+  const options = { method, body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
+  return (await request(route, query, options)).json();
 }

@@ -1,109 +1,183 @@
-// Drawing a zone or a mask on a still of the camera, and handing over its TOML.
+// The panel that lists a camera's zones and masks, and edits one of them at a time.
 
-import { picture } from "./api.js";
-import { drawShape, drawZones, MASK, OCCUPIED } from "./overlay.js";
+import { change, signInToChange } from "./access.js";
+import { path, send, url } from "./api.js";
+import { ask, byId, element, fromTemplate, partsOf, setChildren, setText, toast } from "./dom.js";
+import { Outline, surrounds } from "./outline.js";
 
-const GRAB_PX = 18;
-const SNAP_PX = 8; // from an edge of the picture, which is hard to hit exactly
+const NOUNS = { zones: "zone", masks: "mask" };
+const ORIGINS = { config: "From the configuration", page: "Drawn here", edited: "From the configuration, changed here" };
 const HINTS = {
-  zones: "Tap each corner, and drag to adjust. An object is in a zone when its feet are.",
-  masks: "Tap each corner, and drag to adjust. Masked ground is never searched, and costs nothing.",
+  zones: "Tap each corner. An object is in the zone while the dot at its feet is.",
+  masks: "Tap each corner. The mask hides what stands on it, or lies mostly under it.",
+  adjust: "Drag a corner to move it. Tap a side to add one.",
 };
+const parts = partsOf(byId("editor"));
 
-const dialog = document.getElementById("editor");
-const [canvas, name, output, copy, undo, clear] = ["canvas", "[name=name]", "textarea", ".copy", ".undo", ".clear"].map(
-  (selector) => dialog.querySelector(selector),
-);
-const kind = () => dialog.querySelector("[name=kind]:checked").value;
-let camera, bitmap, points, held;
+export class Editor {
+  #picture;
+  #draft = null; // { kind, shape: as it is saved or null, outline, before: the form as it was opened }
 
-export async function openEditor(status) {
-  const fresh = await picture(status.name, 1920);
-  bitmap?.close();
-  [camera, bitmap, points, held] = [status, fresh.bitmap, [], null];
-  canvas.width = Math.max(bitmap.width, 1280);
-  canvas.height = (canvas.width * bitmap.height) / bitmap.width;
-  name.value = "";
-  dialog.querySelector("h2").textContent = `Draw on ${camera.name}`;
-  dialog.showModal();
-  update();
-}
+  constructor(picture) {
+    this.#picture = picture;
+    const onClick = (name, action) => (parts[name].onclick = () => this.#apply(action));
+    onClick("undo", () => this.#draft.outline.undo());
+    onClick("removeCorner", () => this.#draft.outline.removeSelected());
+    onClick("redraw", () => this.#draft.outline.clear());
+    onClick("cancel", () => (this.#draft = null));
+    parts.addZone.onclick = () => this.#open("zones", null);
+    parts.addMask.onclick = () => this.#open("masks", null);
+    parts.shapes.onclick = ({ target }) => {
+      const { kind, name } = target.closest("button")?.dataset ?? {};
+      if (kind) this.#open(kind, this.#find(kind, name));
+    };
+    parts.remove.onclick = () => this.#remove();
+    parts.form.onsubmit = (event) => {
+      event.preventDefault();
+      this.#save();
+    };
+    parts.export.href = url(path`api/cameras/${picture.feed.camera}/shapes.toml`);
+    this.update();
+  }
 
-/** JSON's escapes are also TOML's. */
-const key = (text) => (/^[\w-]+$/.test(text) ? text : JSON.stringify(text));
+  get isChanged() {
+    return Boolean(this.#draft) && JSON.stringify(this.#read()) !== this.#draft.before;
+  }
 
-function unusedName() {
-  const taken = camera[kind()].map((shape) => shape.name);
-  let number = 1;
-  while (taken.includes(`${kind().slice(0, -1)}_${number}`)) number += 1;
-  return `${kind().slice(0, -1)}_${number}`;
-}
+  isEditing(kind, name) {
+    return this.#draft?.kind === kind && this.#draft.shape?.name === name;
+  }
 
-function toml() {
-  const corners = points.map((point) => `[${point.map((value) => +value.toFixed(3)).join(", ")}]`);
-  const table = ["cameras", key(camera.name), kind(), key(name.value.trim() || unusedName())];
-  return `[${table.join(".")}]\npoints = [${corners.join(", ")}]\n`;
-}
+  paint(overlay) {
+    if (this.#draft) overlay.drawDraft(this.#draft.outline, this.#draft.kind);
+  }
 
-function update() {
-  dialog.querySelector(".hint").textContent = HINTS[kind()];
-  name.placeholder = unusedName();
-  output.value = points.length < 3 ? "" : toml();
-  Object.assign(copy, { disabled: points.length < 3, textContent: "Copy" });
-  undo.disabled = clear.disabled = !points.length;
+  tap(point, reach) {
+    if (this.#draft) return this.#apply(() => this.#draft.outline.tap(point, reach));
+    const place = this.#picture.viewport.toPicture(point);
+    const hit = this.#listShapes().findLast(([, shape]) => surrounds(shape.points, place)); // masks lie on zones
+    if (hit) this.#open(...hit);
+  }
 
-  const context = canvas.getContext("2d");
-  const unit = canvas.width / canvas.clientWidth;
-  context.drawImage(bitmap, 0, 0, canvas.width, canvas.height);
-  context.globalAlpha = 0.55;
-  drawZones(context, camera, unit);
-  context.globalAlpha = 1;
-  if (points.length) drawShape(context, { points }, kind() === "zones" ? OCCUPIED : MASK, 1.5 * unit);
-  Object.assign(context, { fillStyle: "#fff", strokeStyle: "#10171a", lineWidth: 2 * unit });
-  for (const [x, y] of points) {
-    context.beginPath();
-    context.arc(x * canvas.width, y * canvas.height, 6 * unit, 0, 2 * Math.PI);
-    context.fill();
-    context.stroke();
+  grab(point, reach) {
+    const moveCorner = this.#draft?.outline.grab(point, reach);
+    return moveCorner && ((to) => this.#apply(() => moveCorner(to)));
+  }
+
+  press({ key, ctrlKey, metaKey, target }) {
+    if (!this.#draft || target === parts.name) return;
+    if (key === "z" && (ctrlKey || metaKey)) parts.undo.click();
+    if (key === "Delete" || key === "Backspace") parts.removeCorner.click();
+  }
+
+  /** Whether the editor may go. A drawing is never thrown away unasked. */
+  async finish() {
+    const answer = this.isChanged ? await ask(byId("unsaved")) : "discard";
+    if (answer === "save") return this.#save();
+    if (answer === "discard") this.#apply(() => (this.#draft = null));
+    return answer === "discard";
+  }
+
+  update() {
+    parts.list.hidden = Boolean(this.#draft);
+    parts.form.hidden = !this.#draft;
+    if (!this.#draft) return this.#showList();
+    const { kind, outline } = this.#draft;
+    const problem = outline.points.length >= 3 && this.#findProblem();
+    setText(parts.hint, problem || HINTS[outline.points.length < 3 ? kind : "adjust"]);
+    parts.hint.classList.toggle("wrong", Boolean(problem));
+    parts.undo.disabled = !outline.canUndo;
+    parts.removeCorner.disabled = outline.selected === null;
+    parts.redraw.disabled = !outline.points.length;
+  }
+
+  #apply(action) {
+    action();
+    this.update();
+    this.#picture.paint();
+  }
+
+  #find(kind, name) {
+    return this.#picture.camera[kind].find((shape) => shape.name === name);
+  }
+
+  #listShapes() {
+    return Object.keys(NOUNS).flatMap((kind) => (this.#picture.camera?.[kind] ?? []).map((shape) => [kind, shape]));
+  }
+
+  #showList() {
+    const rows = this.#listShapes().map((each) => makeRow(...each));
+    const advice = "A zone has events and counts of its own. A mask hides a part of the picture from the search.";
+    setChildren(parts.shapes, rows.length ? rows : [element("li", advice, "quiet")]);
+    parts.export.hidden = !rows.length;
+    parts.addZone.disabled = parts.addMask.disabled = !this.#picture.feed.frame;
+  }
+
+  async #open(kind, shape) {
+    if (!(await signInToChange())) return;
+    let number = 1;
+    while (this.#find(kind, `${NOUNS[kind]} ${number}`)) number += 1;
+    parts.name.value = shape?.name ?? `${NOUNS[kind]} ${number}`;
+    parts.remove.hidden = !shape;
+    const chosen = shape?.classes ?? [];
+    const labels = kind === "zones" ? [...new Set([...chosen, ...this.#picture.camera.labels])] : [];
+    parts.classes.replaceChildren(...labels.map((label) => makeChoice(label, chosen.includes(label))));
+    parts.classes.parentNode.hidden = labels.length < 2;
+    this.#apply(() => {
+      this.#draft = { kind, shape, outline: new Outline(this.#picture.viewport, shape?.points) };
+      this.#draft.before = JSON.stringify(this.#read());
+    });
+    this.#picture.parts.canvas.focus();
+  }
+
+  #read() {
+    const classes = [...parts.classes.querySelectorAll(":checked")].map((box) => box.value);
+    return { name: parts.name.value.trim(), points: this.#draft.outline.points, classes: classes.length ? classes : null };
+  }
+
+  #findProblem() {
+    const { kind, shape, outline } = this.#draft;
+    const { name } = this.#read();
+    if (outline.points.length < 3) return `A ${NOUNS[kind]} needs three corners or more.`;
+    if (outline.crossesItself) return "The outline crosses itself. Move or remove a corner.";
+    if (/^[. ]*$/.test(name)) return "Give it a name.";
+    return name !== shape?.name && this.#find(kind, name) ? `Another ${NOUNS[kind]} has that name.` : null;
+  }
+
+  #send(method, kind, { name, points, classes }, from = null) {
+    const route = path`api/cameras/${this.#picture.feed.camera}/${kind}/${name}`;
+    return change(() => send(method, route, { points, classes: classes ?? undefined }, { from }));
+  }
+
+  async #save() {
+    const { kind, shape } = this.#draft;
+    const [edited, problem] = [this.#read(), this.#findProblem()];
+    if (problem) toast(problem);
+    if (problem || !(await this.#send("PUT", kind, edited, shape?.name === edited.name ? null : shape?.name))) return false;
+    this.#apply(() => (this.#draft = null));
+    toast(`Saved ${edited.name}. It is in force now.`);
+    return true;
+  }
+
+  async #remove() {
+    const { kind, shape } = this.#draft;
+    if (!(await this.#send("DELETE", kind, { name: shape.name }))) return;
+    this.#apply(() => (this.#draft = null));
+    toast(`Deleted ${shape.name}.`, () => this.#send("PUT", kind, shape));
   }
 }
 
-function pointOf(event) {
-  const { left, top, width, height } = canvas.getBoundingClientRect();
-  const share = (offset, length) => (offset < SNAP_PX ? 0 : offset > length - SNAP_PX ? 1 : offset / length);
-  return [share(event.clientX - left, width), share(event.clientY - top, height)];
+function makeRow(kind, { name, origin, classes }) {
+  const row = fromTemplate("shape");
+  const { button, title, origin: note } = partsOf(row);
+  Object.assign(button.dataset, { kind, name });
+  title.textContent = classes ? `${name} (${classes.join(", ")})` : name;
+  note.textContent = `${kind === "zones" ? "Zone" : "Mask"} · ${ORIGINS[origin]}`;
+  return row;
 }
 
-canvas.onpointerdown = (event) => {
-  const [x, y] = pointOf(event);
-  const isNear = (point) => Math.hypot((point[0] - x) * canvas.clientWidth, (point[1] - y) * canvas.clientHeight) < GRAB_PX;
-  held = points.findIndex(isNear);
-  if (held < 0) held = points.push([x, y]) - 1;
-  canvas.setPointerCapture(event.pointerId);
-  update();
-};
-
-canvas.onpointermove = (event) => {
-  if (held === null) return;
-  points[held] = pointOf(event);
-  update();
-};
-
-canvas.onpointerup = canvas.onpointercancel = () => (held = null);
-dialog.oninput = update;
-
-undo.onclick = () => {
-  points.pop();
-  update();
-};
-
-clear.onclick = () => {
-  points = [];
-  update();
-};
-
-copy.onclick = () => {
-  // navigator.clipboard does not exist over plain HTTP, which is how a phone reaches the shed.
-  output.select();
-  copy.textContent = document.execCommand("copy") ? "Copied" : "Selected";
-};
+function makeChoice(label, checked) {
+  const choice = element("label", "");
+  choice.append(Object.assign(element("input", ""), { type: "checkbox", value: label, checked }), element("span", label));
+  return choice;
+}

@@ -1,33 +1,61 @@
-// The connection to the daemon, and its health in words. A hidden tab lets go of it, and so costs nothing.
+// The page's frame: which view is shown, the cameras' cards, and the daemon's health in words.
 
-import { adoptToken, get, hasToken, NeedsToken, setToken, url } from "./api.js";
-import { CameraCard } from "./camera.js";
-import { openEditor } from "./editor.js";
-import { addEvent, resetEvents, setCameras } from "./events.js";
-import { element, setItems, setText, several } from "./words.js";
+import { access, adoptToken, refreshAccess, signInToLook } from "./access.js";
+import { Card } from "./card.js";
+import { byId, element, setChildren, setText } from "./dom.js";
+import { showHistory, showRecent } from "./history.js";
+import { refreshDismissals } from "./ignored.js";
+import { onStatus, refreshStatus, status } from "./status.js";
+import { openVisitById } from "./visit.js";
+import { pluralise } from "./words.js";
 
-const RETRY_MS = 2000;
-const SILENCE_MS = 6000; // the daemon speaks every second
-const byId = (id) => document.getElementById(id);
-const layers = byId("layers").elements;
-let cards = null;
-let stream, timer;
+const VIEWS = { live: showRecent, history: showHistory, ignored: refreshDismissals };
+const main = document.querySelector("main");
+let cards = [];
 
-function say(status, headline, problems = []) {
-  byId("health").dataset.status = status;
-  setText(byId("health"), headline);
-  setItems(byId("problems"), problems.map((problem) => element("li", problem)));
-  document.title = status === "ok" ? "tiledet" : `${headline} · tiledet`;
+function showView() {
+  const address = new URLSearchParams(location.hash.slice(1));
+  const view = Object.hasOwn(VIEWS, address.get("view")) ? address.get("view") : "live";
+  for (const name in VIEWS) byId(name).hidden = name !== view;
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash.endsWith(view) ? "page" : null;
+  VIEWS[view](address);
+  if (address.has("visit")) openVisitById(address.get("visit")); // an alert's link
 }
 
-function showHealth({ status, problems, devices, model, mqtt, record, tiledet }) {
-  const blind = [...cards.values()].filter((card) => !card.status.available).length;
-  let headline = cards.size ? `Watching ${several(cards.size, "camera")}` : "No cameras";
-  if (status === "blind") headline = "Nothing is being watched";
-  else if (blind) headline = `${blind} of ${several(cards.size, "camera")} blind`;
-  else if (problems.length) headline = `Watching, with ${several(problems.length, "problem")}`;
-  // A camera's own problem is on its card.
-  say(status, headline, problems.filter((problem) => !problem.startsWith("Camera ")));
+function showCards() {
+  const names = status.cameras.map((camera) => camera.name);
+  if (JSON.stringify(names) === JSON.stringify(cards.map((card) => card.picture.feed.camera))) return;
+  for (const card of cards) card.picture.close();
+  cards = names.map((name) => new Card(name));
+  byId("cameras").replaceChildren(...cards.map((card) => card.node));
+}
+
+function summariseHealth() {
+  const { cameras, health, error } = status;
+  if (error) return ["bad", error.status === 401 ? "Locked" : "No connection"];
+  const count = (state) => cameras.filter((camera) => camera.state === state).length;
+  const [watching, off, blind] = ["watching", "off", "blind"].map(count);
+  if (!cameras.length) return ["warn", "No cameras"];
+  if (!watching) return count("starting") ? ["warn", "Starting…"] : ["bad", "Nothing is being watched"];
+  const rest = [blind && `${blind} blind`, off && `${off} off`].filter(Boolean);
+  const headline = [`Watching ${pluralise(watching, "camera")}`, ...rest].join(" · ");
+  return [rest.length || health.problems.length ? "warn" : "good", headline];
+}
+
+function listProblems() {
+  const { error, health } = status;
+  if (error) return error.status === 401 ? [] : [`${error.message} This page keeps trying.`];
+  return health.problems.filter((problem) => !problem.startsWith("Camera ")); // those are on the cards
+}
+
+function showHealth() {
+  const [tone, headline] = summariseHealth();
+  byId("health").dataset.tone = tone;
+  setText(byId("health"), headline);
+  document.title = tone === "good" ? "tiledet" : `${headline} · tiledet`;
+  setChildren(byId("problems"), listProblems().map((problem) => element("li", problem)));
+  if (!status.health) return;
+  const { tiledet, model, devices, mqtt, record } = status.health;
   const facts = [
     `tiledet ${tiledet}`,
     `${model} on ${devices.map((device) => device.name).join(", ")}`,
@@ -37,82 +65,22 @@ function showHealth({ status, problems, devices, model, mqtt, record, tiledet })
   setText(byId("facts"), facts.filter(Boolean).join(" · "));
 }
 
-function showCameras(cameras) {
-  const names = cameras.map((camera) => camera.name);
-  if (!cards || JSON.stringify(names) !== JSON.stringify([...cards.keys()])) {
-    cards = new Map(names.map((name) => [name, new CameraCard(name, layers, openEditor)]));
-    const nodes = [...cards.values()].map((card) => card.node);
-    const advice = element("p", "Add a [cameras.NAME] table with a source to the configuration.", "card empty");
-    byId("cameras").replaceChildren(...(nodes.length ? nodes : [advice]));
-    setCameras(names);
+onStatus(() => {
+  showHealth();
+  if (status.error?.status === 401) {
+    main.hidden = true;
+    signInToLook();
   }
-  for (const camera of cameras) cards.get(camera.name).setStatus(camera);
-}
+  if (status.error) return;
+  if (!access) refreshAccess().catch(() => {}); // the next status tries again
+  showCards();
+  byId("no-cameras").hidden = cards.length > 0;
+  if (!main.hidden) return;
+  main.hidden = false;
+  showView();
+});
 
-function disconnect() {
-  stream?.close();
-  clearTimeout(timer);
-}
-
-function lose() {
-  disconnect();
-  say("lost", "No connection", ["tiledet does not answer. This page keeps trying."]);
-  for (const card of cards?.values() ?? []) card.setStatus({ ...card.status, available: false, problem: "No connection." });
-  timer = setTimeout(connect, RETRY_MS);
-}
-
-function askForToken() {
-  document.querySelector("main").hidden = byId("layers").hidden = true;
-  byId("sign-in").hidden = false;
-  byId("sign-in").querySelector(".wrong").textContent = hasToken() ? "That is not the token." : "";
-  say("locked", "Locked");
-}
-
-function listen() {
-  const source = (stream = new EventSource(url("api/stream")));
-  let early = []; // events that come while the earlier ones are being fetched
-  const handlers = {
-    cameras: showCameras,
-    health: showHealth,
-    result: (result) => cards.get(result.source)?.addResult(result),
-    event: (event) => (early ? early.push(event) : addEvent(event)),
-  };
-  for (const [kind, handle] of Object.entries(handlers)) {
-    source.addEventListener(kind, ({ data }) => {
-      clearTimeout(timer);
-      timer = setTimeout(lose, SILENCE_MS);
-      handle(JSON.parse(data));
-    });
-  }
-  source.onerror = lose;
-  source.onopen = async () => {
-    const earlier = await get("api/events").then((response) => response.json(), () => []);
-    resetEvents([...earlier, ...early]);
-    early = null;
-  };
-  timer = setTimeout(lose, SILENCE_MS);
-}
-
-async function connect() {
-  try {
-    showCameras(await (await get("api/cameras")).json());
-  } catch (error) {
-    return error instanceof NeedsToken ? askForToken() : lose();
-  }
-  document.querySelector("main").hidden = byId("layers").hidden = false;
-  byId("sign-in").hidden = true;
-  disconnect();
-  if (!document.hidden) listen();
-}
-
-byId("sign-in").onsubmit = (event) => {
-  event.preventDefault();
-  setToken(event.target.elements.token.value);
-  connect();
-};
-byId("layers").onchange = () => cards?.forEach((card) => card.paint());
-for (const dialog of document.querySelectorAll("dialog")) dialog.querySelector(".close").onclick = () => dialog.close();
-document.addEventListener("visibilitychange", () => (document.hidden ? disconnect() : connect()));
-
-adoptToken();
-connect();
+addEventListener("hashchange", () => main.hidden || showView());
+byId("layers").elements.searched.checked = matchMedia("(min-width: 900px)").matches; // they crowd a small picture
+await adoptToken().catch(() => {}); // the status will say that the daemon does not answer
+refreshStatus();

@@ -1,91 +1,125 @@
-// Drawing over a picture. `unit` is the number of canvas pixels in one CSS pixel.
+// Drawing over a picture, in CSS pixels. The key in index.html and style.css shows the same colours.
 
-export const LOOK_FADES_MS = 700;
-export const ZONE = "#ffffff";
-export const OCCUPIED = "#d9b8ff";
-export const MASK = "#aab7be";
-const LOOK = "#4fd1b5";
-const CLASS_COLOURS = ["#ffd45a", "#6cc4ff", "#ff8fb8", "#a9e36b", "#ffa05c", "#7fe7e0"];
-const MOST_LABELS = 14; // for 1000 pixels of width: more would hide the objects themselves
+const ZONE = "#ffffff";
+const OCCUPIED = "#d9b8ff";
+const MASK = "#aab7be";
+const SEARCHED = "#4fd1b5";
+const WRONG = "#ff8577";
+const INK = "#10171a";
+const CLASS_COLOURS = ["#ffd45a", "#6cc4ff", "#ff8fb8", "#a9e36b", "#ffa05c", "#b9a8ff"];
+const USUAL_LABELS = ["person", "vehicle", "animal"];
+const DASHES = { seen: [], hidden: [6, 4], new: [2, 3] };
+const SMALLEST_BOX_PX = 12; // a box stands clear of a speck, which it would otherwise cover
+const LABELLED_PX = 44; // a narrower object would vanish among its neighbours' labels
+const LABEL_FONT = "600 11px system-ui, sans-serif";
+const LABEL_HEIGHT_PX = 16;
 
-function scaled(context, box, result) {
-  const scale = context.canvas.width / result.width;
-  const [x1, y1, x2, y2] = box.map((side) => side * scale);
-  return [x1, y1, x2 - x1, y2 - y1];
+export function colourOf(label) {
+  const others = CLASS_COLOURS.length - USUAL_LABELS.length;
+  const hash = [...label].reduce((sum, letter) => sum + letter.codePointAt(0), 0);
+  return CLASS_COLOURS[USUAL_LABELS.includes(label) ? USUAL_LABELS.indexOf(label) : USUAL_LABELS.length + (hash % others)];
 }
 
-/** A label, unless it would cover one of those `placed` before. */
-function tag(context, text, [x, y], colour, unit, placed = []) {
-  context.font = `600 ${11 * unit}px system-ui, sans-serif`;
-  const [width, height] = [context.measureText(text).width + 8 * unit, 16 * unit];
-  const left = Math.max(0, Math.min(x, context.canvas.width - width));
-  const top = Math.max(0, y - height);
-  if (placed.some(([l, t, w]) => l < left + width && left < l + w && Math.abs(t - top) < height)) return;
-  placed.push([left, top, width]);
-  context.fillStyle = colour;
-  context.beginPath();
-  context.roundRect(left, top, width, height, 3 * unit);
-  context.fill();
-  context.fillStyle = "#10171a";
-  context.textBaseline = "middle";
-  context.fillText(text, left + 4 * unit, top + height / 2 + unit / 2);
-}
+export class Overlay {
+  #labels = [];
 
-export function drawShape(context, { name, points }, colour, unit) {
-  const corners = points.map(([x, y]) => [x * context.canvas.width, y * context.canvas.height]);
-  context.save();
-  context.beginPath();
-  for (const corner of corners) context.lineTo(...corner);
-  context.closePath();
-  context.fillStyle = colour === MASK ? "#0b1013b3" : `${colour}22`;
-  context.fill("evenodd");
-  context.setLineDash(colour === MASK ? [5 * unit, 4 * unit] : []);
-  Object.assign(context, { strokeStyle: colour, lineWidth: 1.5 * unit, lineJoin: "round" });
-  context.stroke();
-  context.restore();
-  if (name) tag(context, name, corners.reduce((top, corner) => (corner[1] < top[1] ? corner : top)), colour, unit);
-}
-
-export function drawZones(context, camera, unit) {
-  for (const mask of camera.masks) drawShape(context, mask, MASK, unit);
-  for (const zone of camera.zones) {
-    drawShape(context, zone, Object.values(zone.counts ?? {}).some(Boolean) ? OCCUPIED : ZONE, unit);
+  constructor(context, viewport) {
+    Object.assign(this, { context, viewport });
   }
-}
 
-/** The rectangles that a frame's inferences covered; `strength` falls from 1 to 0 as they age. */
-export function drawLooks(context, result, strength, unit) {
-  context.save();
-  Object.assign(context, { fillStyle: LOOK, strokeStyle: LOOK, lineWidth: unit });
-  for (const region of result.regions) {
-    const rectangle = scaled(context, region, result);
-    const share = (rectangle[2] * rectangle[3]) / (context.canvas.width * context.canvas.height);
-    context.globalAlpha = share > 0.1 ? 0 : 0.12 * strength; // a tint over large views would make the picture flash
-    context.fillRect(...rectangle);
-    context.globalAlpha = 0.75 * strength;
-    context.strokeRect(...rectangle);
+  drawSearched(regions) {
+    Object.assign(this.context, { strokeStyle: `${SEARCHED}aa`, lineWidth: 1 });
+    for (const region of regions) this.context.strokeRect(...this.viewport.toRectangle(region));
   }
-  context.restore();
-}
 
-export function drawBoxes(context, result, unit) {
-  const crowded = result.detections.length > (MOST_LABELS * context.canvas.width) / (1000 * unit);
-  const colourOf = (found) => CLASS_COLOURS[found.class_id % CLASS_COLOURS.length];
-  for (const found of result.detections) {
-    const [x, y, width, height] = scaled(context, found.box, result);
+  drawMask({ name, points }) {
+    this.#drawShape(name, points, MASK, "#0b1013a6", [5, 4]);
+  }
+
+  drawZone({ name, points }, isOccupied) {
+    const colour = isOccupied ? OCCUPIED : ZONE;
+    this.#drawShape(name, points, colour, `${colour}1f`, []);
+  }
+
+  drawIgnored({ points }) {
+    this.#drawShape(null, points, MASK, "#0000", DASHES.new);
+  }
+
+  /** With `withFeet`, a dot marks the point that decides which zone an object is in. */
+  drawBoxes(boxes, withFeet) {
+    for (const { box, label, state } of boxes) {
+      const [x, y, width, height] = this.viewport.toRectangle(box);
+      const [left, top] = [width, height].map((side) => Math.max(2, (SMALLEST_BOX_PX - side) / 2));
+      this.context.beginPath();
+      this.context.roundRect(x - left, y - top, width + 2 * left, height + 2 * top, 3);
+      this.#stroke(colourOf(label), width < LABELLED_PX ? 1.5 : 2, DASHES[state]);
+      if (withFeet) this.#drawDot([x + width / 2, y + height], 3, colourOf(label));
+      if (width >= LABELLED_PX && state === "seen") this.#placeLabel(label, [x - 3, y - 2], colourOf(label));
+    }
+  }
+
+  /** After the lines, so that none runs through a word. */
+  drawLabels() {
+    const { context } = this;
+    Object.assign(context, { font: LABEL_FONT, textBaseline: "middle" });
+    for (const { text, colour, left, top, width } of this.#labels) {
+      context.fillStyle = colour;
+      context.beginPath();
+      context.roundRect(left, top, width, LABEL_HEIGHT_PX, 3);
+      context.fill();
+      context.fillStyle = INK;
+      context.fillText(text, left + 4, top + LABEL_HEIGHT_PX / 2 + 0.5);
+    }
+  }
+
+  drawDraft({ points, selected, crossesItself }, kind) {
+    const colour = crossesItself ? WRONG : SEARCHED;
+    this.#drawShape(null, points, colour, kind === "masks" ? "#0b101366" : `${colour}26`, []);
+    for (const [index, point] of points.entries()) {
+      this.#drawDot(this.viewport.toScreen(point), index === selected ? 7 : 5, index === selected ? colour : "#fff");
+    }
+  }
+
+  #drawShape(name, points, colour, fill, dashes) {
+    const { context } = this;
+    const corners = points.map((point) => this.viewport.toScreen(point));
     context.beginPath();
-    context.roundRect(x - unit, y - unit, width + 2 * unit, height + 2 * unit, 2 * unit);
-    const lineWidth = (crowded ? 1.5 : 2) * unit;
-    Object.assign(context, { strokeStyle: "#0007", lineWidth: lineWidth + 2 * unit }); // for bright ground
-    context.stroke();
-    Object.assign(context, { strokeStyle: colourOf(found), lineWidth });
-    context.stroke();
+    for (const corner of corners) context.lineTo(...corner);
+    context.closePath();
+    context.fillStyle = fill;
+    context.fill("evenodd");
+    this.#stroke(colour, 1.5, dashes);
+    if (name) this.#placeLabel(name, corners.reduce((top, corner) => (corner[1] < top[1] ? corner : top)), colour);
   }
-  const placed = [];
-  for (const found of result.detections) {
-    const [x, y, width] = scaled(context, found.box, result);
-    const wide = width > 50 * unit;
-    const text = wide ? `${found.label} ${Math.round(found.score * 100)}%` : found.label;
-    if (wide || !crowded) tag(context, text, [x - 2 * unit, y - 2 * unit], colourOf(found), unit, placed);
+
+  #drawDot([x, y], radius, colour) {
+    this.context.beginPath();
+    this.context.arc(x, y, radius, 0, 2 * Math.PI);
+    Object.assign(this.context, { fillStyle: colour, strokeStyle: INK, lineWidth: 1.5 });
+    this.context.fill();
+    this.context.stroke();
+  }
+
+  /** Over a dark line, so that it shows on bright ground too. */
+  #stroke(colour, lineWidth, dashes) {
+    const { context } = this;
+    context.setLineDash(dashes);
+    Object.assign(context, { strokeStyle: "#0005", lineWidth: lineWidth + 1.5, lineJoin: "round" });
+    context.stroke();
+    Object.assign(context, { strokeStyle: colour, lineWidth });
+    context.stroke();
+    context.setLineDash([]);
+  }
+
+  /** Above a point that is on the screen, unless it would cover an earlier label. */
+  #placeLabel(text, [x, y], colour) {
+    const [screenWidth, screenHeight] = this.viewport.screenSize;
+    if (x < -8 || y < -8 || x > screenWidth || y > screenHeight) return;
+    this.context.font = LABEL_FONT;
+    const width = this.context.measureText(text).width + 8;
+    const [left, top] = [Math.max(0, Math.min(x, screenWidth - width)), Math.max(0, y - LABEL_HEIGHT_PX)];
+    const covers = (other) =>
+      other.left < left + width && left < other.left + other.width && Math.abs(other.top - top) < LABEL_HEIGHT_PX;
+    if (!this.#labels.some(covers)) this.#labels.push({ text, colour, left, top, width });
   }
 }

@@ -1,0 +1,61 @@
+// Small helpers for the document. Names and labels only ever reach it as textContent.
+
+const TOAST_MS = 8000; // long enough to read a sentence and reach for Undo
+
+export const byId = (id) => document.getElementById(id);
+export const fromTemplate = (id) => byId(id).content.firstElementChild.cloneNode(true);
+
+/** The elements below `root` that have a data-part, by that name. */
+export function partsOf(root) {
+  return Object.fromEntries([...root.querySelectorAll("[data-part]")].map((node) => [node.dataset.part, node]));
+}
+
+export function element(tag, text, className = "") {
+  return Object.assign(document.createElement(tag), { textContent: text, className });
+}
+
+/** Assigning the same text again would undo the reader's selection. */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+/** Likewise, and it would take a button from under a finger. */
+export function setChildren(parent, children) {
+  if (parent.innerHTML !== children.map((child) => child.outerHTML).join("")) parent.replaceChildren(...children);
+}
+
+/** Offer `names` after the first option, which stands for all of them. */
+export function setOptions(select, names, chosen = select.value) {
+  const values = [...new Set([...names, chosen])].filter(Boolean);
+  setChildren(select, [select.options[0], ...values.map((name) => new Option(name, name))]);
+  select.value = chosen;
+}
+
+let toastTimer;
+
+export function toast(text, undo = null) {
+  const node = byId("toast");
+  const parts = partsOf(node);
+  // Whatever lies outside a modal dialog cannot be clicked.
+  ([...document.querySelectorAll("dialog[open] > div")].at(-1) ?? document.body).append(node);
+  parts.text.textContent = text;
+  parts.undo.hidden = !undo;
+  parts.undo.onclick = () => {
+    node.hidden = true;
+    undo();
+  };
+  node.hidden = false;
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => (node.hidden = true), TOAST_MS);
+}
+
+/** Show a dialog until it closes, and give the value of the button that closed it. */
+export function ask(dialog) {
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue), { once: true }));
+}
+
+for (const button of document.querySelectorAll("dialog [data-answer]")) {
+  button.onclick = () => button.closest("dialog").close(button.dataset.answer);
+}

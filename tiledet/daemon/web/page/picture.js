@@ -1,0 +1,154 @@
+// A camera's live picture, on a card or enlarged. It always says how old it is, or why there is none.
+
+import { byId, fromTemplate, partsOf, setText } from "./dom.js";
+import { Feed } from "./feed.js";
+import { dismissals } from "./ignored.js";
+import { Overlay } from "./overlay.js";
+import { findCamera, hasPicture, measureTrueShape, status } from "./status.js";
+import { Viewport } from "./viewport.js";
+import { formatDuration } from "./words.js";
+
+const LIVE_S = 3; // the oldest that is called live: a frame's search, and two pictures on a slow link
+const TICK_MS = 100; // half a frame at the usual rate
+const SLOWEST_POLL_MS = 500;
+const COVERS = { starting: "Starting…", blind: "Blind", off: "Switched off" };
+const layers = byId("layers").elements;
+
+export class Picture {
+  node = fromTemplate("picture");
+  parts = partsOf(this.node);
+  /** Hooks for the owner: whether to fetch now, and what follows each change of picture or age. */
+  isWanted = () => true;
+  onUpdate = () => {};
+  editor = null; // which draws the zones and masks itself
+  #backdrop = null;
+  #isOnScreen = false;
+  #nextLoadAt = 0;
+  #shownFacts = [];
+  #paintedShapes = "";
+
+  constructor(name, margin = 0) {
+    this.feed = new Feed(name);
+    this.viewport = new Viewport(this.parts.canvas, margin);
+    this.parts.canvas.ariaLabel = `Picture of ${name}`;
+    this.observers = [
+      new IntersectionObserver((entries) => (this.#isOnScreen = entries.at(-1).isIntersecting)),
+      new ResizeObserver(() => this.move(1)),
+    ];
+    for (const observer of this.observers) observer.observe(this.parts.canvas);
+    this.closed = new AbortController();
+    const { signal } = this.closed;
+    document.addEventListener("visibilitychange", () => this.#showAge(), { signal });
+    byId("layers").addEventListener("change", () => this.paint(), { signal });
+    this.timer = setInterval(() => this.#tick(), TICK_MS);
+  }
+
+  get camera() {
+    return findCamera(this.feed.camera);
+  }
+
+  /** "live"; "latest", if the camera itself has nothing newer; "old"; or "none". */
+  get freshness() {
+    const { camera, feed } = this;
+    if (!feed.frame || !hasPicture(camera)) return "none";
+    if (status.error || document.hidden) return "old";
+    if (feed.ageS <= LIVE_S) return "live";
+    return feed.ageS <= camera.age_s + LIVE_S ? "latest" : "old";
+  }
+
+  close() {
+    clearInterval(this.timer);
+    this.closed.abort();
+    for (const observer of this.observers) observer.disconnect();
+    this.node.remove();
+  }
+
+  move(...how) {
+    this.viewport.move(...how);
+    this.paint();
+  }
+
+  paint() {
+    const { viewport, camera, editor } = this;
+    const { frame } = this.feed;
+    const { canvas } = this.parts;
+    if (!frame || !camera || !canvas.clientWidth) return;
+    const [width, height] = viewport.screenSize.map((side) => Math.round(side * devicePixelRatio));
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    const context = canvas.getContext("2d");
+    context.resetTransform();
+    context.clearRect(0, 0, width, height);
+    context.scale(devicePixelRatio, devicePixelRatio);
+    if (this.#backdrop && this.#backdrop !== frame.bitmap) {
+      context.globalAlpha = 0.35; // an earlier whole picture, by which to find one's way while panning
+      context.drawImage(this.#backdrop, ...viewport.toRectangle([0, 0, 1, 1]));
+      context.globalAlpha = 1;
+    }
+    context.drawImage(frame.bitmap, ...viewport.toRectangle(frame.crop));
+
+    const overlay = new Overlay(context, viewport);
+    if (layers.searched.checked && !editor) overlay.drawSearched(frame.regions);
+    if (layers.shapes.checked || editor) {
+      const isShown = (kind) => (shape) => !editor?.isEditing(kind, shape.name);
+      const occupied = new Set(frame.boxes.flatMap((box) => box.zones));
+      for (const mask of camera.masks.filter(isShown("masks"))) overlay.drawMask(mask);
+      for (const zone of camera.zones.filter(isShown("zones"))) overlay.drawZone(zone, occupied.has(zone.name));
+      for (const place of dismissals.filter((each) => each.camera === camera.name)) overlay.drawIgnored(place);
+    }
+    if (layers.boxes.checked || editor) overlay.drawBoxes(frame.boxes, Boolean(editor));
+    overlay.drawLabels();
+    editor?.paint(overlay);
+    this.#paintedShapes = this.#shapes;
+  }
+
+  /** The id of the smallest counted object within `reach` of a point on the screen. */
+  findObject([x, y], reach) {
+    const hits = (this.feed.frame?.boxes ?? []).flatMap(({ box, object_id }) => {
+      const [left, top, width, height] = this.viewport.toRectangle(box);
+      const gap = Math.max(0, left - x, x - left - width, top - y, y - top - height);
+      return object_id && gap <= reach ? [{ object_id, gap, area: width * height }] : [];
+    });
+    return hits.sort((a, b) => a.gap - b.gap || a.area - b.area)[0]?.object_id;
+  }
+
+  get #shapes() {
+    const { zones = [], masks = [] } = this.camera ?? {};
+    return JSON.stringify([...zones, ...masks, ...dismissals].map(({ name, points }) => [name, points]));
+  }
+
+  async #tick() {
+    this.#showAge();
+    const { camera, feed, viewport } = this;
+    const isWatched = this.#isOnScreen && !document.hidden && this.isWanted();
+    if (!isWatched || !hasPicture(camera) || status.error || performance.now() < this.#nextLoadAt) return;
+    this.#nextLoadAt = Infinity;
+    viewport.pictureSize = measureTrueShape(camera);
+    const { crop } = viewport;
+    const [earlier, share] = [feed.frame?.bitmap, crop[2] - crop[0]];
+    const pixels = share * Math.min(viewport.size[0] * Math.min(devicePixelRatio, 2), camera.width);
+    const isNew = await feed.load(crop, pixels).catch(() => false);
+    this.#nextLoadAt = performance.now() + (isNew ? 0 : Math.min(SLOWEST_POLL_MS, 250 / camera.fps));
+    if (!isNew || this.closed.signal.aborted) return;
+    const spent = [earlier, this.#backdrop];
+    if (feed.frame.crop.join() === "0,0,1,1") this.#backdrop = feed.frame.bitmap;
+    for (const bitmap of spent) if (bitmap !== this.#backdrop) bitmap?.close();
+    this.paint();
+    this.#showAge();
+  }
+
+  #showAge() {
+    const { camera, freshness, parts, feed } = this;
+    const age = freshness === "live" ? "Live" : `${formatDuration(feed.ageS)} ago`;
+    const facts = [freshness, age, camera, feed.frame, status.error];
+    if (facts.every((fact, index) => fact === this.#shownFacts[index])) return; // most ticks: spare the battery
+    this.#shownFacts = facts;
+    if (this.#paintedShapes !== this.#shapes) this.paint(); // a resting camera may send no picture for a while
+    this.node.dataset.freshness = freshness;
+    setText(parts.age, age);
+    const cover = status.error ? "No connection" : freshness === "none" ? (COVERS[camera?.state] ?? "Loading…") : "";
+    const reason = { blind: camera?.problem, off: "Nothing is detected or recorded." }[camera?.state];
+    setText(parts.cover, cover);
+    setText(parts.reason, (!status.error && reason) || "");
+    this.onUpdate();
+  }
+}

@@ -1,0 +1,99 @@
+// One visit in a dialog: its pictures, its clip, where it went and when, and "That is nothing".
+
+import { get, path, url } from "./api.js";
+import { byId, element, partsOf, setChildren, setText, toast } from "./dom.js";
+import { setDismissed } from "./ignored.js";
+import { onStatus, status } from "./status.js";
+import { describeStay, pictureOf } from "./visits.js";
+import { capitalise, formatDay, formatDuration, formatTime } from "./words.js";
+
+const dialog = byId("visit");
+const parts = partsOf(dialog);
+let visit = null;
+let shown = "best"; // or "clip", or the time of an arrival
+let neighbours = []; // the list that it was opened from, to step through
+
+export function openVisit(chosen, list = []) {
+  [visit, shown, neighbours] = [chosen, "best", list];
+  render();
+  if (!dialog.open) dialog.showModal();
+}
+
+export const openVisitById = (id) => get(path`api/objects/${id}`).then(openVisit, (error) => toast(error.message));
+
+function findNeighbour(step) {
+  return neighbours[neighbours.findIndex((each) => each.object_id === visit.object_id) + step];
+}
+
+function openNeighbour(step) {
+  if (findNeighbour(step)) openVisit(findNeighbour(step), neighbours);
+}
+
+function render() {
+  parts.newer.hidden = !findNeighbour(-1);
+  parts.older.hidden = !findNeighbour(1);
+  const facts = [formatDay(visit.arrived), describeStay(visit), `Best score ${Math.round(visit.score * 100)}%`];
+  setText(parts.title, `${capitalise(visit.label)} · ${visit.camera}`);
+  setText(parts.facts, facts.join(" · "));
+  setText(parts.dismiss, visit.dismissed ? "Report it again" : "That is nothing");
+  setText(parts.meaning, visit.dismissed ? "This thing is ignored in this place." : "Stop reporting this thing in this place.");
+  setChildren(parts.moments, listMoments().map(makeMoment));
+  const snapshot = path`api/objects/${visit.object_id}/snapshot.jpg`;
+  parts.download.href = url(path`api/objects/${visit.object_id}/clip.mp4`);
+  parts.download.download = `${visit.object_id}.mp4`;
+  parts.download.hidden = !visit.clip;
+  setSource(parts.video, shown === "clip" && parts.download.getAttribute("href"));
+  setSource(parts.picture, shown !== "clip" && (shown === "best" ? pictureOf(visit) : url(snapshot, { at: shown })));
+}
+
+function setSource(media, source) {
+  media.hidden = !source;
+  if (!source) media.pause?.();
+  else if (media.getAttribute("src") !== source) [media.src, parts.missing.textContent] = [source, ""];
+}
+
+function listMoments() {
+  const at = (timestamp) => formatTime(timestamp, "medium");
+  const stayIn = ({ duration_s }) => (duration_s === null ? "not left yet" : `for ${formatDuration(duration_s)}`);
+  return [
+    { key: "best", what: visit.departed === null ? "Latest picture" : "Best picture", when: "" },
+    ...(visit.clip ? [{ key: "clip", what: "Play the clip", when: "" }] : []),
+    { key: visit.arrived, what: "Came into view", when: at(visit.arrived) },
+    ...visit.zones.map((zone) => ({ key: zone.arrived, what: `In ${zone.name}, ${stayIn(zone)}`, when: at(zone.arrived) })),
+  ];
+}
+
+function makeMoment({ key, what, when }) {
+  const button = Object.assign(element("button", ""), { value: key, ariaPressed: String(key) === shown });
+  button.append(element("span", what), element("span", when, "quiet"));
+  return button;
+}
+
+async function refresh() {
+  const latest = await get(path`api/objects/${visit.object_id}`).catch(() => null);
+  if (!latest) return;
+  document.dispatchEvent(new CustomEvent("visit", { detail: latest }));
+  if (!dialog.open || latest.object_id !== visit.object_id) return;
+  visit = latest;
+  neighbours = neighbours.map((each) => (each.object_id === latest.object_id ? latest : each));
+  render();
+}
+
+parts.moments.onclick = ({ target }) => {
+  shown = target.closest("button")?.value ?? shown;
+  parts.missing.textContent = "";
+  render();
+  if (shown === "clip") parts.video.play().catch(() => {}); // its error event says what is wrong
+};
+parts.newer.onclick = () => openNeighbour(-1);
+parts.older.onclick = () => openNeighbour(1);
+addEventListener("keydown", ({ key, target }) => {
+  const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
+  if (step && dialog.open && !target.matches("video, input")) openNeighbour(step);
+});
+parts.dismiss.onclick = async () => (await setDismissed(visit.object_id, !visit.dismissed)) && refresh();
+parts.picture.onerror = () => (parts.missing.textContent = "This picture is no longer kept.");
+parts.video.onerror = () => (parts.missing.textContent = "This browser cannot play the clip. Download it instead.");
+dialog.onclose = () => parts.video.pause();
+dialog.onclick = ({ target }) => target === dialog && dialog.close();
+onStatus(() => dialog.open && !status.error && refresh());

@@ -1,0 +1,87 @@
+"""The two routes that the live page polls. They are its own, and may change with it."""
+
+import json
+import math
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from aiohttp import MultipartWriter, web
+
+from tiledet.daemon.camera import View
+from tiledet.daemon.hub import Hub
+from tiledet.daemon.web.live import Crop, Live
+
+MAX_WIDTH = 8192  # no camera's picture is wider
+
+
+class PageRoutes:
+    def __init__(self, hub: Hub, live: Live) -> None:
+        self._hub, self._live = hub, live
+        self._stamps: WeakKeyDictionary[View, str] = WeakKeyDictionary()  # an edit renews a frame's view
+
+    def table(self) -> list[web.RouteDef]:
+        return [
+            web.get("/page/status", self._status),
+            web.get("/page/cameras/{name:[^/]+}/frame", self._frame),
+        ]
+
+    async def _status(self, request: web.Request) -> web.Response:
+        hub = self._hub
+        status = {"cameras": hub.describe_cameras(), "health": hub.health(), "events": hub.journal.end}
+        response = web.json_response(status)
+        response.enable_compression()  # it goes each second, also over a slow link
+        return response
+
+    async def _frame(self, request: web.Request) -> web.Response:
+        """A picture with its own boxes and its age, in one answer so that they cannot disagree.
+
+        204 if there is none, or none but the one whose stamp is `after`.
+        """
+        try:
+            width = int(request.query["width"])
+            x1, y1, x2, y2 = map(float, request.query["crop"].split(","))
+            if not (0 < width <= MAX_WIDTH and 0 <= x1 < x2 <= 1 and 0 <= y1 < y2 <= 1):
+                raise ValueError
+        except (KeyError, ValueError):
+            raise web.HTTPBadRequest(reason="Give width in pixels, and crop as four fractions") from None
+        camera = self._hub.cameras.get(request.match_info["name"])
+        view = camera.view if camera else None
+        if view is None or self._stamps.setdefault(view, str(time.time_ns())) == request.query.get("after"):
+            return web.Response(status=204)
+        w, h = view.result.width, view.result.height
+        crop = (math.floor(x1 * w), math.floor(y1 * h), math.ceil(x2 * w), math.ceil(y2 * h))
+        facts = json.dumps(describe_frame(view, crop) | {"stamp": self._stamps[view]}, separators=(",", ":"))
+        form = MultipartWriter("form-data")
+        form.append(facts).set_content_disposition("form-data", name="view")
+        picture = form.append(await self._live.jpeg(view, False, width, crop), {"Content-Type": "image/jpeg"})
+        picture.set_content_disposition("form-data", name="picture", filename="frame.jpg")
+        return web.Response(body=form)
+
+
+def describe_frame(view: View, crop: Crop) -> dict[str, Any]:
+    result = view.result
+
+    def to_fractions(box: Sequence[float]) -> list[float]:
+        sides = (result.width, result.height) * 2
+        return [round(value / side, 5) for value, side in zip(box, sides, strict=True)]
+
+    return {
+        "age_s": round(view.age_s, 2),
+        "settled": view.settled,
+        "crop": to_fractions(crop),
+        "regions": [to_fractions(region) for region in result.regions.tolist()],
+        "boxes": [each | {"box": to_fractions(each["box"])} for each in _list_boxes(view)],
+    }
+
+
+def _list_boxes(view: View) -> Iterator[dict[str, Any]]:
+    """All that the counts count, whether seen or hidden, and then what has not arrived yet."""
+    for each in view.objects:
+        facts = {key: each[key] for key in ("object_id", "label", "box", "zones")}
+        yield facts | {"state": "seen" if each["seen"] else "hidden"}
+    counted = {each["track_id"] for each in view.objects}
+    for found in view.result:
+        if found.track_id not in counted:
+            yield {"label": found.label, "box": found.box, "zones": [], "state": "new"}
