@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -139,18 +140,22 @@ def test_events_that_wait_at_the_end_are_told_of(broker, fault, caplog):
     assert f"never reached the MQTT broker at 127.0.0.1:{broker.port}: 3." in caplog.text
 
 
-def test_each_arrival_of_a_group_keeps_its_picture_and_names_its_earlier_zones(broker):
+def test_each_arrival_of_a_group_keeps_its_picture_and_names_its_zones(broker):
     group = [make_event(snapshot_bytes=100 + number) for number in range(3)]
-    first = group[0].object_id
-    group += [make_event(snapshot_bytes=200, object_id=first, zone=zone) for zone in ("gate", "door")]
+    at_once = [replace(group[0], zone=zone) for zone in ("path", "lawn")]
+    later = replace(group[0], zone="door", timestamp=group[0].timestamp + 1, snapshot=b"later")
     with Subscriber(broker) as subscriber, publishing(broker) as mqtt:
-        for event in group:
+        for event in (*group, *at_once, later):
             mqtt.add_event(event)
-        wait_until(lambda: len(subscriber.events()) == len(group))
+        wait_until(lambda: len(subscriber.events()) == 6)
         state = retained(broker)
-    for number, event in enumerate(group, 1):
-        earlier = {"earlier_zones": ["gate"] if event.zone == "door" else []}
-        assert json.loads(state[f"tiledet/shed/yard/arrivals/{number}"]) == event.to_dict() | earlier
+    for number, event in enumerate((*group, later), 1):
+        assert json.loads(state[f"tiledet/shed/yard/arrivals/{number}"]) == {
+            "object_id": event.object_id,
+            "timestamp": event.timestamp,
+            "zones": {1: ["path", "lawn"], 4: ["door"]}.get(number, []),
+            "earlier_zones": ["lawn", "path"] if event is later else [],
+        }
         assert state[f"tiledet/shed/yard/arrivals/{number}/snapshot"] == event.snapshot
 
 
@@ -209,6 +214,16 @@ def test_the_outbox_is_bounded_in_number_and_age(monkeypatch):
     box.put_back(taken)
     monkeypatch.setattr(outbox, "MAX_EVENT_AGE_S", -1)
     assert box.take() == []
+
+
+def test_an_event_goes_before_its_cameras_offline_except_when_old_counts_are_resent():
+    box = outbox.Outbox()
+    box.add_event("yard/events", "arrival")
+    box.set_state({"yard/availability": "offline", "yard/count": "1"})
+    assert [message.payload for message in box.take()] == ["1", "arrival", "offline"]
+    box.set_state({"availability": "online"})
+    box.resend_state()
+    assert [message.payload for message in box.take()] == ["offline", "1", "online"]
 
 
 def test_machines_share_a_broker_and_each_erases_only_what_its_old_configuration_left(broker):

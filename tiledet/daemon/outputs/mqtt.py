@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from paho.mqtt.client import MQTTMessage
 
@@ -18,6 +19,16 @@ from tiledet.errors import TiledetError
 log = logging.getLogger(__name__)
 
 ON, OFF = "ON", "OFF"
+
+
+@dataclass
+class Arrival:
+    """An object's coming into view or into zones at one moment, which has one picture."""
+
+    number: int
+    timestamp: float
+    earlier_zones: list[str]
+    zones: list[str] = field(default_factory=list)
 
 
 class Mqtt:
@@ -35,7 +46,7 @@ class Mqtt:
         self._broker = Broker(config, topics, self._outbox, self._on_message)
         self._commands = {topics.command(camera): camera for camera in cameras if config.commands}
         self._arrival_numbers = {camera: itertools.cycle(RECENT_ARRIVALS) for camera in cameras}
-        self._zones_entered: dict[str, set[str]] = {}  # by the id of each object that is present
+        self._arrivals: dict[str, Arrival] = {}  # the latest of each object that is present, by its id
         self._retained = {camera: frozenset[str]() for camera in cameras}
         self._outbox.set_state({topics.availability(): ONLINE})
         for camera, tallies in cameras.items():
@@ -84,24 +95,32 @@ class Mqtt:
         if event.event_type == "arrival":
             self._add_arrival(event)
         elif event.zone is None:
-            self._zones_entered.pop(event.object_id, None)
+            self._arrivals.pop(event.object_id, None)
         self._outbox.add_event(self.topics.events(event.camera), json.dumps(event.to_dict()))
 
     def _add_arrival(self, event: Event) -> None:
         """`snapshot` may show the next arrival before a phone has fetched it, so each also gets a number."""
-        entered = self._zones_entered.setdefault(event.object_id, set())
+        topics, camera, arrival = self.topics, event.camera, self._arrivals.get(event.object_id)
+        if arrival is None or arrival.timestamp != event.timestamp:
+            earlier = sorted({*arrival.earlier_zones, *arrival.zones}) if arrival else []
+            arrival = Arrival(next(self._arrival_numbers[camera]), event.timestamp, earlier)
+            self._arrivals[event.object_id] = arrival
+        if event.zone is not None:
+            arrival.zones.append(event.zone)
+        facts = {
+            "object_id": event.object_id,
+            "timestamp": event.to_dict()["timestamp"],
+            "zones": arrival.zones,
+            "earlier_zones": arrival.earlier_zones,
+        }
         if event.snapshot:
-            topics, number = self.topics, next(self._arrival_numbers[event.camera])
-            facts = event.to_dict() | {"earlier_zones": sorted(entered)}
             self._outbox.set_state(
                 {
-                    topics.snapshot(event.camera): event.snapshot,
-                    topics.snapshot(event.camera, number): event.snapshot,
-                    topics.arrival(event.camera, number): json.dumps(facts),
+                    topics.snapshot(camera): event.snapshot,
+                    topics.snapshot(camera, arrival.number): event.snapshot,
+                    topics.arrival(camera, arrival.number): json.dumps(facts),
                 }
             )
-        if event.zone is not None:
-            entered.add(event.zone)
 
     def _on_message(self, message: MQTTMessage) -> None:
         topic = message.topic

@@ -28,6 +28,7 @@ class Outbox:
         self.news = threading.Event()  # set whenever there may be something to take
         self._state: dict[str, str | bytes] = {}
         self._unsent: dict[str, str | bytes] = {}
+        self._is_resending = False
         self._events: deque[Message] = deque()
         self._lock = threading.Lock()
 
@@ -41,6 +42,7 @@ class Outbox:
     def resend_state(self) -> None:
         with self._lock:
             self._unsent |= self._state
+            self._is_resending = True
         self.news.set()
 
     def erase(self, topics: Iterable[str]) -> None:
@@ -58,7 +60,11 @@ class Outbox:
         self.news.set()
 
     def take(self) -> list[Message]:
-        """`offline` before the state and `online` after it, so that stale counts never pass for true ones."""
+        """Counts before `online`, so that stale ones never pass for true, and events before `offline`.
+
+        Home Assistant acts on no event of an entity that is unavailable. Only when the whole state is resent
+        does `offline` come first: a blind camera's old counts are in it.
+        """
         self.news.clear()
         self.drop_old_events()
         with self._lock:
@@ -66,7 +72,10 @@ class Outbox:
             events = list(self._events)
             self._unsent.clear()
             self._events.clear()
-        return sorted(state, key=_rank) + events
+            is_resending, self._is_resending = self._is_resending, False
+        offline = [message for message in state if message.payload == OFFLINE]
+        rest = sorted((message for message in state if message.payload != OFFLINE), key=_rank) + events
+        return offline + rest if is_resending else rest + offline
 
     def put_back(self, unconfirmed: Iterable[Message]) -> None:
         """Only the events: each connection begins with the whole state anyway."""
@@ -84,6 +93,5 @@ class Outbox:
 
 
 def _rank(message: Message) -> tuple[int, int]:
-    if message.payload == ONLINE:
-        return 2, -len(message.topic)  # the cameras, then the daemon
-    return (0, 0) if message.payload == OFFLINE else (1, 0)
+    """`online` last: the cameras', and then the daemon's."""
+    return (1, -len(message.topic)) if message.payload == ONLINE else (0, 0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tiledet.daemon.events import Tally
 from tiledet.daemon.names import slug
 
-# Numbers that a camera's arrivals take in turn: enough for ten who enter the picture and a zone together.
+# Numbers that a camera's arrivals take in turn: a phone fetches its picture before twenty more come.
 RECENT_ARRIVALS = range(1, 21)
 
 _RETAINED = r"availability|detect|snapshot|arrivals/\d+(/snapshot)?|(zones/[\w-]+/)?count(/[\w-]+)?"
