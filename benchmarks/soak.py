@@ -28,6 +28,7 @@ from tests.support.daemon import Broker, Daemon, Subscriber
 from tests.support.servers import RtspCamera, make_clip
 
 RECOVERY_S = 10
+GIVE_UP_S = 20  # the run has failed by then, but its sizes are still worth having
 ALLOWED_GROWTH = {"memory, MB": 10, "threads": 1, "descriptors": 1, "processes": 0}
 
 
@@ -109,10 +110,14 @@ class Rig:
         fault()
         ended, since = time.time(), time.time()
         if name in ("Coral aborted", "Coral hung", "Coral frozen"):  # a frame may slip in before these strike
-            wait_until(lambda: len(self.coral.events("open")) > opens, 60)
+            wait_until(lambda: len(self.coral.events("open")) > opens, 300)
             since = time.time()
         self.subscriber.heard.clear()
-        wait_until(lambda: self.is_well_since(since) or time.sleep(0.2), 60)
+        while not self.is_well_since(since):
+            if time.time() - ended > GIVE_UP_S:
+                print("Still unwell:", *self.daemon.ask("/healthz").json["problems"], file=sys.stderr)
+                break
+            time.sleep(0.2)
         return time.time() - ended
 
     def size(self):

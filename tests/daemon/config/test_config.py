@@ -130,6 +130,7 @@ def test_a_file_saved_on_windows_gives_the_same_configuration(load):
         ('record.directory = "C:\\Users\\me"\r\n', "'single quotes'"),
         ("mqtt.password = \u201chunter2\u201d", "straight quotes"),
         ("version =\xa01", "no-break space"),
+        ("```toml\nversion = 1\n```", "Delete the lines of ```"),
         ("", "is empty"),
         (YARD.encode("utf-16"), "is not UTF-8 text: save it again"),
         pytest.param("#" * 1_000_001, "is over 1 MB", id="huge"),

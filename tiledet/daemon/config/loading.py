@@ -21,8 +21,8 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-MAX_BYTES = 1_000_000
-MAX_MISTAKES = 10
+MAX_BYTES = 1_000_000  # hundreds of times a real one, so a video named by mistake is refused at once
+MAX_MISTAKES = 10  # a screenful
 SECRET_KEYS = {"source", "password", "token", "admin_token", "urls"}
 URL_KEYS = {"source", "urls"}
 # Words that other programs use, and that no likeness of spelling leads from.
@@ -111,6 +111,8 @@ def _hint_at_syntax(text: str, complaint: str) -> str:
     line = text.split("\n")[int(number[1]) - 1 if number else -1]
     if "\xa0" in line:
         return " The line has a no-break space, as pasted from a web page: type its spaces again."
+    if line.startswith("```"):
+        return " Delete the lines of ``` that came with it from a web page."
     if "\\" in line:
         return " Put text that has backslashes in 'single quotes'."
     if re.search("[\u2018\u2019\u201c\u201d]", line):

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from tiledet.daemon.events import Event
 
-RECENT_EVENTS = 500
+RECENT_EVENTS = 500  # what /api/events has always given
 MAX_SNAPSHOTS = 200  # of objects, and of arrivals: some 10 MB each at most
 
 Key = TypeVar("Key")

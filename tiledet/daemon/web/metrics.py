@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tiledet.daemon.hub import Hub
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+# Finest round a frame's 0.2 s at the default rate.
 LATENCY_BUCKETS_S = (0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2, 5)
 CAMERA_COUNTERS = {
     "frames": "Frames searched.",

@@ -18,9 +18,9 @@ from tiledet.daemon.web.live import BOUNDARY, KINDS, Live, describe_view
 from tiledet.errors import DeviceError, SettingError, SourceError
 from tiledet.sources.images import TooLargeError, read_image
 
-MAX_STREAMS = 32
-MAX_UPLOADS = 4
-UPLOAD_S = 60.0
+MAX_STREAMS = 32  # a quarter of the connections, so that plain requests always get through
+MAX_UPLOADS = 4  # each holds its whole body in memory
+UPLOAD_S = 60.0  # the default 20 MB at under 3 Mbit/s
 PAGE = files("tiledet.daemon.web") / "page"
 PAGE_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 

@@ -27,12 +27,12 @@ log = logging.getLogger(__name__)
 log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 MAX_CONNECTIONS = 128  # with the cameras' pipes, well within the usual 1024 descriptors
-BACKLOG = 64
+BACKLOG = 64  # connections taken in one turn, so they overshoot the limit by no more
 UNSENT_BYTES = 65536  # about one small picture
 STALL_S = 15.0  # for a client to send its request, or to take the next part of the answer
 CLIP_S = 900.0  # for a whole clip: the largest, at 300 kbit/s
-TICK_S = 0.1
-CLOSE_S = 0.5
+TICK_S = 0.1  # between sweeps of the connections
+CLOSE_S = 0.5  # a few ticks, out of the 4 s that a stop may take
 
 
 def listen(address: Address) -> socket.socket:
