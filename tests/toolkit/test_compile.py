@@ -179,7 +179,10 @@ def test_a_partial_mapping_is_explained_and_an_old_runtime_named(compiler, share
         "Upgrade libedgetpu",
     ]
     assert [word for word in words if word not in result.output] == []
-    assert runs() == [["-m"]] and output.read_bytes().startswith(compiled.read_bytes())
+    # The archive at the file's end gains a note of the source, and all before it is the compiler's own.
+    made = compiled.read_bytes()
+    assert runs() == [["-m"]] and output.read_bytes().startswith(made[: made.rindex(b"PK\x03\x04")])
+    assert read_network(output).attachments.keys() == {"temp_meta.txt", "tiledet.json"}
     assert "--runtime" not in result.output
 
 

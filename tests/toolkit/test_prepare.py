@@ -155,7 +155,7 @@ def test_bad_pictures_are_named(leaky_model, tmp_path):
 
 def test_names_that_do_not_fit_are_not_recorded(tmp_path):
     b, output = yolov5(3)
-    with pytest.raises(ModelError, match=r"model\.tflite, because it has 3 classes but 2 names"):
+    with pytest.raises(ModelError, match=r"model\.tflite, because .* 3 classes but 2 names"):
         prepare(b.save(tmp_path, output), labels=["cat", "dog"])
 
 

@@ -76,7 +76,7 @@ def read_file(path: Path) -> bytes:
     except OSError as error:
         raise ModelError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from error
     if not content:
-        raise ModelError(f"{path} is empty: download or export the model again.")
+        raise ModelError(f"{path} is empty: its download or export was cut short, so repeat that.")
     if content.startswith(b"version https://git-lfs"):
         raise ModelError(f"{path} is only Git's pointer to a model: run `git lfs pull` to fetch it.")
     if re.match(rb"\s*<(!doctype|html)", content, re.IGNORECASE):
