@@ -264,6 +264,15 @@ def test_a_departure_has_a_score_that_was_seen_and_not_the_threshold():
     assert [event.score for event in yard.events] == [0.7, 0.7]
 
 
+@pytest.mark.parametrize(("confirmed", "score"), [(True, 0.9), (False, 0.4)])
+def test_a_departure_has_the_highest_belief_or_unconfirmed_the_last_score(confirmed, score):
+    yard = Yard(confirmed=confirmed)
+    for each in (0.35, 0.9, 0.4):
+        yard.show(1, (1, "car", CAR), score=each)
+    yard.show(6)
+    assert [event.score for event in yard.events] == pytest.approx([0.35, score])
+
+
 def test_an_arrival_in_a_zone_has_the_picture_of_that_moment():
     yard = Yard()
     yard.walk(200, 400)

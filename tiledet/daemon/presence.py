@@ -45,7 +45,7 @@ class Presence:
         self.camera, self.groups = camera, groups
         self.size_wh: Size = (0, 0)
         self.pixel_aspect = 1.0  # a pixel's width over its height
-        self._thresholds, self._needed_sightings = thresholds, 0 if confirmed else UNCONFIRMED_SIGHTINGS
+        self._thresholds, self._confirmed = thresholds, confirmed
         self._arrive_after_s, self._leave_after_s = arrive_after_s, leave_after_s
         self._zones: dict[str, Zone] = {}
         self._by_track: dict[int, Visit] = {}  # negative for those that await a new track
@@ -71,6 +71,7 @@ class Presence:
             {
                 "object_id": visit.object_id,
                 "label": visit.label,
+                "score": round(visit.score, 3),
                 "box": [round(side, 1) for side in visit.box],
                 "track_id": track_id if track_id >= 0 else None,
                 "seen": track_id >= 0 and not visit.unseen_s,
@@ -160,9 +161,12 @@ class Presence:
         # A track that is only being kept alive reports the threshold itself, which is no evidence.
         threshold = self._thresholds[found.class_id] if self._thresholds else 0.0
         if not found.age_s and found.score > threshold + _SCORE_ERROR:
-            visit.sightings, visit.score = visit.sightings + 1, found.score
+            visit.sightings += 1
+            # A belief fades as its object walks out of sight, which makes the visit no less real.
+            visit.score = max(visit.score, found.score) if self._confirmed else found.score
         events = []
-        is_due = visit.sightings >= self._needed_sightings and visit.seen_s >= self._arrive_after_s
+        is_real = self._confirmed or visit.sightings >= UNCONFIRMED_SIGHTINGS
+        is_due = is_real and visit.seen_s >= self._arrive_after_s
         if arriving := is_due and not visit.object_id:
             visit.object_id = new_id(self.camera, result.timestamp)
             events.append(self._make_event("arrival", visit, None, result.timestamp))

@@ -144,9 +144,14 @@ class HistoryRoutes:
                 stays.append(
                     {"name": event.zone, "arrived": event.timestamp, "departed": None, "duration_s": None}
                 )
+        # An arrival has the belief that just sufficed. It has usually grown since.
+        view = camera.view if (camera := self._hub.cameras.get(first["camera"])) else None
+        scores_now = [
+            o["score"] for o in (view.objects if view else ()) if o["object_id"] == first["object_id"]
+        ]
         return {
             **{key: first[key] for key in ("object_id", "camera", "label", "box", "width", "height")},
-            "score": round(max(event.score for event in events), 3),
+            "score": round(max([*scores_now, *(event.score for event in events)]), 3),
             **whole,
             "zones": stays,
             "clip": self._find_clip(first["object_id"]) is not None,
