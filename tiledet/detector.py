@@ -164,8 +164,8 @@ class Detector:
         name = os.fspath(image) if isinstance(image, str | os.PathLike) else "image"
         frame = read_frame(image, name, color).rotate(rotate)
         planner = StillPlanner(self._search, Masks(), self._defaults.quick)
-        sightings = run_sheets(self._pool, self._search, frame, planner.plan(frame))
-        sightings += run_sheets(self._pool, self._search, frame, planner.plan_closer_look(frame, sightings))
+        sightings = run_sheets(self._pool, planner.search, frame, planner.plan(frame))
+        sightings += run_sheets(self._pool, planner.search, frame, planner.plan_closer_look(frame, sightings))
         return planner.finish(frame, sightings)
 
     def stream(

@@ -122,6 +122,7 @@ def _time_stages(pool: Pool, search: Search, source: Source, options: StreamOpti
         if source.kind == "stills"
         else VideoPlanner(search, Masks(), options)
     )
+    search = planner.search if isinstance(planner, StillPlanner) else search
     frames: Any = source.frames(threading.Event())
     with closing(frames):
         while timing.frames < count and (frame := timing.time("read", next, frames, None)):

@@ -34,6 +34,7 @@ class Search:
     thresholds: Floats
     min_sizes_px: Floats  # of an object's longer side
     max_sizes_px: Floats
+    faintest_score: float = FLOOR  # boxes are decoded down to this, however high the thresholds
 
     @staticmethod
     def of(
@@ -79,7 +80,7 @@ class Search:
     @cached_property
     def least_score(self) -> float:
         """Of the boxes that are decoded at all."""
-        return min(max(float(self.thresholds.min()) * KEEP_SHARE, _LEAST_SCORE), FLOOR)
+        return min(max(float(self.thresholds.min()) * KEEP_SHARE, _LEAST_SCORE), self.faintest_score)
 
     def keeps(self, found: Boxes) -> Flags:
         """Which boxes are of a wanted class, and within its threshold and sizes."""

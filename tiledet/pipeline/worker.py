@@ -96,7 +96,8 @@ class Worker:
             if source.kind == "stills"
             else VideoPlanner(search, masks, options)
         )
-        self._search, self._share = search, share
+        self._search = self._planner.search if isinstance(self._planner, StillPlanner) else search
+        self._share = share
         self._jobs: deque[_Job] = deque()  # in the order of their frames
         self._batches: dict[_Job, Batch[Sightings]] = {}  # in the order that the pool got them
         self._blind = False
