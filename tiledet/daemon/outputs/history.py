@@ -134,5 +134,5 @@ def _to_row(e: Event) -> tuple[Any, ...]:
 
 
 def _to_event(row: tuple[Any, ...]) -> Event:
-    fields = (*row[:6], row[6:10], *row[10:14])  # the box has four columns
+    fields: Any = (*row[:6], row[6:10], *row[10:14])  # the box has four columns
     return Event(*fields)
