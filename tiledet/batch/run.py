@@ -104,7 +104,8 @@ class Run:
         self._writer = Writer(outputs, self._inputs, any(map(os.path.isdir, sources)), rotate)
         also_read = (outputs.coco_ids, settings.get("model"), settings.get("labels"))
         self._writer.check_places([path for path in also_read if isinstance(path, str | os.PathLike)])
-        self._stack, self._cluster = ExitStack(), None
+        self._stack = ExitStack()
+        self._cluster: Cluster | None = None
         self._has_watched_camera = self._is_whole = False
 
     def search(self) -> Summary:

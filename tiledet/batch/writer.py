@@ -167,7 +167,7 @@ class Writer:
         return [path for path in self._places if path in self._written]
 
     def _take_notes(self, item: Input, result: Result) -> dict[str, Any]:
-        notes = {}
+        notes: dict[str, Any] = {}
         if item.map_wh and (self._outputs.csv or self._outputs.geojson):
             notes |= geojson.locate_objects(item.name, result)
         if item.is_picture_file and self._outputs.csv and len(result):
