@@ -100,7 +100,7 @@ detector_options = group_options(
     ),
     tile_options,
     click.option(
-        "--quick", is_flag=True, default=None, help="Stills: skip fine tiles where coarse ones saw no sign."
+        "--quick", is_flag=True, default=None, help="Stills: look closely only where there is a sign."
     ),
     click.option(
         "--merge",
