@@ -26,6 +26,7 @@ from tests.devices.edgetpu.models import compile_model
 from tests.devices.edgetpu.stand_in import StandIn
 from tests.support.daemon import Broker, Daemon, Subscriber
 from tests.support.servers import RtspCamera, make_clip
+from tiledet.daemon.pace import OVERLOAD
 
 RECOVERY_S = 10
 GIVE_UP_S = 20  # the run has failed by then, but its sizes are still worth having
@@ -103,7 +104,8 @@ class Rig:
         if any(state.get(topic) != b"online" for topic in topics):
             self.subscriber.publish("homeassistant/status", "online")
             return False
-        return self.daemon.ask("/healthz").status == 200
+        # The frames that a fault has cost are rightly told of for a while after it.
+        return all(OVERLOAD in problem for problem in self.daemon.ask("/healthz").json["problems"])
 
     def recovery_s(self, name, fault):
         opens = len(self.coral.events("open"))

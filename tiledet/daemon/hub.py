@@ -105,6 +105,8 @@ class Hub:
         for output in self.outputs.values():
             left_s = max(0, began + CLOSE_S - time.monotonic())
             output.close(left_s if output is self.clips else min(left_s, OUTPUT_CLOSE_S))
+        if self.recorder and self.recorder.archive.overfull:  # with the clips of those still in view
+            self.recorder.archive.prune()
 
     def health(self) -> dict[str, Any]:
         return reports.describe_health(self)

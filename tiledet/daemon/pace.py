@@ -10,6 +10,10 @@ RATE_GAIN = 0.1  # of each frame in the mean rate, which so settles within a few
 WINDOW_S = 10.0  # over which dropped frames are judged: a start or a full scan drops a few
 MAX_DROPPED = 0.5  # beyond this share, a quick visitor can pass unseen
 FEWEST_FRAMES = 10  # in a window, for the share to mean anything
+OVERLOAD = (
+    "Most of its frames are dropped, as they are damaged or the machine cannot keep up. "
+    "Lower the camera's resolution or rate, or max_fps."
+)
 
 
 class Pace:
@@ -52,10 +56,5 @@ class Pace:
             searched, dropped = (counters[key] - self._window[1][key] for key in ("frames", "dropped_frames"))
             if searched + dropped < FEWEST_FRAMES:
                 return
-            self.overload = None
-            if dropped > MAX_DROPPED * (searched + dropped):
-                self.overload = (
-                    "Most of its frames are dropped, as they are damaged or the machine cannot keep up. "
-                    "Lower the camera's resolution or rate, or max_fps."
-                )
+            self.overload = OVERLOAD if dropped > MAX_DROPPED * (searched + dropped) else None
         self._window = (now, counters)

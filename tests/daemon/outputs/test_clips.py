@@ -72,6 +72,19 @@ def test_an_ip_cameras_clip_is_saved_when_it_is_switched_off_or_the_daemon_stops
         assert frames and all(has_parcel for _, has_parcel in frames)
 
 
+def test_the_clips_that_a_stop_saves_do_not_leave_the_recording_over_its_limit(
+    tmp_path, parcel_clip, monkeypatch
+):
+    def write_slowly(_, file):
+        time.sleep(0.2)  # so that the recorder has closed
+        file.write(bytes(1_100_000))
+
+    monkeypatch.setattr("tiledet.sources.clips.write_clip", write_slowly)
+    with InProcess(tmp_path, configure(parcel_clip, RECORD.replace("}", ", max_size_mb = 1 }"))) as daemon:
+        wait_for_story(daemon, "arrival")
+    assert sum(path.stat().st_size for path in tmp_path.glob("recorded/*/*")) <= 1e6
+
+
 def test_a_kill_during_a_clip_loses_no_saved_one_and_leaves_no_broken_one(tmp_path, visit_clip):
     with Daemon(tmp_path, configure(visit_clip, RECORD)) as daemon:
         saved, _, cut_short = (
