@@ -61,6 +61,8 @@ class Source:
     resting: bool = False  # it decodes only key frames for now
     frozen_s: float = 0.0  # how long a camera has been sending the very same picture
     quiet: bool = False  # set by the stream: nothing moves and no track is in doubt, so the source may rest
+    full: bool = False  # set by the stream: it has no use for another frame yet, so none need be made
+    stalled: bool = False  # set by the stream: it has had no room for a frame for a second
 
     def frames(self, stop: threading.Event) -> Iterator[Frame | SourceError]:
         """Run until the end or `stop`. A still that cannot be read gives its error, and the rest follow."""

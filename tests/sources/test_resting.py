@@ -10,6 +10,9 @@ import cv2
 import numpy as np
 import pytest
 
+from tests.conftest import SAMPLE, wait_until
+from tests.support.daemon import Daemon
+from tests.support.servers import RtspCamera, make_clip
 from tiledet import SourceError
 from tiledet.frames import Source
 from tiledet.sources import resting
@@ -53,18 +56,18 @@ def film(codec="h264", interval_s=2, b_frames=0, count=COUNT, **scene):
     ]
 
 
-def watch(packets, mode="keyframes", busy=(), **options):
+def watch(packets, mode="keyframes", busy=(), stalled=(), full=(), **options):
     """Each capture by its packet's number, and the number of the packet at which it came out."""
     source = Source()
     source.name = "camera"
     live = LiveDecoder(source, SourceOptions(idle_decode=mode, **options), Decoder(packets[0].encoding))
     captures, told = {}, {}
     for now, packet in enumerate(packets):
-        source.quiet = now not in busy
+        source.quiet, source.stalled, source.full = now not in busy, now in stalled, now in full
         for capture in live.decode(packet):
             index = round((capture.clock_s - START_S) * FPS)
             assert index > max(captures, default=-1), "in order, and never twice"
-            assert source.resting or not capture.resting
+            assert source.resting is True or not capture.resting
             captures[index], told[index] = capture, now
     return captures, told
 
@@ -116,6 +119,15 @@ def test_it_wakes_when_key_frames_stop_or_too_much_is_held(monkeypatch):
     assert watch(film()[:55] + late, "auto")[1][51] == 55
     monkeypatch.setattr(resting, "MOST_HELD_BYTES", 10)
     assert len(watch(film())[0]) > 90
+
+
+@pytest.mark.parametrize(("mode", "indexes"), [("auto", [14, 20, 30, 31]), ("all", [14, 15, 16, 17])])
+def test_a_stalled_stream_is_left_the_processor(mode, indexes):
+    assert list(watch(film(), mode, range(COUNT), range(15, 25))[0])[14:18] == indexes
+
+
+def test_no_frame_is_converted_for_a_stream_that_is_full():
+    assert list(watch(film()[:25], "auto", range(25), range(15, 25), range(3, 22))[0]) == [0, 1, 2, 20]
 
 
 def test_a_listener_gets_every_packet_even_at_rest():
@@ -182,3 +194,20 @@ def test_a_clip_goes_on_through_a_reset_clock_and_ends_where_the_encoding_change
     assert frames[0].rotation == -90 or frames[0].width == YARD.shape[0]
     with pytest.raises(SourceError, match="no whole picture"):
         read_clip(film()[1:9])
+
+
+def test_a_daemon_tells_a_resting_camera_from_a_blind_one(tmp_path):
+    clip = make_clip(tmp_path / "a.mp4", SAMPLE, 1, ["-vf", "scale=640:360,noise=alls=3:allf=t"])
+    with RtspCamera(clip, tmp_path) as camera:
+        config = f"""
+            detector.device = "cpu"
+            http.listen = "127.0.0.1:0"
+            cameras.yard = {{ source = "{camera.url}", idle_decode = "keyframes" }}
+        """
+        with Daemon(tmp_path, config) as daemon:
+            wait_until(lambda: daemon.metric("tiledet_camera_resting"), 90)
+            wait_until(lambda: daemon.ask("/healthz").json.get("resting") == ["yard"])
+            assert daemon.metric("tiledet_camera_up") == 1
+            camera.kill()
+            wait_until(lambda: not daemon.metric("tiledet_camera_up"))
+            assert (daemon.ask("/healthz").status, daemon.metric("tiledet_camera_resting")) == (503, 0)

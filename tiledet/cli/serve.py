@@ -1,5 +1,6 @@
 """`tiledet serve`."""
 
+import ctypes
 import logging
 import os
 import signal
@@ -54,12 +55,20 @@ class _Stop:
         os._exit(0)
 
 
+def _give_back_freed_frames() -> None:
+    """glibc would keep several for each camera's thread: 170 MB with sixteen 1080p cameras."""
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        for option in (-1, -3):  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
+            set_option(option, 2_500_000)  # just under a 720p frame
+
+
 @click.command()
 @click.argument("config", type=click.Path(path_type=Path))
 @click.option("--check", is_flag=True, help="Check the configuration and its model, and start nothing.")
 def serve(config: Path, check: bool) -> None:
     """Watch the cameras of a TOML file: events to MQTT and the disk, and a live page."""
     stop = None if check else _Stop()
+    _give_back_freed_frames()
     try:
         from tiledet.daemon import lifecycle
         from tiledet.daemon.config import checks, loading

@@ -32,6 +32,7 @@ _DEVICE_SHARE = 0.8  # of a frame's time; the rest is for the host, and for fram
 _SMOOTHING = 0.2  # the time between frames is averaged over about five, so that jitter changes no plan
 _GLANCE_S = 0.005  # a wait on the devices while a new frame may come, which delays that frame by as much
 _REPLAY_PATIENCE_S = 1.0  # a waking camera's frames hold a visit's start, so they queue, unless we are stuck
+_STALL_S = 1.0  # a stream that takes frames more seldom gains little from those between key frames
 _IDLE_S = 2.0  # with no frame for this long, a stream gives up its share of the devices
 
 
@@ -126,6 +127,9 @@ class Worker:
     def _turn(self) -> None:
         self.turned_at = time.monotonic()
         self._note_blindness()
+        is_full = self._live and bool(self._jobs) and self._window_is_full()
+        self.source.full = is_full and self._is_crowded()
+        self.source.stalled = is_full and self.turned_at - self._started_at > _STALL_S
         if not self._jobs:
             self._start_next(POLL_S)
         elif self._window_is_full() or self.frames.drained or self._blind:
@@ -138,8 +142,12 @@ class Worker:
         """A file that is steered waits for its consumer, whose answer to one frame is meant for the next."""
         return self.steering.used and not self._live
 
+    def _is_crowded(self) -> bool:
+        """Whether other cameras keep the devices busy, so that a second frame would only take memory."""
+        return self._live and 2 * self._share() * sum(device.lanes for device in self.pool.devices) < 1
+
     def _window_is_full(self) -> bool:
-        if self._in_step:
+        if self._in_step or self._is_crowded():
             return True
         if len(self._jobs) < FRAMES_IN_FLIGHT or self.source.kind != "stills":
             return len(self._jobs) >= FRAMES_IN_FLIGHT

@@ -15,7 +15,7 @@ from tiledet.sources.decoder import Decoder
 from tiledet.sources.display import Converter, Picture
 from tiledet.sources.packets import Packet
 from tiledet.sources.rate_limit import RateLimit
-from tiledet.sources.resting import MOST_HELD_BYTES, RestRule
+from tiledet.sources.resting import LONGEST_INTERVAL_S, MOST_HELD_BYTES, RestRule
 
 STALE_S = 1.0  # a packet that has waited longer is skipped, with all up to the next key frame
 CATCH_UP_S = 5.0  # after a wake, packets may be this late for this long: they queued behind the replay
@@ -43,7 +43,7 @@ class Capture(NamedTuple):
 
 
 class LiveDecoder:
-    """One for each connection. It reads its source's `quiet`, and sets `resting` and `dropped_frames`."""
+    """One for each connection. It obeys what the stream sets on its source, and keeps its figures."""
 
     def __init__(self, source: Source, options: SourceOptions, decoder: Decoder) -> None:
         self.encoding = decoder.encoding
@@ -90,15 +90,24 @@ class LiveDecoder:
         if now_s - packet.clock_s > (CATCH_UP_S if now_s < self._replayed_s + CATCH_UP_S else STALE_S):
             self._decoder.skip_to_key_frame()
             frames = []
+        elif self._is_unwanted(packet):
+            frames = self._decoder.drain()
         else:
             frames = self._decoder.decode(wrap_packet(packet))
         if not self._decoder.is_sound and self.pictured_s is not None:
             self._source.dropped_frames += self._limit.admits(packet.clock_s)
         self._show_key_frame(frames)
-        captures = self._convert(frames, packet)
+        # A key frame may be the only one for seconds, so it is worth keeping until the stream has room.
+        is_spare = self._source.full and not (self._source.stalled and packet.is_key)
+        captures = self._convert(frames, packet, is_spare)
         if self._rule:
             self._rule.add_cost(time.thread_time() - started_s)
         yield from captures
+
+    def _is_unwanted(self, packet: Packet) -> bool:
+        """While the stream has no room, as when many cameras start at once, leave it the processor."""
+        is_brief = self._rule is not None and self._rule.interval_s <= LONGEST_INTERVAL_S["auto"]
+        return self._source.stalled and is_brief and not packet.is_key
 
     def _decode_key_frame_alone(self, packet: Packet, rule: RestRule) -> Iterator[Capture]:
         """It is judged before it is given out, so that the frames before it can still go first."""
@@ -124,11 +133,14 @@ class LiveDecoder:
             self._rule.see_key_frame(self._converter.read_grey(key))
         return key is not None
 
-    def _convert(self, frames: list[av.VideoFrame], packet: Packet) -> list[Capture]:
+    def _convert(self, frames: list[av.VideoFrame], packet: Packet, is_spare: bool = False) -> list[Capture]:
         """Only the frames that will be searched are converted to colour."""
         if frames:
             self.pictured_s = packet.clock_s
         admitted = [frame for frame in frames if self._limit.admits(packet.clock_s)]
+        if is_spare:
+            self._source.dropped_frames += len(admitted)
+            return []
         if admitted:
             self._given_s = packet.clock_s
         aspect = self._decoder.pixel_aspect

@@ -91,10 +91,10 @@ def _read_frames(container: InputContainer, stream: av.VideoStream) -> Messages:
 
 def _demux(container: InputContainer, stream: av.VideoStream) -> Iterator[tuple[Any, float, float]]:
     """Each packet, when it arrived, and when it is to be shown."""
-    shown_s = 0.0
+    shown_s, tick_s = 0.0, float(stream.time_base or 0)
     for packet in container.demux(stream):
-        if packet.pts is not None and packet.time_base:
-            shown_s = packet.pts * float(packet.time_base)
+        if packet.pts is not None:
+            shown_s = packet.pts * tick_s
         if packet.size:
             yield packet, time.monotonic(), shown_s
 

@@ -61,6 +61,7 @@ class RestRule:
 
     def __init__(self, mode: str) -> None:
         self.is_resting = False
+        self.interval_s = math.inf  # between the last two key frames
         self._is_auto, self._longest_s = mode == "auto", LONGEST_INTERVAL_S[mode]
         self._now_s, self._quiet_since_s = 0.0, math.inf
         self._current: _Interval | None = None
@@ -79,6 +80,7 @@ class RestRule:
         self._now_s = packet.clock_s
         self._quiet_since_s = min(self._quiet_since_s, self._now_s) if is_quiet else math.inf
         if packet.is_key:
+            self.interval_s = self._now_s - self._current.start_s if self._current else math.inf
             self._ended, self._current = self._current, _Interval(self._now_s)
         elif self._current:
             self._current.sizes.append(len(packet.payload))
@@ -124,13 +126,13 @@ class RestRule:
 
     def _may_rest(self, ended: _Interval) -> bool:
         assert ended.changed is not None
-        length_s, ignored = self._now_s - ended.start_s, self._harmless_s > self._now_s - _REMEMBER_S
+        ignored = self._harmless_s > self._now_s - _REMEMBER_S
         if (ended.changed & ~ignored).any() or self._now_s - self._quiet_since_s < QUIET_S:
             return False
-        if not ended.sizes or length_s > self._longest_s:
+        if not ended.sizes or self.interval_s > self._longest_s:
             return False
-        is_costly = self.is_resting or ended.cost_s >= LEAST_COST * length_s
-        return not self._is_auto or (is_costly and ignored.mean() <= _MOST_IGNORED)
+        is_costly = self.is_resting or ended.cost_s >= LEAST_COST * self.interval_s
+        return not self._is_auto or (is_costly and float(ignored.mean()) <= _MOST_IGNORED)
 
 
 def _choose_size_limits(intervals: Sequence[list[int]]) -> list[float]:

@@ -33,6 +33,10 @@ class FrameJoiner:
         self._streak, self._may_guess, self._has_guessed = 0, True, False
 
     def add(self, piece: bytes, clock_s: float, shown_s: float) -> Iterator[Packet]:
+        is_middle = self._slices and len(piece) == len(self._pieces[-1]) == self._full_bytes
+        if is_middle and not piece.startswith(b"\0" + START_CODE):  # nearly all are, hundreds a second
+            self._pieces.append(piece)
+            return
         units = read_units(piece, self._encoding.codec) if piece.startswith(b"\0" + START_CODE) else []
         slices = [unit for unit in units if unit.is_slice]
         if self._slices and units and units[0].starts_frame:
