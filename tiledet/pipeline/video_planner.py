@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tiledet.boxes import Floats, Size
+from tiledet.boxes import Boxes, Floats, Ints, Size
 from tiledet.frames import Frame
 from tiledet.pipeline.steps import Search
 from tiledet.result import Result
@@ -15,19 +15,23 @@ from tiledet.sources.rate_limit import NOMINAL_FPS
 from tiledet.tiling.masks import Masks
 from tiledet.tiling.sheets import Sheet
 from tiledet.tiling.sightings import Sightings
+from tiledet.video.confirm import Memory, confirm
 from tiledet.video.focus import plan_focus
 from tiledet.video.moment import Moment
 from tiledet.video.motion import Background, find_motion, grid_of
+from tiledet.video.objects import report_objects
 from tiledet.video.schedule import MOVING_CAMERA_SHEETS, Allowance, Schedule, choose_sheets, is_quiet
 from tiledet.video.tracks import (
     TRACK,
     Tracks,
     follow_picture,
     is_moving,
+    need_watching,
     predict_boxes,
     report_tracks,
     update_tracks,
 )
+from tiledet.video.weather import Weather, remove_shake, remove_specks
 
 GAP_S = 10.0  # after an outage or a clock that was set, nothing is guessed: the whole picture is scanned
 
@@ -49,9 +53,10 @@ class VideoPlanner:
         self._source_s = math.nan
         self._now_s, self._interval_s = 0.0, 1 / NOMINAL_FPS
         self._tracks: Tracks = np.zeros(0, TRACK)
+        self._tracks_before = self._tracks  # without the last frame's sightings
         self._next_id = 1
+        self._weather, self._memory = Weather(), Memory()
         self._unfinished: deque[Moment] = deque()
-        self._before_last: tuple[Tracks, list[Moment]] = (self._tracks, [])
 
     def set_masks(self, masks: Masks) -> None:
         self._masks, self.quiet = masks, False
@@ -62,63 +67,81 @@ class VideoPlanner:
     def plan(self, frame: Frame, affordable: int | None = None) -> Sequence[Sheet]:
         # A file is planned as if its last frame were still on the devices, so that timing changes nothing.
         behind = affordable is None and not self._unfinished
-        tracks, moments = self._before_last if behind else (self._tracks, list(self._unfinished))
+        tracks = self._tracks_before if behind else self._tracks
         if self._planned_for is None:
             affordable = None  # the first result tells of the whole picture, however long that takes
-        moment = self._observe(frame)
+        before_s, moment = self._now_s, self._observe(frame)
         self._unfinished.append(moment)
 
         tiles, budget, focus = self._schedule.plan.sheets, self._options.budget, self._focus
         room = budget or affordable or math.inf
         first = [] if focus is None else self._choose_focus_sheets(focus, room)
-        if self._options.every_tile or len(tiles) <= 1:
-            return [*first, *tiles] if self._options.every_tile or len(first) < room else first
-        for each in (*moments, moment):
+        for each in self._unfinished:
             tracks = follow_picture(tracks, each)
+        if self._options.every_tile or len(tiles) <= 1:
+            self.quiet = focus is None and not (moment.motion.cells.any() or need_watching(tracks).any())
+            return [*first, *tiles] if self._options.every_tile or len(first) < room else first
         # Other classes are followed only while they move, so that a road's traffic is not taken for weather.
         wanted = self._search.wanted[tracks["class_id"]]
         if not wanted.all():
-            tracks = tracks[wanted | (is_moving(tracks) & (moment.motion.camera is None))]
+            tracks = tracks[wanted | (is_moving(tracks) & (not moment.motion.travelling))]
         most_sheets = int(min(room - len(first), len(tiles)))
-        allowance = Allowance(most_sheets, budget or MOVING_CAMERA_SHEETS, self._options.sweep_s)
+        # A resting camera sweeps one tile for each key frame, or sweeping would cost more than resting saves.
+        sweep_s = max(self._options.sweep_s, frame.resting * (len(tiles) + 1) * (self._now_s - before_s))
+        allowance = Allowance(most_sheets, budget or MOVING_CAMERA_SHEETS, sweep_s)
         self._schedule, sheets = choose_sheets(self._schedule, moment.motion, tracks, self._now_s, allowance)
         self.quiet = focus is None and is_quiet(self._schedule, moment.motion, tracks)
         return [*first, *sheets]
 
     def finish(self, frame: Frame, looks: Sequence[Sightings]) -> Result:
-        moment, search, masks = self._unfinished.popleft(), self._search, self._masks
-        self._before_last = (self._tracks, [moment])
-        seen = search.merge(Sightings.joined(looks), frame.size_wh)
-        if masks:
-            seen = seen[~masks.hide(seen.boxes.xyxy, frame.size_wh)]
-        tracks = follow_picture(self._tracks, moment)
-        tracks = update_tracks(tracks, seen, moment, search.families, search.thresholds, self._next_id)
-        self._next_id = max(self._next_id, int(tracks["id"].max(initial=0)) + 1)
-        if masks:
-            tracks = tracks[~masks.hide(predict_boxes(tracks, moment.now_s), frame.size_wh)]
-        self._tracks = tracks
-        found, ids, ages_s = report_tracks(tracks, moment.now_s, frame.size_wh, search.thresholds)
+        moment, search = self._unfinished.popleft(), self._search
+        found, ids, ages_s = self._follow(search.merge(Sightings.joined(looks), frame.size_wh), moment)
         kept = search.keeps(found)
         return search.result(frame, looks, found[kept], ids[kept], ages_s[kept])
 
+    def _follow(self, seen: Sightings, moment: Moment) -> tuple[Boxes, Ints, Floats]:
+        """Bring the tracks up to date, and give the boxes, ids and ages to report."""
+        classes, masks, frame_wh = self._search.classes, self._masks, moment.frame_wh
+        if masks:
+            seen = seen[~masks.hide(seen.boxes.xyxy, frame_wh)]
+        self._tracks_before = follow_picture(self._tracks, moment)
+        tracks = update_tracks(
+            self._tracks_before, seen, moment, classes.families, classes.thresholds, self._next_id
+        )
+        self._next_id = max(self._next_id, int(tracks["id"].max(initial=0)) + 1)
+        if masks:
+            tracks = tracks[~masks.hide(predict_boxes(tracks, moment.now_s), frame_wh)]
+        if self._options.confirm:
+            self._memory, tracks = confirm(self._memory, tracks, moment, classes)
+        self._tracks = tracks
+        report = report_objects if self._options.confirm else report_tracks
+        return report(tracks, moment.now_s, frame_wh, classes.thresholds)
+
     def _observe(self, frame: Frame) -> Moment:
-        elapsed_s, masks = self._tick(frame.clock_s), self._masks
+        elapsed_s, masks = self._tick(frame.clock_s, frame.resting), self._masks
         old_wh, old_masks = self._planned_for or (frame.size_wh, None)
         if frame.size_wh != old_wh or masks is not old_masks:
             self._planned_for, self._background = (frame.size_wh, masks), None
             self._open_cells = masks.open_ground(grid_of(frame.size_wh))
             plan = masks.visible(self._search.plan(frame.size_wh))
             self._schedule = Schedule.start(plan, self._open_cells.shape, self._now_s)
-        self._background, motion = find_motion(self._background, frame.image, elapsed_s, self._open_cells)
+        before = self._background
+        self._background, motion = find_motion(before, frame.image, elapsed_s, self._open_cells)
+        if before is None:
+            self._weather = Weather()
+        elif self._options.confirm:
+            backgrounds = (before, self._background)
+            self._weather, motion = remove_shake(self._weather, motion, backgrounds, frame.size_wh, elapsed_s)
+            self._weather, motion = remove_specks(self._weather, motion, elapsed_s)
         stretch_xy = (frame.size_wh[0] / old_wh[0], frame.size_wh[1] / old_wh[1])
         return Moment(self._now_s, frame.image, motion, stretch_xy)
 
-    def _tick(self, source_s: float) -> float:
+    def _tick(self, source_s: float, is_resting: bool) -> float:
         """Keep a clock that goes steadily forward, whatever the source's does."""
         elapsed_s, self._source_s = source_s - self._source_s, source_s
         if 0 < elapsed_s <= GAP_S:
             self._interval_s = min(elapsed_s, 1.0)
-        else:
+        elif not (is_resting and elapsed_s > 0):  # far-apart key frames are no outage
             if elapsed_s > GAP_S:
                 self._schedule = self._schedule.with_full_scan()
             elapsed_s = self._interval_s

@@ -25,4 +25,4 @@ class Moment:
         """Whether the picture differs from the last frame's within each box."""
         cells = self.motion.cells
         spans = cell_spans(xyxy, np.array(self.frame_wh) / cells.shape[::-1], cells.shape)
-        return any_within(cells, spans) | (self.motion.camera is not None)
+        return any_within(cells, spans) | self.motion.travelling

@@ -18,7 +18,7 @@ SETTLE_S = 2.0  # changes slower than this, such as daylight's, sink into the ba
 _LEAST_CELL_PIXELS = 2
 _CAMERA_MOVE_SHARE = 0.06  # of the cells: enough change to ask whether the camera moved
 _NEW_SCENE_SHARE = 0.5
-_NEW_SCENE_LEVELS = 25.0  # grey levels
+NEW_SCENE_LEVELS = 25.0  # grey levels
 _LEAST_FLOW = 0.12  # pixels of the small copy
 _FLOW_POINTS = 80
 _SAMPLE_STEP = 7
@@ -36,6 +36,13 @@ class Motion:
     cells: Flags  # rows x columns over the frame
     camera: Floats | None = None  # the 2 x 3 map from the last frame's pixels to this one's, if it moved
     new_scene: bool = False
+    only_shook: bool = False  # the camera's move is one that it will come back from
+    shake_px: float = 0.0  # how far it has lately been shaking
+    travel_s: float = 0.0  # how long it has lately been travelling
+
+    @property
+    def travelling(self) -> bool:
+        return self.camera is not None and not self.only_shook
 
 
 def grid_of(frame_wh: Size) -> Size:
@@ -59,8 +66,7 @@ def find_motion(
     lower, exposure, upper = sample[np.array([1, 2, 3]) * len(sample) // 4].tolist()
     limit = max(LEAST_CHANGE, NOISE_SIGMAS * background.noise)
     changed = cv2.bitwise_not(cv2.inRange(difference, exposure - limit, exposure + limit))
-    counts = cv2.resize(changed, (columns, rows), interpolation=cv2.INTER_AREA)
-    cells = (counts > 255 * (_LEAST_CELL_PIXELS - 0.5) / CELL**2) & open_cells
+    cells = to_cells(changed) & open_cells
     share = cv2.countNonZero(cells.view(np.uint8)) / max(cv2.countNonZero(open_cells.view(np.uint8)), 1)
 
     camera = (
@@ -73,12 +79,18 @@ def find_motion(
     noise = background.noise + 0.1 * (
         min((upper - lower) / 1.35, 2 * background.noise + 2) - background.noise
     )
-    if share > _NEW_SCENE_SHARE or abs(exposure) > _NEW_SCENE_LEVELS:
+    if share > _NEW_SCENE_SHARE or abs(exposure) > NEW_SCENE_LEVELS:
         return Background(grey, grey.astype(np.float32), noise), Motion(open_cells, new_scene=True)
     # Changed pixels are taken over at once, so a mover leaves no trail; faint changes add up for a while.
     settled: Any = cv2.scaleAdd(difference, min(elapsed_s / SETTLE_S, 0.5), background.settled)
     cv2.accumulateWeighted(grey, settled, 1, changed)
     return Background(grey, settled, noise), Motion(cells)
+
+
+def to_cells(changed: Any) -> Flags:
+    """From the small copy's pixels, which are 255 where changed, to the cells that hold enough of them."""
+    counts = cv2.resize(changed, None, fx=1 / CELL, fy=1 / CELL, interpolation=cv2.INTER_AREA)
+    return counts > 255 * (_LEAST_CELL_PIXELS - 0.5) / CELL**2
 
 
 def _sample_open_ground(difference: Floats, open_cells: Flags) -> Floats:

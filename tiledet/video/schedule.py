@@ -11,12 +11,11 @@ from tiledet.tiling.sheets import Sheet
 from tiledet.video.cells import any_within, cell_spans, outline_patches, paint_cells
 from tiledet.video.crops import crop_motion, crop_objects
 from tiledet.video.motion import Motion
-from tiledet.video.tracks import Tracks, is_moving, predict_boxes
+from tiledet.video.tracks import LOST_MISSES, Tracks, is_moving, is_scenery, need_watching, predict_boxes
 
 MOVING_CAMERA_SHEETS = 5  # a frame of a moving camera, unless the user names a budget
 _SETTLING_S = 0.7  # after its last move, a camera still counts as moving
 _SMALL_PX = 64  # on the whole frame's sheet
-_LOST_MISSES = 3
 _WORTH_A_LOOK = 0.3  # weaker still objects are left to the sweep
 _EMPTY_LOOKS = 3  # motion that has shown nothing this often is a clock, a flag or a tree
 _EMPTY_LOOK_EVERY_S = 0.5  # looks closer together count as one, or anything that passed would mute its path
@@ -97,7 +96,7 @@ def choose_sheets(
     )
     queue, due = _queue_tiles(state, allowance.sweep_s)
     expected = predict_boxes(tracks, now_s)
-    movers = expected[is_moving(tracks) & (tracks["misses"] == 0)]
+    movers = expected[is_moving(tracks) & (tracks["misses"] == 0) & ~is_scenery(tracks)]
     if room == len(plan.sheets) and (due == room or state.camera_moving):
         return _note_looks(state, queue, [], movers), list(plan.sheets)
 
@@ -121,14 +120,15 @@ def choose_sheets(
 def is_quiet(state: Schedule, motion: Motion, tracks: Tracks) -> bool:
     """Whether nothing moves but the weather, and no look is awaited."""
     changing = (motion.cells | state.cell_waiting) & ~state.weather
-    under_way = is_moving(tracks) & (tracks["misses"] < _LOST_MISSES)
-    return not (state.camera_moving or state.tile_unscanned.any() or changing.any() or under_way.any())
+    return not (
+        state.camera_moving or state.tile_unscanned.any() or changing.any() or need_watching(tracks).any()
+    )
 
 
 def _advance(state: Schedule, motion: Motion, now_s: float, sweep_s: float) -> Schedule:
     elapsed_s, tiles = now_s - state.now_s, len(state.tile_unscanned)
     # One upheaval is a new scene and earns a full scan. A run of them is a whirling camera, or noise.
-    moved = motion.camera is not None or (
+    moved = motion.travelling or (
         motion.new_scene and now_s - max(state.new_scene_s, state.moved_s) < _SETTLING_S
     )
     # The sweep runs a frame ahead of its deadline, since tiles are only looked at when a frame comes.
@@ -178,13 +178,16 @@ def _crop_for_fixed_camera(state: Schedule, tracks: Tracks, expected: Floats, sw
     """Crops round what moves or has changed, and optional ones round what is probably nothing."""
     weather, spans, unseen_s = state.weather, state.spans(expected), state.now_s - tracks["looked_s"]
     waiting = state.cell_waiting & ~weather
-    lost = tracks["misses"] >= _LOST_MISSES
+    lost = tracks["misses"] >= LOST_MISSES
     in_doubt = (tracks["score"] >= _WORTH_A_LOOK) & ((tracks["sightings"] == 1) | (tracks["misses"] > 0))
     # No tile holds an object on a seam whole, so only a crop can show that it has gone.
     unchecked = (unseen_s > sweep_s) | (tracks["changed"] & ~any_within(weather, spans))
     busy = is_moving(tracks) | in_doubt | unchecked | any_within(waiting, spans)
     wanted = np.where(lost, (tracks["sightings"] > 2) & (unseen_s > _RECHECK_S), busy)
-    chosen = wanted | lost
+    # What is probably scenery gets its further looks in room that is left over.
+    scenery = is_scenery(tracks)
+    wanted &= ~scenery
+    chosen = np.where(scenery, unseen_s > _RECHECK_S, wanted | lost)
     of_tracks, track_scales = crop_objects(expected[chosen], tracks["xyxy"][chosen], state.plan)
 
     unexplained = state.cell_waiting & ~paint_cells(state.spans(of_tracks[wanted[chosen]]), waiting.shape)
@@ -209,7 +212,7 @@ def _crop_for_moving_camera(state: Schedule, tracks: Tracks, expected: Floats) -
     tracks = tracks[small]
     xyxy, scales = crop_objects(expected[small], tracks["xyxy"], state.plan)
     urgencies = (state.now_s - tracks["looked_s"]) * (tracks["score"] + 0.1)
-    return Crops(xyxy, scales, urgencies, tracks["misses"] >= _LOST_MISSES)
+    return Crops(xyxy, scales, urgencies, tracks["misses"] >= LOST_MISSES)
 
 
 def _note_looks(state: Schedule, tiles: list[int], packed: list[Sheet], movers: Floats) -> Schedule:

@@ -31,10 +31,12 @@ from tiledet.video.moment import Moment
 LOST_S = 3.0  # of looking in vain, after which an object has gone
 REST_S = 1.5  # in one place, after which an object counts as still
 SUITABLE_PX = 80  # an object's longer side on the sheet, beyond which more detail does not help
-_COAST_S = 1.0  # the farthest ahead that a speed is trusted, and the time over which an unseen mover fades
+COAST_S = 1.0  # the farthest ahead that a speed is trusted, and the time over which an unseen mover fades
 _SPEED_S = 0.6  # the time over which a speed is averaged
 _FAIR_SCALE = 0.7  # of the scale that a track needs
-_LEAST_IOU = 0.2
+LEAST_IOU = 0.2
+HOME_IOU = 0.4
+LOST_MISSES = 3
 _ESTABLISHED = 12  # sightings, after which more give a track no stronger claim
 
 # How far one sighting moves a track's box, colours or score towards its own.
@@ -42,7 +44,7 @@ _BOX_GAIN = 0.7
 _COLOUR_GAIN = 0.15  # times its score, which is low when something is in front
 _RISE_GAIN, _FALL_GAIN, _DOUBTFUL_FALL_GAIN = 0.5, 0.3, 0.15
 # What a miss leaves of the score. Where the picture has not changed, it is more likely the model's fault.
-_MISS_WEIGHT, _CALM_MISS_WEIGHT = 0.6, 0.9
+MISS_WEIGHT, _CALM_MISS_WEIGHT = 0.6, 0.9
 
 TRACK = np.dtype(
     [
@@ -50,7 +52,7 @@ TRACK = np.dtype(
         ("class_id", np.intp),
         ("label_lead", float),  # how far the evidence for this class is ahead of that for others
         ("score", float),
-        ("xyxy", float, 4),  # as last seen, follow_camera along with the camera
+        ("xyxy", float, 4),  # as last seen, and carried along with the camera
         ("velocity", float, 2),  # pixels a second, the camera's motion aside
         ("scale", float),  # of the placement that last saw it well
         ("colours", float, (BANDS, 3)),
@@ -62,18 +64,51 @@ TRACK = np.dtype(
         ("changed", bool),  # the picture has changed at its place since it was seen
         ("rest_xyxy", float, 4),
         ("rest_s", float),  # when it came to `rest_xyxy`
+        ("born_xyxy", float, 4),
+        ("born_s", float),
+        ("last_xyxy", float, 4),  # the last sighting, as the model gave it
+        ("last_score", float),
+        # The rest stays 0 unless objects are confirmed.
+        ("is_new", bool),  # its pixels were not there before
+        ("is_restless", bool),  # it first showed where the picture never keeps still
+        ("on_path", bool),  # visitors like it have passed its place
+        ("home_xyxy", float, 4),  # where it was found to be part of the scene
+        ("is_anchored", bool),  # it is still there, and follows nothing that passes
+        ("looks", int),
+        ("evidence", float),
+        ("belief", float),
+        ("believed", bool),
+        ("object_id", np.int64),  # from when it is first believed
+        ("object_class_id", np.intp),
     ]
 )
 Tracks = NDArray[Any]  # of TRACK
+_PLACES = ("xyxy", "rest_xyxy", "born_xyxy", "last_xyxy", "home_xyxy")
 
 
 def predict_boxes(tracks: Tracks, now_s: float) -> Floats:
-    shift = tracks["velocity"] * np.minimum(now_s - tracks["seen_s"], _COAST_S)[:, None]
+    shift = tracks["velocity"] * np.minimum(now_s - tracks["seen_s"], COAST_S)[:, None]
     return tracks["xyxy"] + doubled(shift)
 
 
 def is_moving(tracks: Tracks) -> Flags:
     return (tracks["seen_s"] - tracks["rest_s"] < REST_S) & tracks["velocity"].any(axis=1)
+
+
+def is_calm(tracks: Tracks) -> Flags:
+    """Which tracks stand still, in a place that has not changed since they were seen."""
+    return ~tracks["changed"] & ~is_moving(tracks)
+
+
+def is_scenery(tracks: Tracks) -> Flags:
+    """Which tracks have had a second look, and are neither new nor believed."""
+    return (tracks["looks"] > 1) & ~tracks["is_new"] & ~tracks["believed"]
+
+
+def need_watching(tracks: Tracks) -> Flags:
+    """Which tracks are under way, or wait for their second look."""
+    doubtful = (tracks["looks"] == 1) & ~tracks["believed"]
+    return (is_moving(tracks) | doubtful) & (tracks["misses"] < LOST_MISSES) & ~is_scenery(tracks)
 
 
 def follow_picture(tracks: Tracks, moment: Moment) -> Tracks:
@@ -86,7 +121,7 @@ def follow_picture(tracks: Tracks, moment: Moment) -> Tracks:
 def _follow_camera(tracks: Tracks, camera: Floats) -> Tracks:
     """A copy, moved as the picture has."""
     tracks, zoom = tracks.copy(), np.hypot(*camera[0, :2])
-    for field in ("xyxy", "rest_xyxy"):
+    for field in _PLACES:
         centre_xy = centres(tracks[field]) @ camera[:, :2].T + camera[:, 2]
         tracks[field] = around(centre_xy, sizes(tracks[field]) * zoom)
     return tracks
@@ -95,8 +130,8 @@ def _follow_camera(tracks: Tracks, camera: Floats) -> Tracks:
 def _stretch(tracks: Tracks, stretch_xy: Floats) -> Tracks:
     """A copy for another resolution of the same picture."""
     tracks = tracks.copy()
-    tracks["xyxy"] *= doubled(stretch_xy)
-    tracks["rest_xyxy"] *= doubled(stretch_xy)
+    for field in _PLACES:
+        tracks[field] *= doubled(stretch_xy)
     tracks["velocity"] *= stretch_xy
     tracks["scale"] /= max(stretch_xy.max(), 1)
     return tracks
@@ -140,10 +175,12 @@ def report_tracks(
     """The boxes, ids and ages to report, best first. A track that is only being kept scores the threshold."""
     xyxy = clipped(predict_boxes(tracks, now_s), np.array([0, 0, *frame_wh]))
     ages_s, threshold = now_s - tracks["seen_s"], thresholds[tracks["class_id"]]
-    calm = ~tracks["changed"] & ~is_moving(tracks)
-    scores = tracks["score"] * np.where(calm, 1, np.exp(-ages_s / _COAST_S))
+    calm = is_calm(tracks)
+    scores = tracks["score"] * np.where(calm, 1, np.exp(-ages_s / COAST_S))
     coasting = (tracks["misses"] <= 1) & (scores >= threshold)
-    present = np.where(calm, tracks["misses"] < 3, (tracks["misses"] == 0) | coasting) & (areas(xyxy) > 0)
+    present = np.where(calm, tracks["misses"] < LOST_MISSES, (tracks["misses"] == 0) | coasting) & (
+        areas(xyxy) > 0
+    )
     order = np.flatnonzero(present)[np.argsort(-scores[present], kind="stable")]
     return (
         Boxes(xyxy, np.maximum(scores, threshold), tracks["class_id"])[order],
@@ -178,15 +215,16 @@ def _match(
     # A track's reach is wider until its speed is known, so that small, fast objects are caught. A mover's
     # widens while it is hidden, since it may have stopped or turned.
     moving = is_moving(tracks)
-    hidden_s = np.minimum(now_s - tracks["seen_s"], 2 * _COAST_S) * moving
-    reach = np.where(tracks["sightings"] == 1, 3.0, 1.5 + hidden_s / _COAST_S)[:, None]
+    hidden_s = np.minimum(now_s - tracks["seen_s"], 2 * COAST_S) * moving
+    reach = np.where(tracks["sightings"] == 1, 3.0, 1.5 + hidden_s / COAST_S)[:, None]
     track, sighting = touching(around(centres(expected), sizes(expected) * reach), boxes.xyxy)
     a, b = expected[track], boxes.xyxy[sighting]
     overlap = iou(a, b)
     nearness = iou(around(centres(a), sizes(a) * reach[track]), around(centres(b), sizes(b) * reach[track]))
     related = families[tracks["class_id"][track]] == families[boxes.class_ids[sighting]]
     may_move = (tracks["changed"] | moving)[track]
-    allowed = np.where(related, np.where(may_move, nearness, overlap) > _LEAST_IOU, overlap > 0.7)
+    allowed = np.where(related, np.where(may_move, nearness, overlap) > LEAST_IOU, overlap > 0.7)
+    allowed &= ~tracks["is_anchored"][track] | (overlap > HOME_IOU)
     claims = np.sqrt(tracks["score"] + 0.3) * (np.minimum(tracks["sightings"], _ESTABLISHED) + 3)
     merit = (overlap + nearness) * compare_colours(tracks["colours"][track], colours[sighting])
     merit *= np.sqrt(boxes.scores[sighting] + 0.2) * claims[track]
@@ -212,7 +250,7 @@ def _add_sightings(
     tracks: Tracks, expected: Floats, seen: Sightings, colours: Floats, now_s: float
 ) -> Tracks:
     boxes, gap_s = seen.boxes, np.maximum(now_s - tracks["seen_s"], 1e-3)
-    active = tracks["changed"] | is_moving(tracks)
+    active = ~is_calm(tracks)
     poor_look = seen.cut | (seen.box_scales < _FAIR_SCALE * _needed_scales(tracks))
     gain = np.where(
         active, _BOX_GAIN, boxes.scores / (boxes.scores + tracks["score"]) * np.where(poor_look, 0.3, 1)
@@ -235,7 +273,7 @@ def _add_sightings(
     tracks["label_lead"] = np.minimum(np.abs(lead), 3)
     tracks["scale"] = np.where(poor_look, tracks["scale"], seen.box_scales)
     tracks["colours"] += _COLOUR_GAIN * boxes.scores[:, None, None] * (colours - tracks["colours"])
-    tracks["xyxy"] = xyxy
+    tracks["xyxy"], tracks["last_xyxy"], tracks["last_score"] = xyxy, boxes.xyxy, boxes.scores
     tracks["sightings"] += 1
     tracks["seen_s"] = tracks["looked_s"] = now_s
     tracks["misses"] = tracks["missed_s"] = tracks["changed"] = 0
@@ -258,7 +296,7 @@ def _were_in_sight(tracks: Tracks, expected: Floats, seen: Sightings) -> Flags:
 def _add_misses(tracks: Tracks, now_s: float) -> Tracks:
     # Only the time between two looks in vain counts: before the first, it may well have been there.
     tracks["missed_s"] += np.where(tracks["misses"] > 0, now_s - tracks["looked_s"], 0)
-    weights = np.where(tracks["changed"] | is_moving(tracks), _MISS_WEIGHT, _CALM_MISS_WEIGHT)
+    weights = np.where(is_calm(tracks), _CALM_MISS_WEIGHT, MISS_WEIGHT)
     tracks["score"] *= np.where(tracks["misses"] < 2, weights, 1)
     tracks["misses"] += 1
     tracks["looked_s"] = now_s
@@ -269,10 +307,10 @@ def _start_tracks(seen: Sightings, colours: Floats, now_s: float, next_id: int) 
     tracks = np.zeros(len(seen.boxes), TRACK)
     tracks["id"] = next_id + np.arange(len(tracks))
     tracks["class_id"] = seen.boxes.class_ids
-    tracks["score"] = tracks["label_lead"] = seen.boxes.scores
-    tracks["xyxy"] = tracks["rest_xyxy"] = seen.boxes.xyxy
+    tracks["score"] = tracks["label_lead"] = tracks["last_score"] = seen.boxes.scores
+    tracks["xyxy"] = tracks["rest_xyxy"] = tracks["born_xyxy"] = tracks["last_xyxy"] = seen.boxes.xyxy
     tracks["scale"] = seen.box_scales
     tracks["colours"] = colours
     tracks["sightings"] = 1
-    tracks["seen_s"] = tracks["looked_s"] = tracks["rest_s"] = now_s
+    tracks["seen_s"] = tracks["looked_s"] = tracks["rest_s"] = tracks["born_s"] = now_s
     return tracks
