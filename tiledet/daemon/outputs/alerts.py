@@ -75,7 +75,7 @@ class Alerts:
         return (
             event.event_type == "arrival"
             and event.object_id not in self._alerted
-            and event.zone in (config.zones or [None])
+            and (event.zone in config.zones if config.zones else event.zone is None)
             and (config.cameras is None or event.camera in config.cameras)
             and (self._labels is None or event.label in self._labels)
         )
@@ -98,7 +98,9 @@ class Service:
         except ImportError:
             raise SettingError("Alerts need Apprise: pip install apprise") from None
         logging.getLogger("apprise").propagate = False  # it quotes parts of URLs, which are secrets
-        self._apprise = apprise.Apprise(asset=apprise.AppriseAsset(app_id="tiledet", async_mode=False))
+        # With no icon, which the phone would fetch from Apprise's site for each alert.
+        asset = apprise.AppriseAsset(app_id="tiledet", async_mode=False, image_url_mask="", image_url_logo="")
+        self._apprise = apprise.Apprise(asset=asset)
         if not self._apprise.add(url):
             raise SettingError(f"Apprise does not accept URL {number}: `apprise --details` lists the forms.")
         self.lost_alerts = 0

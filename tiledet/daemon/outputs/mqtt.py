@@ -130,7 +130,7 @@ class Mqtt:
         elif topic == self.topics.birth and message.payload == ONLINE.encode():
             self._outbox.resend_state()
         elif topic in self._commands:
-            self._switch(self._commands[topic], message.payload.strip().upper())
+            self._switch(self._commands[topic], bytes(message.payload).strip().upper())
 
     def _switch(self, camera: str, word: bytes) -> None:
         if word not in (ON.encode(), OFF.encode()):
