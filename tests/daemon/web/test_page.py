@@ -3,6 +3,7 @@
 import json
 import socket
 import time
+from contextlib import ExitStack
 from datetime import datetime, timezone
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import quote
@@ -16,6 +17,7 @@ from tests.daemon.conftest import ODD_LABEL, ODD_NAME, make_event
 from tests.support.browser import SCREENS, Page, chromium, wait_patiently
 from tests.support.daemon import Daemon
 from tests.support.servers import free_port, http_server, make_clip
+from tiledet.daemon.web.routes import MAX_STREAMS
 from tiledet.labels import COCO_80
 
 TOKEN, ADMIN_TOKEN = "k3J+9xQ/mP0aZ7w=", "adm1n+&=/#%"
@@ -368,16 +370,17 @@ def test_a_slow_link_gets_a_smaller_picture(page):
 
 
 @on_desktop
-def test_seven_more_windows_starve_none_and_a_hidden_tab_has_nothing_encoded(page, daemon):
+def test_the_page_holds_no_stream_so_any_number_of_windows_may_be_open(page, daemon):
+    with ExitStack() as stack:
+        streams = [stack.enter_context(daemon.open("/api/stream?kind=event")) for _ in range(MAX_STREAMS)]
+        assert {stream.status for stream in streams} == {200}
+        page.press(f"{STILL} @enlarge")
+        page.wait_for(f"#stage {FRESH}")
+
+
+@on_desktop
+def test_a_hidden_tab_has_nothing_encoded(page, daemon):
     driver, first = page.driver, page.driver.current_window_handle
-    for _ in range(7):  # one more than a browser's connections to a host
-        driver.switch_to.new_window("window")
-        driver.get(f"{daemon.url}/#view=ignored")
-        page.wait_for("#health", "Watching")
-    for handle in set(driver.window_handles) - {first}:
-        driver.switch_to.window(handle)
-        driver.close()
-    driver.switch_to.window(first)
     driver.switch_to.new_window("tab")
     daemon.wait_for_frames(ODD_NAME)
     encoded = daemon.metric("tiledet_encoded_frames_total")

@@ -80,7 +80,10 @@ onStatus(() => {
   showView();
 });
 
-addEventListener("hashchange", () => main.hidden || showView());
+addEventListener("hashchange", () => {
+  if (!main.hidden) showView();
+  scrollTo(0, 0);
+});
 byId("layers").elements.searched.checked = matchMedia("(min-width: 900px)").matches; // they crowd a small picture
 await adoptToken().catch(() => {}); // the status will say that the daemon does not answer
 refreshStatus();

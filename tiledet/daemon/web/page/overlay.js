@@ -52,7 +52,7 @@ export class Overlay {
       const [left, top] = [width, height].map((side) => Math.max(2, (SMALLEST_BOX_PX - side) / 2));
       this.context.beginPath();
       this.context.roundRect(x - left, y - top, width + 2 * left, height + 2 * top, 3);
-      this.#stroke(colourOf(label), width < LABELLED_PX ? 1.5 : 2, DASHES[state]);
+      this.#stroke(colourOf(label), width < SMALLEST_BOX_PX ? 1.5 : 2, DASHES[state]);
       if (withFeet) this.#drawDot([x + width / 2, y + height], 3, colourOf(label));
       if (width >= LABELLED_PX && state === "seen") this.#placeLabel(label, [x - 3, y - 2], colourOf(label));
     }
@@ -88,7 +88,7 @@ export class Overlay {
     context.closePath();
     context.fillStyle = fill;
     context.fill("evenodd");
-    this.#stroke(colour, 1.5, dashes);
+    this.#stroke(colour, 2, dashes);
     if (name) this.#placeLabel(name, corners.reduce((top, corner) => (corner[1] < top[1] ? corner : top)), colour);
   }
 

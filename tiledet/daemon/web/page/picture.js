@@ -119,7 +119,7 @@ export class Picture {
   async #tick() {
     this.#showAge();
     const { camera, feed, viewport } = this;
-    const isWatched = this.#isOnScreen && !document.hidden && this.isWanted();
+    const isWatched = this.#isOnScreen && this.parts.canvas.clientWidth && !document.hidden && this.isWanted();
     if (!isWatched || !hasPicture(camera) || status.error || performance.now() < this.#nextLoadAt) return;
     this.#nextLoadAt = Infinity;
     viewport.pictureSize = measureTrueShape(camera);
