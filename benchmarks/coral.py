@@ -23,7 +23,8 @@ import PIL.Image
 from benchmarks.common import DATA, SHARED
 from tests.devices.edgetpu.real_driver import RealDriver, record_answers
 from tiledet import Detector
-from tiledet.devices.edgetpu import host, program
+from tiledet.devices.edgetpu import host
+from tiledet.devices.edgetpu.program import Program
 
 COMPILED = SHARED / "models/compiled/yolov8n_320_odd_scale_edgetpu.tflite"
 SOURCE = SHARED / "models/detectors/yolov8n_320_odd_scale.tflite"
@@ -31,10 +32,10 @@ PUBLISHED_MS = (22.2, 16.7)  # by Ultralytics, for this network on a Raspberry P
 SECONDS = 2.5
 
 
-def measure(pictures, answers, count, invoke_ms, split):
+def measure(pictures, answers, count, invoke_ms, rearranged):
     """The mean time from one invoke to the next on a device, in milliseconds."""
-    unsplit = mock.patch.object(program, "_split", lambda content: (content, None))
-    with tempfile.TemporaryDirectory() as root, nullcontext() if split else unsplit:
+    as_it_is = mock.patch.object(Program, "of", lambda m, _: Program(m.path, m.graph.inputs[0], m.content))
+    with tempfile.TemporaryDirectory() as root, nullcontext() if rearranged else as_it_is:
         driver, host.SYS, host.DEV = RealDriver(root), Path(root, "sys"), Path(root, "dev")
         os.environ.update(driver.env)
         corals = [driver.plug(port + 1, COMPILED, True, invoke_ms, answers) for port in range(count)]
@@ -54,10 +55,10 @@ if __name__ == "__main__":
     tiles = [first[y : y + 320, x : x + 320] for y in range(0, 760, 320) for x in range(0, 1920, 320)]
     answers = record_answers(COMPILED, SOURCE, tiles)
     for invoke_ms in map(float, sys.argv[1:] or PUBLISHED_MS):
-        for count, split in ((1, False), (1, True), (2, True)):
-            period_ms = measure(pictures, answers, count, invoke_ms, split)
+        for count, rearranged in ((1, False), (1, True), (2, True)):
+            period_ms = measure(pictures, answers, count, invoke_ms, rearranged)
             print(
-                f"Simulated, {invoke_ms:g} ms, {count} x {'split' if split else 'in one piece':12}: "
+                f"Simulated, {invoke_ms:g} ms, {count} x {'tiledet' if rearranged else 'plain file':10}: "
                 f"{invoke_ms / period_ms:.1%} busy; the host adds {period_ms - invoke_ms:.2f} ms",
                 flush=True,
             )

@@ -8,7 +8,8 @@ from flatbuffers.table import Table
 
 _PACKAGE_KEY = "4"  # in the op's options; its value is a FlatBuffer marked DWN1
 _MIN_RUNTIME, _EXECUTABLES = 0, 1  # fields of a package
-_PARAMETERS, _TYPE = 6, 13  # fields of an executable
+_PARAMETERS, _INPUT_LAYERS, _OUTPUT_LAYERS, _TYPE = 6, 8, 9, 13  # fields of an executable
+_DATA_TYPE, _INT8 = 6, 8  # a field of a layer, and one of its values; 0 is uint8
 _PARAMETER_CACHING = 1  # the type of executable that runs once, to fill the chip's memory
 _EXECUTABLE_TYPES = 3
 
@@ -32,6 +33,23 @@ def read_package(options: bytes) -> Package:
         else:
             streamed += weights
     return Package(_number(package, _MIN_RUNTIME, "<i"), cached, streamed)
+
+
+def find_int8_marks(options: bytes) -> dict[int, int]:
+    """For each int8 tensor among the op's inputs and then its outputs, the byte of `options` that says so."""
+    package = _root(flexbuffers.GetRoot(options).AsMap[_PACKAGE_KEY].AsStringBytes)
+    (executable,) = (e for e in _executables(package) if _number(e, _TYPE, "<h") != _PARAMETER_CACHING)
+    layers = [
+        Table(executable.Bytes, executable.Indirect(executable.Vector(field) + 4 * index))
+        for field in (_field(executable, _INPUT_LAYERS), _field(executable, _OUTPUT_LAYERS))
+        for index in range(executable.VectorLen(field))
+    ]
+    start = options.index(executable.Bytes)
+    return {
+        index: start + layer.Pos + _field(layer, _DATA_TYPE)
+        for index, layer in enumerate(layers)
+        if _number(layer, _DATA_TYPE, "<h") == _INT8
+    }
 
 
 def _root(buffer: bytes) -> Table:

@@ -239,12 +239,13 @@ static struct {
   int kind;
   long block_left, answer_left, picture_sum, invokes;
   unsigned char answer[MOST_ANSWER], *unsent;
+  double offered; /* when the host submitted a request's first block, which a real controller sends at once */
   double started, due; /* 0 between requests, and 0 until the request is complete */
   bool has_picture, hung, times_out, unplugged;
 } chip;
 
 static void begin_request(int port) {
-  chip.started = now(), chip.picture_sum = 0;
+  chip.started = chip.offered, chip.picture_sum = 0;
   chip.hung = strikes(port, "hang"), chip.times_out = strikes(port, "timeout");
   if ((chip.unplugged = strikes(port, "unplug"))) unlink(file_of(port, "idVendor"));
 }
@@ -288,7 +289,7 @@ static bool complete(struct libusb_transfer *transfer) {
     chip.unsent += *length, chip.answer_left -= *length;
   } else if (transfer->endpoint == EVENTS && chip.due && now() >= chip.due && !chip.answer_left) {
     *length = answer(transfer->buffer, transfer->length, (unsigned char[16]){[12] = FINISHED}, 16);
-    chip.started = chip.due = chip.has_picture = 0;
+    chip.offered = chip.started = chip.due = chip.has_picture = 0;
   } else {
     return false;
   }
@@ -305,6 +306,7 @@ void libusb_free_transfer(struct libusb_transfer *transfer) { free(transfer); }
 
 int libusb_submit_transfer(struct libusb_transfer *transfer) {
   pthread_mutex_lock(&lock);
+  if (transfer->endpoint == TO_CHIP && !chip.offered) chip.offered = now();
   pending[pending_count].transfer = transfer, pending[pending_count++].cancelled = false;
   pthread_cond_broadcast(&changed);
   return pthread_mutex_unlock(&lock);

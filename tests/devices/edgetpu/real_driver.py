@@ -14,7 +14,6 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -23,7 +22,7 @@ import numpy as np
 from tiledet.devices.edgetpu import host
 from tiledet.devices.edgetpu.link import Link
 from tiledet.devices.edgetpu.listing import list_tpus
-from tiledet.devices.edgetpu.program import Program
+from tiledet.devices.edgetpu.program import Program, _split
 from tiledet.devices.interpreter import interpreter_module
 from tiledet.model.loading import load_model
 
@@ -141,7 +140,7 @@ def record_answers(compiled, source, pictures):
     them.
     """
     model = load_model(compiled)
-    program = replace(Program.of(model), after_chip=None)
+    program = Program(compiled, model.graph.inputs[0], _split(model.content)[0])
     numbers = np.arange(ANSWER_BYTES[compiled.name])
     with tempfile.TemporaryDirectory() as root, mock.patch.object(host, "SYS", Path(root, "none")):
         driver = RealDriver(root)
@@ -149,7 +148,7 @@ def record_answers(compiled, source, pictures):
 
         def send(answer):
             coral.answer(answer)
-            return _flatten(link.run(0, np.zeros(program.input.shape, program.input.dtype)))
+            return _flatten(link.run(0, model.encode(pictures[0])))
 
         with mock.patch.dict(os.environ, driver.env), Link(list_tpus().tpus[0], program) as link:
             signs = send(0 * numbers)  # the driver flips the top bit of a signed type

@@ -14,7 +14,6 @@ from tiledet.cli import checkup
 from tiledet.devices.edgetpu import link
 from tiledet.devices.edgetpu.listing import list_tpus
 from tiledet.devices.edgetpu.program import Program
-from tiledet.devices.interpreter import Interpreter
 from tiledet.model.loading import load_model
 from tiledet.model.sample import SAMPLE, encode_sample, read_sample
 
@@ -147,16 +146,19 @@ def test_the_driver_refuses_a_model_from_a_newer_compiler_in_our_words(usb, head
         pass
 
 
-def test_a_model_gives_the_same_in_two_parts_as_in_one(usb, head_on_cpu, answers):
-    usb.plug(1, head_on_cpu, answers=answers)
+def test_the_rearranged_model_sends_and_gives_what_the_file_does(usb, head_on_cpu, answers):
+    coral = usb.plug(1, head_on_cpu, answers=answers)
     model, (tpu,) = load_model(head_on_cpu), list_tpus().tpus
-    split, outputs = Program.of(model), []
-    Interpreter(model.path, content=split.after_chip)  # which has no Edge TPU op
-    for program in (split, Program(model.path, split.input, model.content)):
+    rearranged, outputs = Program.of(model), []
+    assert rearranged.after_chip and rearranged.unsigned_outputs == {0, 1, 2}
+    assert (model.graph.inputs[0].dtype, rearranged.input.dtype) == (np.int8, np.uint8)
+    for program in (rearranged, Program(model.path, model.graph.inputs[0], model.content)):
         with link.Link(tpu, program) as opened:
             outputs += [output.copy() for output in opened.run(0, encode_sample(model))]
     assert len(outputs) == 2 and outputs[0].std() > 0
     np.testing.assert_array_equal(*outputs)
+    _, _, (_, first_sum), _, _, (_, second_sum) = coral.events("invoke")  # each after two to warm up
+    assert first_sum == second_sum
 
 
 def test_the_owners_report_compares_each_chip_and_shows_nothing_private(

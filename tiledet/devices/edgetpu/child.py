@@ -1,10 +1,13 @@
 """The process that holds one Edge TPU. `link` starts it, with its orders as JSON."""
 
+import ctypes
 import faulthandler
 import gc
 import json
 import os
+import struct
 import sys
+import sysconfig
 import threading
 import time
 from pathlib import Path
@@ -16,10 +19,14 @@ from tiledet.devices.edgetpu import driver, wire
 from tiledet.devices.interpreter import Interpreter, interpreter_module
 
 _HEARTBEAT_S = 0.5  # about as long as an orphan holds its device where the kernel does not end it
+_TIME_SLICE_NS = 100_000  # the least that Linux grants
+_SCHED_SETATTR = {"x86_64-linux-gnu": 314, "aarch64-linux-gnu": 274}  # glibc wraps it only from 2.41
+_KEEP_POLICY = 0x08
 
 
 def main(orders: dict[str, Any]) -> NoReturn:
     driver.become_child()
+    _ask_for_short_turns()
     threading.Thread(target=_beat_heart, daemon=True).start()
     try:
         load_delegate = interpreter_module().load_delegate
@@ -34,6 +41,16 @@ def main(orders: dict[str, Any]) -> NoReturn:
     except Exception as error:
         _leave("failed", type(error).__name__, str(error)[:2000])
     os._exit(0)
+
+
+def _ask_for_short_turns() -> None:
+    """From Linux 6.12, threads with a short time slice wake ahead of others, and get no more time in all.
+
+    The driver's threads inherit it. Else they wait behind the parent's decoding, and the chip waits for them.
+    """
+    if number := _SCHED_SETATTR.get(sysconfig.get_config_var("MULTIARCH")):
+        attributes = struct.pack("IIQiIQQQ", 48, 0, _KEEP_POLICY, os.nice(0), 0, _TIME_SLICE_NS, 0, 0)
+        ctypes.CDLL(None).syscall(number, 0, attributes, 0)  # a refusal costs only some speed
 
 
 def _open(load_delegate: Any, open_s: float, kind: str, path: str) -> Any:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import IO, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tiledet.children import start_child
@@ -89,6 +90,8 @@ class Link:
 
     def run(self, lane: int, tensor: NDArray[Any]) -> Sequence[NDArray[Any]]:
         """The outputs, which may lie in shared memory until this lane runs again."""
+        if tensor.dtype != self._program.input.dtype:
+            tensor = _flip_signs(tensor)
         with self._lock:
             if self.ended.is_set() or not self._lanes:
                 raise DeviceLostError
@@ -101,6 +104,8 @@ class Link:
             self.end(DeviceError(remedies.hung(self._tpu, "in an inference", limit_s)))
         if self.ended.is_set():
             raise DeviceLostError
+        for index in self._program.unsigned_outputs:
+            outputs[index] = _flip_signs(outputs[index]).view(np.int8)
         if self._after_chip:
             started_s = time.perf_counter()
             outputs = self._after_chip[lane].run(*outputs)
@@ -225,6 +230,10 @@ class Link:
             self.end(remedies.refusal(self._tpu, "\n".join(self._log)))
         elif kind == "absent":
             self.end(DeviceError(remedies.unplugged(self._tpu)))
+
+
+def _flip_signs(tensor: NDArray[Any]) -> NDArray[np.uint8]:
+    return tensor.view(np.uint8) ^ np.uint8(0x80)
 
 
 def _median(values: "deque[float]") -> float:
