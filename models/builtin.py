@@ -34,11 +34,14 @@ PERSON, VEHICLE, ANIMAL = range(3)
 # What a source leaves unlabelled. Where that is rare (VOC's trucks), only a box that the model is fairly sure
 # of is spared, so that the source's foliage and streets still teach what is background.
 GAPS = {
-    "topview": (Gap(PERSON, 0),),
+    "topview": (Gap(PERSON, 0), Gap(VEHICLE, 0.15)),  # most far vehicles have no box
     "deer": (Gap(PERSON, 0.4), Gap(VEHICLE, 0.4)),
     "visdrone": (Gap(ANIMAL, 0.4),),
     "voc": (Gap(VEHICLE, 0.4),),
 }
+# These would make the scores seem too high or too low: topview's right boxes count as false, the deer are
+# model-labelled, and each held-out thermal frame has neighbours that were trained on.
+UNFIT_TO_CALIBRATE = ("topview", "deer", "thermal")
 
 
 def read_splits(folder: Path) -> tuple[Dataset, Dataset]:
@@ -50,7 +53,8 @@ def read_splits(folder: Path) -> tuple[Dataset, Dataset]:
     training, held_out = (
         replace(a, pictures=a.pictures + b.pictures) for a, b in zip(first, second, strict=True)
     )
-    return training, held_out
+    fit = (picture for picture in held_out.pictures if picture.path.parent.name not in UNFIT_TO_CALIBRATE)
+    return training, replace(held_out, pictures=tuple(fit))
 
 
 def mix_sources(pictures: list[Picture], sources: list[str]) -> list[Picture]:
