@@ -120,7 +120,7 @@ def test_noise_flicker_daylight_and_a_clock_do_not_use_up_the_budget(camera):
     assert at(camera.see(camera.scene((500, 300), on=image)), 500, 300)
 
 
-def test_someone_who_walks_into_a_restless_place_is_found_sooner_than_by_the_sweep(camera):
+def test_someone_who_walks_into_swaying_leaves_is_found_sooner_than_by_the_sweep(camera):
     camera, rng = camera(), np.random.default_rng(0)
 
     def windy(*places):

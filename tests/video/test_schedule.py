@@ -11,7 +11,8 @@ from tiledet.tiling.plan import plan_tiles
 from tiledet.video.moment import Moment
 from tiledet.video.motion import Motion, grid_of
 from tiledet.video.schedule import Allowance, Schedule, choose_sheets
-from tiledet.video.tracks import LOST_S, TRACK, report_tracks, update_tracks
+from tiledet.video.tracking import report_tracks, update_tracks
+from tiledet.video.tracks import LOST_S, TRACK
 
 PLAN = plan_tiles(FRAME, (320, 320), Tiling())
 GRID = grid_of(FRAME)[::-1]

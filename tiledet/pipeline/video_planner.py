@@ -21,6 +21,7 @@ from tiledet.video.moment import Moment
 from tiledet.video.motion import Background, find_motion, grid_of
 from tiledet.video.objects import report_objects
 from tiledet.video.schedule import MOVING_CAMERA_SHEETS, Allowance, Schedule, choose_sheets, is_quiet
+from tiledet.video.tracking import report_tracks, update_tracks
 from tiledet.video.tracks import (
     TRACK,
     Tracks,
@@ -28,8 +29,6 @@ from tiledet.video.tracks import (
     is_moving,
     need_watching,
     predict_boxes,
-    report_tracks,
-    update_tracks,
 )
 from tiledet.video.weather import Weather, remove_shake, remove_specks
 

@@ -10,12 +10,14 @@ import numpy as np
 from tiledet.boxes import Flags, Floats, Size, clipped, touching
 from tiledet.tiling.sheets import Placement, Sheet
 
-GUTTER_PX = 4
+GUTTER_PX = 4  # of grey between crops, so that a model does not join two into one object
 FILL = 0.85  # how much of a sheet a packing usually manages to use
-LEAST_ZOOM = 0.8  # crops shrink this far to save a sheet
-MOST_ZOOM = 1.2  # and grow this far into spare room
-_OVERLAP_SHARE = 0.2  # of the parts of a crop that is too large for a sheet
-_LEAST_SPACE_PX = 24
+LEAST_ZOOM = 0.8  # crops shrink this far to save a sheet; further, and the smallest objects are lost
+MOST_ZOOM = 1.2  # and grow this far into spare room, which is better spent on optional crops after that
+_ZOOM_STEP = 0.88  # at most five tries from the one to the other
+_OVERLAP_SHARE = 0.2  # of the parts of a crop that is too large for a sheet, as between tiles
+_JOINED_SHARE = 1.1  # of the room of two crops. One is worth a little more, as it cuts nothing between them
+_LEAST_SPACE_PX = 24  # no crop fits a narrower space, and keeping it slows the search
 
 
 class _Space(NamedTuple):
@@ -78,7 +80,7 @@ def _pack_tightly(crops: list[_Crop], sheet_wh: Size, most_sheets: int) -> "_Pac
             packer = _Packer(sheet_wh).place(tall_first, zoom, len(crops))
             if len(packer.sheets) <= fewest or zoom <= LEAST_ZOOM:
                 break
-            zoom = max(zoom * 0.88, LEAST_ZOOM)
+            zoom = max(zoom * _ZOOM_STEP, LEAST_ZOOM)
         if len(packer.sheets) <= most_sheets:
             return packer
     return _Packer(sheet_wh).place(_sort_by_urgency(crops), LEAST_ZOOM, most_sheets)
@@ -123,7 +125,7 @@ def _join(a: _Crop, b: _Crop, sheet_wh: Size) -> _Crop | None:
     x1, y1, x2, y2 = min(a.x1, b.x1), min(a.y1, b.y1), max(a.x2, b.x2), max(a.y2, b.y2)
     both = _Crop(x1, y1, x2, y2, max(a.scale, b.scale), max(a.urgency, b.urgency))
     fits = (x2 - x1) * both.scale <= sheet_wh[0] and (y2 - y1) * both.scale <= sheet_wh[1]
-    return both if fits and both.area <= 1.1 * (a.area + b.area) else None
+    return both if fits and both.area <= _JOINED_SHARE * (a.area + b.area) else None
 
 
 class _Packer:

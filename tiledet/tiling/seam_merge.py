@@ -8,20 +8,20 @@ from tiledet.boxes import Boxes, Ints, areas, clipped, iou, share_inside, sizes,
 from tiledet.tiling.sightings import EDGE_PX, FLOOR, Sightings
 
 # When two boxes are one object.
-SAME_IOU = 0.5  # from two placements
+SAME_IOU = 0.5  # from two placements. With less, neighbours in a crowd merge; with more, repeats stay
 _SLACK_PX = 3.0  # on the sheet: a tiny box is placed no better than this
-_FAMILY_IOU = 0.6  # a car and a truck on one placement
-_ANY_CLASS_IOU = 0.9  # any two labels
-_INSIDE_SHARE = 0.7
+_FAMILY_IOU = 0.6  # a car and a truck on one placement. Two vehicles in a queue overlap less
+_ANY_CLASS_IOU = 0.9  # any two labels. A rider and a bicycle overlap less
+_INSIDE_SHARE = 0.7  # of a piece, in its whole. Not all of it, since the whole's box is coarser
 
 # What a score is worth.
-_CUT_WEIGHT = 0.5
-_PART_WEIGHT = 0.4  # or its own score if that is higher, inside a box that scores _CONFIDENT
-_PART_AREA = 0.7
-_CONFIDENT = 0.5
-_CLOSE_WEIGHT = 0.8  # where a wider placement shows the object at _CLEAR_PX or more
-_CLEAR_PX = 22
-_WIDER_RATIO = 2
+_CUT_WEIGHT = 0.5  # a piece that nothing explains is often no object. It then needs twice the threshold
+_PART_WEIGHT = 0.4  # or its own score if that is higher, so that a sure child before an adult is kept
+_PART_AREA = 0.7  # of the whole's. A larger box is the whole again, and no part
+_CONFIDENT = 0.5  # a weaker box may itself be wrong, and must not mark down what lies in it
+_CLOSE_WEIGHT = 0.8  # where a wider placement shows it clearly too: enough to rank behind that one's view
+_CLEAR_PX = 22  # on the wider sheet. Models find most objects from about this size
+_WIDER_RATIO = 2  # neighbouring levels differ by more, and crops of one level by less
 
 _OUTWARD = np.array([-1, -1, 1, 1], np.float32)
 

@@ -10,6 +10,7 @@ Pixels = NDArray[np.uint8]
 # Most crops stay daylight, which is what most cameras see and what the other looks would wear away.
 NIGHT_SHARE, INFRARED_SHARE, THERMAL_SHARE = 0.1, 0.1, 0.02
 ROAD_NIGHT_SHARE = 0.25  # of crops with a vehicle, which at night is known mostly by its lamps
+CLOCK_SHARE = 0.1  # of crops. Most cameras stamp the time, and a white digit is much like a warm person
 # As RGB gains: sodium, halogen, white, cold LED and mercury.
 STREET_LIGHTS = np.array([[1, 0.72, 0.38], [1, 0.9, 0.7], [1, 1, 1], [0.8, 0.95, 1], [0.85, 1, 0.85]])
 HEADLIGHT, TAIL_LIGHT = np.array([1, 0.97, 0.9]), np.array([1, 0.22, 0.14])
@@ -29,6 +30,30 @@ def change_camera(rng: Generator, rgb: Pixels, vehicles_xyxy: NDArray[np.float32
     if draw < night_share + INFRARED_SHARE + THERMAL_SHARE:
         return _degrade(rng, _recolour(rng, 255 - rgb, 0), 0.5)
     return vary_daylight(rng, rgb)
+
+
+def stamp_clock(rng: Generator, rgb: Pixels, objects_xyxy: NDArray[np.float32]) -> Pixels:
+    """Now and then, `rgb` with a camera's date and time written on it, clear of the objects."""
+    if rng.random() >= CLOCK_SHARE:
+        return rgb
+    text = "{:02}-{:02}-20{:02} {:02}:{:02}:{:02}".format(*rng.integers(0, 60, 6))
+    font, weight = (
+        int(rng.choice([cv2.FONT_HERSHEY_SIMPLEX, cv2.FONT_HERSHEY_DUPLEX])),
+        int(rng.integers(2, 5)),
+    )
+    (width, height), _ = cv2.getTextSize(text, font, 1, weight)
+    ink = cv2.putText(
+        np.zeros((height + 8, width + 8), np.uint8), text, (4, height + 4), font, 1, 255, weight
+    )
+    zoom = rng.uniform(0.35, 1.3)
+    ink = cv2.resize(ink, None, fx=zoom * rng.uniform(0.5, 1.1), fy=zoom, interpolation=cv2.INTER_AREA)
+    shift = np.column_stack([np.eye(2), rng.random(2) * rgb.shape[1::-1] - np.array(ink.shape[::-1]) / 2])
+    ink = cv2.warpAffine(ink, shift, rgb.shape[1::-1])
+    for x1, y1, x2, y2 in objects_xyxy.astype(int):
+        ink[y1:y2, x1:x2] = 0
+    outline = cv2.dilate(ink, np.ones((3, 3), np.uint8))[..., None] / 255 * rng.integers(2)
+    cover = ink[..., None] / 255
+    return np.asarray(rgb * (1 - outline) * (1 - cover) + cover * rng.uniform(200, 255), np.uint8)
 
 
 def vary_daylight(rng: Generator, rgb: Pixels) -> Pixels:

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from tiledet.labels import group_of
-from tiledet.training.augment import change_camera, vary_daylight
+from tiledet.training.augment import change_camera, stamp_clock, vary_daylight
 from tiledet.training.pictures import IGNORE, Picture
 
 GREY = 114  # what the pipeline fills a sheet with
@@ -52,7 +52,9 @@ class Sampler:
             right, bottom = x + crop.shape[1], y + crop.shape[0]
             vehicles_xyxy = found[np.isin(found[:, 4], self._vehicle_ids), :4]
             rgb[y:bottom, x:right] = (
-                change_camera(rng, crop, vehicles_xyxy) if self.night else vary_daylight(rng, crop)
+                stamp_clock(rng, change_camera(rng, crop, vehicles_xyxy), found[:, :4])
+                if self.night
+                else vary_daylight(rng, crop)
             )
             boxes.append(found + np.array([x, y, x, y, 0], np.float32))
             gaps += [[x, y, right, bottom, *gap] for gap in picture.gaps]

@@ -8,7 +8,7 @@ from tiledet.frames import Image
 BANDS = 3  # from top to bottom: a coat and trousers differ
 _DOWN, _ACROSS = np.linspace(0.15, 0.85, 4 * BANDS), np.linspace(0.3, 0.7, 4)  # the rim is mostly background
 _MEAN = np.full(16, 1 / 16)
-_UNLIKE_LEVELS = 25  # of 255
+_UNLIKE_LEVELS = 25  # of 255. Shade changes a coat by less, and two coats mostly differ by more
 _LEAST_LIKENESS = 0.15  # the light changes too, so colour never settles a pairing alone
 
 

@@ -6,7 +6,7 @@ sighting is believed as far as it scores.
 
 import numpy as np
 
-from tiledet.boxes import Flags, Floats, Ints, Size, areas, share_inside, sizes, touching
+from tiledet.boxes import Flags, Floats, Ints, Size, areas, iou, share_inside, sizes, touching
 from tiledet.video.tracks import Tracks
 
 # Each look at something that has come is fresh evidence. What was always there shows the model the same
@@ -29,12 +29,17 @@ _STRANGER_WEIGHT = 0.1  # of another kind. Only dozens count: then the model see
 _COMPANY_SIZE_RATIO = 2.5  # as between the near and far end of a street
 
 _PIECE_SHARE = 0.6  # of either box inside the other. Two people side by side share less
+_OTHER_NAME_IOU = 0.4  # a box of another class that fits a visitor this well is that visitor, misnamed
+
+
+def to_evidence(scores: Floats) -> Floats:
+    return -np.log1p(-np.minimum(scores, _BEST_SCORE))
 
 
 def add_evidence(tracks: Tracks, has_come: Flags, now_s: float) -> Tracks:
     """A copy with this frame's looks counted. A look in vain is a score of 0."""
     tracks, looked = tracks.copy(), tracks["looked_s"] == now_s
-    weight = -np.log1p(-np.minimum(tracks["last_score"], _BEST_SCORE)) * (tracks["seen_s"] == now_s)
+    weight = to_evidence(tracks["last_score"]) * (tracks["seen_s"] == now_s)
     tracks["looks"] += looked
     evidence = tracks["evidence"]
     averaged = evidence + (weight - evidence) / tracks["looks"].clip(1, _AVERAGED_LOOKS)
@@ -49,11 +54,15 @@ def find_pieces(tracks: Tracks, xyxy: Floats) -> Flags:
     weak, strong = touching(xyxy, xyxy)
     visitors = tracks["believed"] & tracks["is_new"] & (tracks["misses"] <= 1)
     overlap = np.maximum(share_inside(xyxy[weak], xyxy[strong]), share_inside(xyxy[strong], xyxy[weak]))
+    is_poorer = tracks["score"][strong] > tracks["last_score"][weak]
+    is_misnamed = (tracks["class_id"][strong] != tracks["class_id"][weak]) & (
+        iou(xyxy[weak], xyxy[strong]) > _OTHER_NAME_IOU
+    )
     explained = (
         (tracks["object_id"][weak] == 0)
         & visitors[strong]
-        & (tracks["score"][strong] > tracks["last_score"][weak])
         & (overlap > _PIECE_SHARE)
+        & (is_poorer | is_misnamed)
     )
     return np.bincount(weak[explained], minlength=len(tracks)) > 0
 

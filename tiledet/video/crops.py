@@ -9,14 +9,17 @@ from tiledet.video.tracks import SUITABLE_PX
 # On the sheet. A model needs some surroundings to tell where an object ends.
 MARGIN_PX = 12
 MARGIN_SHARE = 0.25  # of the object's shorter side, on top of that
-LEAST_CROP_PX = 56
-_DOUBT_SHARE = 0.3  # of the distance that an object is expected to have moved
+LEAST_CROP_PX = 56  # in less, a model takes the gutters for the object's outline
+_DOUBT_SHARE = 0.3  # of the way that an object is expected to have moved, since it may have turned
+_PATCH_SIZES = 1.5  # a patch of motion holds the mover before and after, and so is larger than it
 
 
-def crop_objects(expected: Floats, last_seen: Floats, plan: Plan) -> tuple[Floats, Floats]:
-    """Rectangles and their scales."""
+def crop_objects(
+    expected: Floats, last_seen: Floats, plan: Plan, zooms: Floats | float = 1
+) -> tuple[Floats, Floats]:
+    """Rectangles and their scales. `zooms` let a small object be shown larger than the finest tiles do."""
     size_wh = sizes(expected)
-    scales = _clip_to_plan(SUITABLE_PX / np.maximum(size_wh.max(axis=1), 1), plan)
+    scales = _clip_to_plan(SUITABLE_PX / np.maximum(size_wh.max(axis=1), 1), plan, zooms)
     doubt_wh = np.abs(expected - last_seen)[:, :2] * _DOUBT_SHARE
     margin_wh = (MARGIN_PX / scales + MARGIN_SHARE * size_wh.min(axis=1))[:, None] + doubt_wh
     return _widen(expected, size_wh + 2 * margin_wh, scales), scales
@@ -25,12 +28,12 @@ def crop_objects(expected: Floats, last_seen: Floats, plan: Plan) -> tuple[Float
 def crop_motion(patches: Floats, plan: Plan) -> tuple[Floats, Floats]:
     """The shorter side tells the size of what moved: a long, thin patch is a line of small things."""
     size_wh = sizes(patches)
-    scales = _clip_to_plan(1.5 * SUITABLE_PX / size_wh.min(axis=1), plan)
+    scales = _clip_to_plan(_PATCH_SIZES * SUITABLE_PX / size_wh.min(axis=1), plan)
     return _widen(patches, size_wh + MARGIN_PX / scales[:, None], scales), scales
 
 
-def _clip_to_plan(scales: Floats, plan: Plan) -> Floats:
-    return np.minimum(np.maximum(scales, plan.levels[0].scale), plan.levels[-1].scale)
+def _clip_to_plan(scales: Floats, plan: Plan, zooms: Floats | float = 1) -> Floats:
+    return np.minimum(np.maximum(scales, plan.levels[0].scale), plan.levels[-1].scale * zooms)
 
 
 def _widen(xyxy: Floats, size_wh: Floats, scales: Floats) -> Floats:

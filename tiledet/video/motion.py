@@ -11,17 +11,20 @@ from numpy.typing import NDArray
 from tiledet.boxes import Flags, Floats, Size
 from tiledet.frames import Image
 
-CELL = 4  # pixels of the small copy to a cell's side
+CELL = 4  # pixels of the small copy to a cell's side. At 1080p that is 16 px, the smallest object
 LEAST_CHANGE = 10.0  # grey levels; compression flicker stays below this
-NOISE_SIGMAS = 5.0
+NOISE_SIGMAS = 5.0  # noise alone then changes well under one of the small copy's 130,000 pixels
 SETTLE_S = 2.0  # changes slower than this, such as daylight's, sink into the background
-_LEAST_CELL_PIXELS = 2
+_LEAST_CELL_PIXELS = 2  # one is a hot pixel
 _CAMERA_MOVE_SHARE = 0.06  # of the cells: enough change to ask whether the camera moved
-_NEW_SCENE_SHARE = 0.5
-NEW_SCENE_LEVELS = 25.0  # grey levels
-_LEAST_FLOW = 0.12  # pixels of the small copy
-_FLOW_POINTS = 80
-_SAMPLE_STEP = 7
+_NEW_SCENE_SHARE = 0.5  # of the cells. Crops round more would cost as much as a full scan
+NEW_SCENE_LEVELS = 25.0  # grey levels, in one frame: a lamp or the switch to infrared, and never a cloud
+_LEAST_FLOW = 0.12  # pixels of the small copy. Noise alone gives a still picture less
+_FLOW_POINTS = 80  # enough that the background outvotes a crowd, in under a millisecond
+_AGREEING_SHARE = 0.4  # of those points. With fewer, it is things that moved, and not the camera
+_SAMPLE_STEP = 7  # every 49th pixel tells the light and the noise. It is odd, to avoid a codec's blocks
+_NOISE_GAIN = 0.1  # a frame, so that one bad frame does not hide the next one's motion
+_QUARTILES_SIGMAS = 1.35  # between the quartiles of a normal distribution
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +79,8 @@ def find_motion(
     )
     if camera is not None:
         return Background(grey, grey.astype(np.float32), background.noise), Motion(cells, camera)
-    noise = background.noise + 0.1 * (
-        min((upper - lower) / 1.35, 2 * background.noise + 2) - background.noise
+    noise = background.noise + _NOISE_GAIN * (
+        min((upper - lower) / _QUARTILES_SIGMAS, 2 * background.noise + 2) - background.noise
     )
     if share > _NEW_SCENE_SHARE or abs(exposure) > NEW_SCENE_LEVELS:
         return Background(grey, grey.astype(np.float32), noise), Motion(open_cells, new_scene=True)
@@ -121,7 +124,7 @@ def _find_camera_move(before: NDArray[np.uint8], after: NDArray[np.uint8], frame
     if len(points) < 8 or np.quantile(np.linalg.norm(moved - points, axis=1), 0.35) < _LEAST_FLOW:
         return None
     affine, agree = cv2.estimateAffinePartial2D(points, moved, ransacReprojThreshold=2, maxIters=60)
-    if affine is None or agree.mean() < 0.4:
+    if affine is None or agree.mean() < _AGREEING_SHARE:
         return None
     if np.ptp(points[agree.ravel() > 0, 0]) < before.shape[1] / 2:  # one near object before a plain wall
         return None

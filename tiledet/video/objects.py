@@ -5,12 +5,12 @@ import numpy as np
 from tiledet.boxes import Boxes, Floats, Ints, Size, areas, around, centres, clipped, iou, share_inside, sizes
 from tiledet.video.appearance import compare_colours
 from tiledet.video.moment import Moment
+from tiledet.video.pairing import LEAST_IOU
+from tiledet.video.tracking import MISS_WEIGHT
 from tiledet.video.tracks import (
     COAST_S,
-    LEAST_IOU,
     LOST_MISSES,
     LOST_S,
-    MISS_WEIGHT,
     Tracks,
     is_calm,
     predict_boxes,
@@ -24,6 +24,7 @@ _HIDDEN_S = 0.7  # for which a mover is still reported when missed. After that, 
 _REACH_SIZES = 2.0  # and one more for each second since, as a walker covers
 _LEAST_COLOUR_LIKENESS = 0.4  # the same coat in another light gives more, and another coat less
 _INSIDE_SHARE = 0.7  # with less of it in the frame, it has left, and what comes there is somebody else
+_TWIN_IOU = 0.3  # two boxes on one object overlap more, and two people side by side mostly less
 
 
 def name_objects(
@@ -54,10 +55,10 @@ def report_objects(
     tracks = tracks.compress(tracks["believed"])
     xyxy = clipped(predict_boxes(tracks, now_s), np.array([0, 0, *frame_wh]))
     ages_s, misses, calm = now_s - tracks["seen_s"], tracks["misses"], is_calm(tracks)
-    # Nothing is guessed at for longer than it has been watched: one sighting gives no speed.
+    # Beyond one miss, nothing is guessed at for longer than it has been watched.
     hidden = ages_s <= np.minimum(_HIDDEN_S, tracks["seen_s"] - tracks["born_s"]) + 1e-6
     covered = ~tracks["is_new"] & (misses < LOST_MISSES) & (ages_s < tracks["seen_s"] - tracks["rest_s"])
-    present = (calm | (misses == 0) | hidden | covered) & (areas(xyxy) > 0)
+    present = (calm | (misses <= 1) | hidden | covered) & (areas(xyxy) > 0)
     scores = tracks["belief"] * np.where(calm, 1, np.exp(-ages_s / COAST_S) * MISS_WEIGHT**misses)
     order = np.flatnonzero(present)[np.argsort(-scores[present], kind="stable")]
     class_ids = tracks["object_class_id"]
@@ -66,10 +67,11 @@ def report_objects(
 
 
 def _find_lost_object(tracks: Tracks, index: int, moment: Moment, families: Ints) -> int | None:
-    """The track of an object that has gone missing nearby, and looked like this one."""
+    """The track of an object that this one really is: it has gone missing nearby, or is a poorer twin."""
     track = tracks[index : index + 1]
     related = families[tracks["object_class_id"]] == families[track["class_id"]]
-    candidates = np.flatnonzero((tracks["object_id"] > 0) & (tracks["misses"] > 0) & related)
+    is_poorer = (tracks["misses"] > 0) | (tracks["last_score"] < track["last_score"])
+    candidates = np.flatnonzero((tracks["object_id"] > 0) & is_poorer & related)
     lost = tracks[candidates]
     gone_s = np.minimum(moment.now_s - lost["seen_s"], LOST_S)
     reach = np.where(lost["is_new"], _REACH_SIZES + gone_s, 1)[:, None]
@@ -77,5 +79,8 @@ def _find_lost_object(tracks: Tracks, index: int, moment: Moment, families: Ints
     nearness = iou(around(centres(a), sizes(a) * reach), around(centres(b), sizes(b) * reach))
     colour = compare_colours(lost["colours"], track["colours"])
     inside = share_inside(a, np.array([0, 0, *moment.frame_wh]))
-    fits = (nearness > LEAST_IOU) & (colour > _LEAST_COLOUR_LIKENESS) & (inside > _INSIDE_SHARE)
+    is_near = (lost["misses"] > 0) & (nearness > LEAST_IOU) & (inside > _INSIDE_SHARE)
+    # A car that passes a parked one is not its twin.
+    is_twin = (iou(a, b) > _TWIN_IOU) & (lost["is_new"] == track["is_new"]) & (gone_s < COAST_S)
+    fits = is_twin | (is_near & (colour > _LEAST_COLOUR_LIKENESS))
     return int(candidates[(nearness * colour * fits).argmax()]) if fits.any() else None

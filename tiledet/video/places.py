@@ -11,7 +11,7 @@ from tiledet.video.moment import Moment
 _HABIT_S = 10.0  # motion is averaged over this long: across the lull between two gusts
 _LEAST_WATCHED = 0.2  # of that time. Until then nothing has a habit, or the first visitor would be one
 _LONGEST_STEP_S = 0.5  # so that one frame of a slow camera makes no habit
-_RESTLESS_SHARE = 0.2  # of the time in motion. A lawn that is crossed now and then stays under it
+_WEATHER_SHARE = 0.2  # of the time in motion. A lawn that is crossed now and then stays under it
 _SURROUNDINGS = 1.5  # of a box's size, since a branch swings into places that were calm
 
 _MOST_STEPS = 400  # the latest ones, which cover a road after some dozens of cars
@@ -43,9 +43,9 @@ def learn_paths(places: Places, xyxy: Floats, families: Ints, times_s: Floats) -
     return replace(places, steps=np.concatenate([places.steps, steps])[-_MOST_STEPS:])
 
 
-def are_restless(places: Places, xyxy: Floats, moment: Moment) -> Flags:
+def are_amid_weather(places: Places, xyxy: Floats, moment: Moment) -> Flags:
     """Which boxes lie where the picture has been moving for much of the time, as leaves and water do."""
-    shape, least = places.moving.shape, _RESTLESS_SHARE * max(places.watched, _LEAST_WATCHED)
+    shape, least = places.moving.shape, _WEATHER_SHARE * max(places.watched, _LEAST_WATCHED)
     wider = around(centres(xyxy), sizes(xyxy) * _SURROUNDINGS)
     spans = cell_spans(wider, np.array(moment.frame_wh) / shape[::-1], shape).tolist()
     parts = (places.moving[y1:y2, x1:x2] for x1, y1, x2, y2 in spans)

@@ -13,15 +13,18 @@ from tiledet.video.crops import crop_motion, crop_objects
 from tiledet.video.motion import Motion
 from tiledet.video.tracks import LOST_MISSES, Tracks, is_moving, is_scenery, need_watching, predict_boxes
 
-MOVING_CAMERA_SHEETS = 5  # a frame of a moving camera, unless the user names a budget
-_SETTLING_S = 0.7  # after its last move, a camera still counts as moving
-_SMALL_PX = 64  # on the whole frame's sheet
-_WORTH_A_LOOK = 0.3  # weaker still objects are left to the sweep
-_EMPTY_LOOKS = 3  # motion that has shown nothing this often is a clock, a flag or a tree
-_EMPTY_LOOK_EVERY_S = 0.5  # looks closer together count as one, or anything that passed would mute its path
-_FORGET_S = 30.0
-_WEATHER_SWEEP_SHARE = 0.2  # of the sweep's time: how often tiles with weather motion are looked at
-_OVERDUE_SHARE = 0.5
+MOVING_CAMERA_SHEETS = 5  # a frame, unless the user names a budget. Beyond it, accuracy hardly rises
+_SETTLING_S = 0.7  # after its last move, a camera still counts as moving: a hand pauses between steps
+_SMALL_PX = 64  # on the whole frame's sheet. A larger object is found there, and needs no crop
+_WORTH_A_LOOK = 0.3  # weaker still objects are too many to crop, and are left to the sweep
+_EMPTY_LOOKS = 3  # motion that has shown nothing this often is weather: a clock, a flag or a tree
+_EMPTY_LOOK_EVERY_S = 0.5  # closer looks count as one, or whatever passed unrecognised would leave weather
+_FORGET_S = 30.0  # empty looks fade over this long, so that a place is watched again when the wind drops
+_WEATHER_SWEEP_SHARE = 0.2  # of the sweep's time, between looks at weather: a walker takes 2 s to cross it
+_OVERDUE_SHARE = 0.5  # of the sweep's time. A moving camera's tile then goes first, so that none starves
+_RECHECK_S = 1.0  # between looks for a lost or doubtful track, which gives a lost one three chances
+_SURE_BELIEF = 0.5  # a still thing that is believed less gets second looks, as its first ones may mislead
+_SECOND_LOOK_ZOOM = 1.6  # at another scale a far person scores higher, and a rock that fooled the model lower
 _RECHECK_S = 1.0  # between looks for a lost track
 
 
@@ -39,12 +42,12 @@ class Schedule:
     plan: Plan
     now_s: float
     tile_seen_s: Floats
-    tile_unscanned: Flags  # to a full scan
+    tile_unscanned: Flags  # a full scan has yet to look at it
     sweep_credit: float  # tiles that the sweep has earned
     cell_waiting: Flags  # it has changed and not been looked at since
     cell_cropped_s: Floats
     cell_empty_looks: Floats
-    cell_counted_s: Floats  # when the last empty_looks look was counted
+    cell_counted_s: Floats  # when the last empty look was counted
     moved_s: float = -np.inf
     new_scene_s: float = -np.inf
     tiles_turn: bool = True  # who gets the odd sheet when tiles and crops both want it
@@ -89,7 +92,7 @@ def choose_sheets(
     """This frame's sheets, never more than the allowance, and the state for the next frame."""
     state = _advance(state, motion, now_s, allowance.sweep_s)
     plan = state.plan
-    # After a move, the scan that is owed goes at the pace of the move: a robot stops and starts often.
+    # After a move, the full scan goes at the pace of the move: a robot stops and starts often.
     paced = state.camera_moving or (state.tile_unscanned.any() and state.moved_s >= state.new_scene_s)
     room = min(
         allowance.most_sheets, allowance.moving_camera_sheets if paced else len(plan.sheets), len(plan.sheets)
@@ -127,7 +130,7 @@ def is_quiet(state: Schedule, motion: Motion, tracks: Tracks) -> bool:
 
 def _advance(state: Schedule, motion: Motion, now_s: float, sweep_s: float) -> Schedule:
     elapsed_s, tiles = now_s - state.now_s, len(state.tile_unscanned)
-    # One upheaval is a new scene and earns a full scan. A run of them is a whirling camera, or noise.
+    # One new scene earns a full scan. A run of them is a whirling camera, or noise.
     moved = motion.travelling or (
         motion.new_scene and now_s - max(state.new_scene_s, state.moved_s) < _SETTLING_S
     )
@@ -184,11 +187,13 @@ def _crop_for_fixed_camera(state: Schedule, tracks: Tracks, expected: Floats, sw
     unchecked = (unseen_s > sweep_s) | (tracks["changed"] & ~any_within(weather, spans))
     busy = is_moving(tracks) | in_doubt | unchecked | any_within(waiting, spans)
     wanted = np.where(lost, (tracks["sightings"] > 2) & (unseen_s > _RECHECK_S), busy)
-    # What is probably scenery gets its further looks in room that is left over.
-    scenery = is_scenery(tracks)
+    # Scenery and what is barely believed get their second looks in room that is left over.
+    scenery, is_judged = is_scenery(tracks), tracks["looks"] > 0
     wanted &= ~scenery
-    chosen = np.where(scenery, unseen_s > _RECHECK_S, wanted | lost)
-    of_tracks, track_scales = crop_objects(expected[chosen], tracks["xyxy"][chosen], state.plan)
+    is_unsure = scenery | (is_judged & (tracks["belief"] < _SURE_BELIEF))
+    chosen = wanted | (lost & ~scenery) | (is_unsure & (unseen_s > _RECHECK_S))
+    zooms = np.where(is_judged & ~wanted & ~tracks["is_new"], _SECOND_LOOK_ZOOM, 1)[chosen]
+    of_tracks, track_scales = crop_objects(expected[chosen], tracks["xyxy"][chosen], state.plan, zooms)
 
     unexplained = state.cell_waiting & ~paint_cells(state.spans(of_tracks[wanted[chosen]]), waiting.shape)
     patches = [
