@@ -1,101 +1,53 @@
-"""Named video scenes: a real person, cut from a photograph, before a real model."""
+"""Named video scenes: a real person, cut from the sample, before the built-in model."""
 
 import cv2
 import numpy as np
 import pytest
 
+from tests.video.camera import GROUND, HEIGHT, PERSON_WH, TILES, WIDTH, ModelCamera, make_ground, scene
 from tiledet.boxes import iou
-from tiledet.devices.interpreter import Interpreter
-from tiledet.frames import Frame
-from tiledet.model.loading import load_model
-from tiledet.pipeline.steps import Search
-from tiledet.pipeline.video_planner import VideoPlanner
-from tiledet.settings import StreamOptions, Tiling
-from tiledet.sources.images import read_image
-from tiledet.tiling.masks import Masks
-
-WIDTH, HEIGHT, TILES = 960, 540, 9
-PERSON_WH = (30, 70)
-
-
-def ground(seed=0, size_wh=(WIDTH, HEIGHT)):
-    rng = np.random.default_rng(seed)
-    coarse, fine = (rng.normal(0, 12, (size_wh[1] // step, size_wh[0] // step)) for step in (60, 10))
-    grey = 150 + cv2.resize(coarse, size_wh) + cv2.resize(fine, size_wh)
-    return np.dstack([grey.clip(0, 255).astype(np.uint8)] * 3)
-
-
-GROUND = ground()
-
-
-class Camera:
-    def __init__(self, model, person, classes=("person",), **options):
-        search = Search.of(model, Tiling(), "seam", 0.3, classes)
-        chosen = StreamOptions(**options)
-        self.search, self.network, self.person = search, Interpreter(model.path), person
-        self.watch, self.now_s = VideoPlanner(search, Masks(chosen.masks), chosen), 0.0
-
-    def scene(self, *places, on=GROUND):
-        image = on.copy()
-        for x, y in places:
-            image[y : y + PERSON_WH[1], x : x + PERSON_WH[0]] = self.person
-        return image
-
-    def see(self, image, after_s=0.1):
-        self.now_s += after_s
-        frame, search = Frame(image, "scene", clock_s=self.now_s), self.search
-        looks = [search.decode(self.network.run(search.prepare(image, s)), s) for s in self.watch.plan(frame)]
-        return self.watch.finish(frame, looks)
-
-
-@pytest.fixture
-def camera(reference_model, bus):
-    person = cv2.resize(read_image(bus)[390:915, 35:250], PERSON_WH, interpolation=cv2.INTER_AREA)
-    return lambda **options: Camera(load_model(reference_model), person, **options)
 
 
 def at(result, x, y):
-    """The id of the one object clearly found, which must be at this place."""
-    (found,) = result.filter(threshold=0.4)
+    """The id of the one object found, which must be at this place."""
+    (found,) = result
     assert iou(np.array(found.box), np.array([x, y, x + PERSON_WH[0], y + PERSON_WH[1]])) > 0.5
     return found.track_id
 
 
-def test_a_small_object_enters_is_found_at_once_walks_and_leaves(camera):
-    camera = camera()
+def test_a_small_object_enters_is_found_at_once_walks_and_leaves():
+    camera = ModelCamera()
     assert [camera.see(GROUND).inferences for _ in range(3)] == [TILES, 0, 0]
     places = [(600 + 8 * step, 300) for step in range(12)]
-    results = [camera.see(camera.scene(place)) for place in places]
+    results = [camera.see(scene(place)) for place in places]
     assert len({at(result, *place) for result, place in zip(results, places, strict=True)}) == 1
     assert sum(result.inferences for result in results) <= 14
-    camera.see(GROUND)
-    assert len(camera.see(GROUND)) == 0
+    assert not [camera.see(GROUND, after_s=0.2) for _ in range(4)][-1]
 
 
-def test_a_parked_object_keeps_one_id_for_ten_minutes_and_tells_its_age(camera):
-    camera = camera(sweep_s=60)
-    image = camera.scene((400, 100))
+def test_a_parked_object_keeps_one_id_for_ten_minutes_and_tells_its_age():
+    camera = ModelCamera(sweep_s=60)
+    image = scene((400, 100))
     results = [camera.see(image, after_s=2) for _ in range(300)]
     assert len({at(result, 400, 100) for result in results}) == 1
     assert 30 < max(result.ages_s[0] for result in results) <= 60
     assert sum(result.inferences for result in results) < 13 * TILES
-    camera.see(GROUND)
-    assert len(camera.see(GROUND)) == 0
+    assert not [camera.see(GROUND, after_s=0.2) for _ in range(4)][-1]
 
 
-def test_an_id_outlasts_a_short_occlusion_and_an_uneven_frame_rate(camera):
-    camera, x, ids = camera(), 100, set()
+def test_an_id_outlasts_a_short_occlusion_and_an_uneven_frame_rate():
+    camera, x, ids = ModelCamera(), 100, set()
     for after_s in [0.1, 0.1, 0.1, 0.3, 0.05, 0.1, 0.2, 0.2, 0.2, 0.2, 0.1, 0.3, 0.1, 0.1]:
         x += round(80 * after_s)
         hidden = 160 < x < 215
-        result = camera.see(GROUND if hidden else camera.scene((x, 200)), after_s)
+        result = camera.see(GROUND if hidden else scene((x, 200)), after_s)
         ids |= set() if hidden else {at(result, x, 200)}
     assert len(ids) == 1
 
 
-def test_the_lights_switch_on(camera):
-    camera = camera()
-    lit = camera.scene((400, 100))
+def test_the_lights_switch_on():
+    camera = ModelCamera()
+    lit = scene((400, 100))
     for _ in range(12):
         assert len(camera.see(np.zeros_like(lit))) == 0
     first = camera.see(lit)
@@ -105,8 +57,8 @@ def test_the_lights_switch_on(camera):
     assert at(camera.see(cv2.convertScaleAbs(lit, alpha=0.7)), 400, 100) == at(first, 400, 100)
 
 
-def test_noise_flicker_daylight_and_a_clock_do_not_use_up_the_budget(camera):
-    camera, rng, spent = camera(sweep_s=1000), np.random.default_rng(0), 0
+def test_noise_flicker_daylight_and_a_clock_do_not_use_up_the_budget():
+    camera, rng, spent = ModelCamera(sweep_s=1000), np.random.default_rng(0), 0
     grains = [rng.normal(0, 6, GROUND.shape).astype(np.float32) for _ in range(5)]
     for step in range(200):
         image = (
@@ -117,38 +69,38 @@ def test_noise_flicker_daylight_and_a_clock_do_not_use_up_the_budget(camera):
         cv2.putText(image, f"12:00:{step // 5:02}", (20, 40), 0, 1, (255, 255, 255), 2)
         spent += camera.see(image, after_s=0.2).inferences
     assert spent - TILES < 0.1 * 200
-    assert at(camera.see(camera.scene((500, 300), on=image)), 500, 300)
+    assert at(camera.see(scene((500, 300), on=image)), 500, 300)
 
 
-def test_someone_who_walks_into_swaying_leaves_is_found_sooner_than_by_the_sweep(camera):
-    camera, rng = camera(), np.random.default_rng(0)
+def test_someone_who_walks_into_swaying_leaves_is_found_sooner_than_by_the_sweep():
+    camera, rng = ModelCamera(), np.random.default_rng(0)
 
     def windy(*places):
         image = GROUND.copy()
         leaves = cv2.resize(rng.integers(60, 220, (15, 15), np.uint8), (150, 150))
         image[280:430, 560:710] = leaves[..., None]
-        return camera.scene(*places, on=image)
+        return scene(*places, on=image)
 
     assert not any(camera.see(windy(), after_s=0.2) for _ in range(25))
     assert any(camera.see(windy((620, 320)), after_s=0.2) for _ in range(12))
 
 
-def test_objects_of_other_classes_are_never_reported(camera):
-    camera = camera(classes=["car"])
-    assert not any(camera.see(camera.scene((100 + 8 * step, 200))) for step in range(6))
+def test_objects_of_other_classes_are_never_reported():
+    camera = ModelCamera(classes=["vehicle"])
+    assert not any(camera.see(scene((100 + 8 * step, 200))) for step in range(6))
 
 
 @pytest.mark.parametrize("budget", [None, 2])
-def test_the_whole_frame_is_noise(camera, budget):
-    camera, rng = camera(budget=budget), np.random.default_rng(0)
+def test_the_whole_frame_is_noise(budget):
+    camera, rng = ModelCamera(budget=budget), np.random.default_rng(0)
     results = [camera.see(rng.integers(0, 256, GROUND.shape, np.uint8)) for _ in range(10)]
     assert max(result.inferences for result in results[1:]) <= (budget or 5)
     assert not any(results)
 
 
-def test_the_resolution_changes_in_mid_stream(camera):
-    camera = camera()
-    image = camera.scene((400, 100))
+def test_the_resolution_changes_in_mid_stream():
+    camera = ModelCamera()
+    image = scene((400, 100))
     before = [camera.see(image) for _ in range(3)][-1]
     after = camera.see(cv2.resize(image, (1440, 810)))
     assert (after.width, after.track_ids.tolist()) == (1440, before.track_ids.tolist())
@@ -156,18 +108,18 @@ def test_the_resolution_changes_in_mid_stream(camera):
 
 
 @pytest.mark.parametrize("after_s", [0, -500, 1e6, float("nan")])
-def test_timestamps_jump_or_stand_still(camera, after_s):
-    camera, ids = camera(), set()
+def test_timestamps_jump_or_stand_still(after_s):
+    camera, ids = ModelCamera(), set()
     for step in range(9):
-        result = camera.see(camera.scene((300 + 4 * step, 200)), after_s if 3 < step < 7 else 0.1)
+        result = camera.see(scene((300 + 4 * step, 200)), after_s if 3 < step < 7 else 0.1)
         ids.add(at(result, 300 + 4 * step, 200))
         assert 0 <= result.ages_s[0] < 1
     assert len(ids) == 1
 
 
-def test_a_moving_camera_is_allowed_for(camera):
-    camera = camera()
-    world = camera.scene((700, 200), on=ground(size_wh=(1500, HEIGHT)))
+def test_a_moving_camera_is_allowed_for():
+    camera = ModelCamera()
+    world = scene((700, 200), on=make_ground(size_wh=(1500, HEIGHT)))
     shifts = np.cumsum([0, 25, 40, 40, -30, 45, 45, -20, 40, 40])
     results = [camera.see(world[:, shift : shift + WIDTH]) for shift in shifts]
     assert len({at(result, 700 - shift, 200) for result, shift in zip(results, shifts, strict=True)}) == 1
@@ -176,23 +128,23 @@ def test_a_moving_camera_is_allowed_for(camera):
     )
 
 
-def test_one_near_object_before_a_plain_wall_is_not_a_moving_camera(camera):
-    camera, results = camera(), []
+def test_one_near_object_before_a_plain_wall_is_not_a_moving_camera():
+    camera, results = ModelCamera(), []
     for step in range(6):
         wall = np.full_like(GROUND, 150)
         wall[:, 100 + 30 * step : 500 + 30 * step] = GROUND[:, :400] * 3
         results.append(camera.see(wall))
-    assert not camera.watch._schedule.camera_moving
+    assert not camera.planner._schedule.camera_moving
 
 
-def test_masked_ground_costs_nothing_and_gives_nothing(camera):
-    camera = camera(masks=[[(0, 0), (0.6, 0), (0.6, 1), (0, 1)]], sweep_s=1000)
-    results = [camera.see(camera.scene((100 + 10 * step, 200))) for step in range(5)]
+def test_masked_ground_costs_nothing_and_gives_nothing():
+    camera = ModelCamera(masks=[[(0, 0), (0.6, 0), (0.6, 1), (0, 1)]], sweep_s=1000)
+    results = [camera.see(scene((100 + 10 * step, 200))) for step in range(5)]
     assert [result.inferences for result in results] == [TILES - 4, 0, 0, 0, 0]
     assert not any(results)
 
 
-def test_every_tile_runs_the_full_grid_and_still_tracks(camera):
-    camera = camera(every_tile=True)
-    results = [camera.see(camera.scene((100 + 5 * step, 200))) for step in range(3)]
+def test_every_tile_runs_the_full_grid_and_still_tracks():
+    camera = ModelCamera(every_tile=True)
+    results = [camera.see(scene((100 + 5 * step, 200))) for step in range(3)]
     assert [(result.inferences, result[0].track_id) for result in results] == [(TILES, 1)] * 3

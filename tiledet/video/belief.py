@@ -17,7 +17,7 @@ _BEST_SCORE = 0.99  # some models give 1, which would be endless evidence
 
 # The doubts, with the score that overcomes each at a threshold of 0.3.
 _PATH_DOUBT = 1.0  # 0.3: new, where visitors of its kind are known to pass
-_NEW_DOUBT = 2.0  # 0.46 once, or 0.3 three times. Insects and glints give one weak sighting
+_NEW_DOUBT = 2.0  # 0.46 once, or 0.3 twice. Insects and glints give one weak sighting
 _STILL_DOUBT = 3.5  # 0.6. Scenery that fools a model scores 0.3 to 0.5, and parked cars mostly more
 _FIRST_LOOK_DOUBT = 5.0  # 0.68: still, and seen in one way only
 _WHOLE_FRAME_DOUBT = 4.0  # times as much for a box that fills the frame: models take a room for a train

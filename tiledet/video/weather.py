@@ -19,6 +19,7 @@ _CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
 
 # A drop of rain changes a cell twice, as it comes and as it goes. A visitor keeps changing it.
 _LASTING_FRAMES = 3
+_LASTING_CELLS = 3  # side by side, as a far person covers. In one or two, a drop often follows another
 _MOST_SPECKS = 12  # a frame, which is about what one sheet holds. Fewer are each worth a look
 _SPECKS_S = 1.0  # the time over which they are counted: a gust or a passing flock is over sooner
 _SQUARE = np.ones((3, 3), np.uint8)
@@ -67,7 +68,8 @@ def remove_specks(weather: Weather, motion: Motion, elapsed_s: float) -> tuple[W
     if motion.new_scene or motion.travelling:
         return replace(weather, runs=0), motion
     runs = (np.minimum(weather.runs + 1, _LASTING_FRAMES) * motion.cells).astype(np.uint8)
-    solid = cv2.erode(motion.cells.view(np.uint8), _SQUARE) | (runs == _LASTING_FRAMES)
+    lasting = cv2.boxFilter((runs == _LASTING_FRAMES).view(np.uint8), -1, (3, 3), normalize=False)
+    solid = cv2.erode(motion.cells.view(np.uint8), _SQUARE) | (lasting >= _LASTING_CELLS)
     cells = motion.cells & (cv2.dilate(solid, _SQUARE) > 0)
     count = cv2.connectedComponents((motion.cells & ~cells).view(np.uint8))[0] - 1
     specks = count + (weather.specks - count) * math.exp(-elapsed_s / _SPECKS_S)

@@ -1,0 +1,256 @@
+"""Each kind of false object, beside the real one that is most like it."""
+
+import cv2
+import numpy as np
+import pytest
+
+from tests.video.camera import GROUND, HEIGHT, TILES, WIDTH, ScriptedCamera, Thing, list_objects, make_ground
+from tiledet.boxes import iou
+
+PERSON, VEHICLE = [(1, "person")], [(1, "vehicle")]
+ROCK = Thing("animal", 0.4, 400, 300, 60, 40, pattern=1)
+CAR = Thing("vehicle", 0.8, 400, 300, 90, 50, pattern=2)
+
+
+@pytest.fixture
+def camera():
+    """One that has watched the empty ground for a while."""
+    camera = ScriptedCamera()
+    assert not any(camera.watch(4))
+    return camera
+
+
+def walk(score, steps, x=100, y=200, step_px=12, **more):
+    return [Thing("person", score, x + step_px * step, y, **more) for step in range(steps)]
+
+
+def test_a_clear_visitor_is_reported_on_its_first_frame_and_belief_grows(camera):
+    steps = walk(0.7, 6)
+    results = [camera.see(step) for step in steps]
+    assert all(results) and list_objects(results) == PERSON
+    assert results[0][0].score == pytest.approx(0.7 / (0.7 + 2 * 0.3), abs=0.01)
+    assert 0.9 < results[-1][0].score < 1
+    assert all(iou(result.xyxy[0], step.box) > 0.8 for result, step in zip(results, steps, strict=True))
+
+
+def test_a_faint_visitor_is_reported_once_its_sightings_add_up(camera):
+    assert [len(camera.see(step)) for step in walk(0.31, 5)] == [0, 1, 1, 1, 1]
+
+
+def test_a_faint_visitor_is_believed_at_once_where_others_have_gone(camera):
+    for step in walk(0.8, 12):
+        camera.see(step)
+    camera.watch(5)
+    assert not camera.see(Thing("person", 0.32, 600, 200))
+    assert not camera.see(Thing("animal", 0.32, 220, 200))
+    assert camera.see(Thing("person", 0.32, 160, 200, pattern=4))
+
+
+def test_an_insect_that_shows_for_a_frame_is_nothing(camera):
+    results = []
+    for x in range(100, 900, 160):
+        results += [camera.see(Thing("animal", 0.42, x, 100, 24, 24, pattern=x)), *camera.watch(1)]
+    assert not any(results)
+
+
+def test_a_rock_is_never_reported_and_costs_nothing():
+    results = ScriptedCamera().watch(40, ROCK)
+    assert not any(results)
+    empty = ScriptedCamera().watch(40)
+    assert sum(each.inferences for each in results) <= sum(each.inferences for each in empty) + 2
+
+
+def test_without_confirming_the_rock_is_reported_with_its_own_score():
+    results = ScriptedCamera(confirm=False).watch(2, ROCK)
+    assert [result[0].score for result in results] == pytest.approx([0.4] * 10)
+
+
+def test_a_rock_that_the_model_only_later_takes_for_something_is_still_a_rock():
+    camera = ScriptedCamera()
+    camera.watch(5, ROCK._replace(score=0))
+    assert not any(camera.watch(25, ROCK._replace(score=0.55)))
+
+
+def test_a_rock_stays_unreported_while_somebody_passes_it():
+    camera = ScriptedCamera()
+    camera.watch(5, ROCK)
+    results = [camera.see(ROCK, step) for step in walk(0.8, 20, x=300, y=280)]
+    assert list_objects(results + camera.watch(5, ROCK)) == PERSON
+
+
+def test_a_car_parked_since_before_the_start_is_reported_from_the_start():
+    results = ScriptedCamera().watch(30, CAR)
+    assert all(results) and list_objects(results) == VEHICLE
+
+
+def test_a_less_clear_parked_car_is_reported_after_a_second_look():
+    assert [len(result) for result in ScriptedCamera().watch(1, CAR._replace(score=0.64))] == [0, 0, 1, 1, 1]
+
+
+def test_a_faint_car_is_believed_in_a_car_park_but_not_alone():
+    faint = CAR._replace(score=0.42, y=100)
+    others = [CAR._replace(x=x) for x in range(50, 900, 130)]
+    assert len(ScriptedCamera().watch(2, faint, *others)[-1]) == len(others) + 1
+    assert not ScriptedCamera().watch(2, faint)[-1]
+    people = [Thing("person", 0.8, x, 300) for x in range(50, 900, 130)]
+    assert len(ScriptedCamera().watch(2, faint, *people)[-1]) == len(people)
+
+
+def test_a_parked_car_that_drives_off_keeps_its_id_and_leaves_nothing_behind():
+    camera = ScriptedCamera()
+    results = camera.watch(6, CAR) + [camera.see(CAR._replace(x=400 + 2 * n * n)) for n in range(15)]
+    assert all(len(result) == 1 for result in results) and list_objects(results) == VEHICLE
+    assert not camera.watch(2)[-1]
+
+
+def test_somebody_who_sits_down_stays_reported_with_the_score_of_a_rock(camera):
+    steps = walk(0.8, 8)
+    results = [camera.see(step) for step in steps] + camera.watch(40, steps[-1]._replace(score=0.4))
+    results += [camera.see(step) for step in walk(0.8, 8, x=steps[-1].x)]
+    assert all(results) and list_objects(results) == PERSON
+
+
+def blow_leaves(rng):
+    image = GROUND.copy()
+    image[250:450, 500:700] = cv2.resize(rng.integers(60, 220, (20, 20), np.uint8), (200, 200))[..., None]
+    return image
+
+
+def test_leaves_in_the_wind_are_nothing_but_somebody_among_them_is(camera):
+    rng = np.random.default_rng(0)
+    for _ in range(25):
+        camera.see(on=blow_leaves(rng))
+    shapes = [Thing("animal", 0.5, 570 + n % 3 * 6, 320, 50, 50, pattern=n) for n in range(50)]
+    results = [camera.see(shape, on=blow_leaves(rng)) for shape in shapes]
+    assert not any(results)
+    assert sum(result.inferences for result in results) < len(results)
+    results = [camera.see(step, on=blow_leaves(rng)) for step in walk(0.5, 22, x=420, y=370)]
+    assert all(results[2:]) and list_objects(results) == PERSON
+
+
+def test_the_digits_of_a_clock_are_nothing(camera):
+    results = [camera.see(Thing("person", 0.31, 800, 20, 16, 28))]
+    for second in range(20):
+        results += camera.watch(
+            1, Thing("person", 0.13 if second < 4 else 0.4, 800, 20, 16, 28, pattern=second)
+        )
+    assert not any(results)
+
+
+def test_rain_costs_little_and_hides_nobody(camera):
+    rng = np.random.default_rng(0)
+
+    def rain(image):
+        for x, y in rng.integers(0, (WIDTH, HEIGHT), (60, 2)):
+            image[y : y + 7, x : x + 3] = 255
+        return image
+
+    results, unconfirmed = camera.watch(6, light=rain), ScriptedCamera(confirm=False).watch(6, light=rain)
+    assert sum(each.inferences for each in results[5:]) < sum(each.inferences for each in unconfirmed[5:]) / 4
+    assert all([camera.see(step, light=rain) for step in walk(0.7, 8)][1:])
+
+
+def test_a_shaking_mast_makes_no_objects_costs_little_and_hides_nobody():
+    camera, world = ScriptedCamera(), make_ground(size_wh=(WIDTH + 60, HEIGHT + 60))
+    camera.watch(3, ROCK, on=world[30:-30, 30:-30])
+
+    def shake(number, *things):
+        dx, dy = round(9 * np.sin(2.1 * number)), round(6 * np.sin(2.9 * number))
+        moved = (thing._replace(x=thing.x - dx, y=thing.y - dy) for thing in things)
+        return camera.see(*moved, on=world[30 + dy :, 30 + dx :][:HEIGHT, :WIDTH])
+
+    results = [shake(number, ROCK) for number in range(50)]
+    assert not any(results)
+    assert sum(result.inferences for result in results[15:]) < 35
+    results = [shake(50 + number, ROCK, step) for number, step in enumerate(walk(0.7, 10))]
+    assert all(results[1:]) and list_objects(results) == PERSON
+
+
+def switch_to_infrared(image):
+    return cv2.cvtColor(cv2.convertScaleAbs(image[..., 2], alpha=-0.6, beta=180), cv2.COLOR_GRAY2BGR)
+
+
+@pytest.mark.parametrize("light", [switch_to_infrared, lambda image: image // 2], ids=["infrared", "dusk"])
+def test_a_change_of_light_costs_one_scan_and_makes_nothing_new(light):
+    camera, car, stump = ScriptedCamera(sweep_s=1000), CAR._replace(y=100), Thing("person", 0.5, 700, 400)
+    before = camera.watch(5, car, ROCK, stump._replace(score=0))
+    after = camera.watch(8, car, ROCK, stump, light=light)
+    assert all(after) and list_objects(before + after) == VEHICLE
+    assert sum(result.inferences for result in after) <= TILES + 3
+
+
+def test_a_box_round_the_whole_view_needs_more_than_one_round_a_thing():
+    view = Thing("vehicle", 0.7, 0, 0, WIDTH, HEIGHT)
+    assert not any(ScriptedCamera().watch(12, view))
+
+
+def test_a_piece_of_a_visitor_and_its_other_name_are_not_more_objects(camera):
+    results = []
+    for number, step in enumerate(walk(0.45, 12, width=60, height=140)):
+        legs = Thing("person", 0.35, step.x + 10, step.y + 90, 30, 50)
+        misnamed = step._replace(label="animal", score=0.5, height=110)
+        results.append(camera.see(step, *([legs, misnamed] if number > 2 else [])))
+    assert list_objects(results) == PERSON
+
+
+def test_a_visit_keeps_its_id_and_class_through_misses_wrong_labels_and_a_hiding(camera):
+    steps = walk(0.8, 30)
+    steps[4] = steps[4]._replace(score=0)
+    steps[7] = steps[7]._replace(label="animal")
+    results = [
+        camera.see(step) if not 12 <= number < 20 else camera.see() for number, step in enumerate(steps)
+    ]
+    assert list_objects(results) == PERSON
+    assert all(results[:15]) and not any(results[16:20]) and all(results[20:])
+
+
+@pytest.mark.parametrize(("pattern", "ids"), [(0, 1), (5, 2)], ids=["the same coat", "another coat"])
+def test_somebody_who_turns_back_while_hidden_is_known_by_their_colours(camera, pattern, ids):
+    results = [camera.see(step) for step in walk(0.8, 10, step_px=16)] + camera.watch(2)
+    results += [camera.see(step) for step in walk(0.8, 4, x=255, step_px=-16, pattern=pattern)]
+    assert len(list_objects(results)) == ids
+
+
+def test_somebody_who_comes_in_where_another_has_left_gets_a_new_id(camera):
+    results = [camera.see(step) for step in walk(0.8, 8, x=WIDTH - 150, step_px=18)] + camera.watch(1.4)
+    results += [camera.see(step) for step in walk(0.8, 4, x=WIDTH - 70, step_px=-18)]
+    assert len(list_objects(results)) == 2
+
+
+def test_a_first_class_that_was_wrong_is_put_right_under_a_new_id(camera):
+    steps = walk(0.8, 8)
+    results = [camera.see(steps[0]._replace(label="animal", score=0.5)), *map(camera.see, steps[1:])]
+    assert list_objects(results) == [(1, "animal"), (2, "person")]
+    assert list_objects(results[3:]) == [(2, "person")]
+
+
+def test_a_camera_that_sets_off_reports_what_it_meets_but_not_the_rock_that_it_knew():
+    camera, world = ScriptedCamera(), make_ground(size_wh=(1800, HEIGHT))
+    camera.watch(14, ROCK, on=world[:, :WIDTH])
+    results = [
+        camera.see(
+            ROCK._replace(x=ROCK.x - shift),
+            Thing("person", 0.4, 1100 - shift, 100),
+            on=world[:, shift:][:, :WIDTH],
+        )
+        for shift in range(25, 376, 25)
+    ]
+    assert list_objects(results) == PERSON
+    assert results[-1][0].score == pytest.approx(0.4, abs=0.01)
+
+
+def test_each_class_has_its_own_threshold():
+    camera = ScriptedCamera(threshold={"*": 0.3, "person": 0.9})
+    camera.watch(2)
+    results = [camera.see(step, step._replace(label="animal", y=400)) for step in walk(0.8, 8)]
+    assert list_objects(results) == [(1, "animal")]
+
+
+def test_a_camera_may_rest_only_while_nothing_is_under_way(camera):
+    assert camera.planner.quiet
+    steps = walk(0.8, 5)
+    for step in steps:
+        camera.see(step)
+        assert not camera.planner.quiet
+    camera.watch(4, steps[-1])
+    assert camera.planner.quiet
