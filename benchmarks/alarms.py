@@ -11,8 +11,8 @@ from tiledet.devices.cpu import usable_cores
 
 SCENES = DATA / "scenes"
 ROW = (
-    "| {name} | {false_objects} | {false_share}% | {found} of {visits} | {coverage}% | {delay_s} s | {repeats} "
-    "| {inferences_per_frame} |"
+    "| {name} | {false_objects} | {false_share}% | {found} of {visits} | {coverage}% | {delay_s} s "
+    "| {repeats} | {inferences_per_frame} |"
 )
 
 

@@ -20,8 +20,10 @@ from tiledet import Detector
 from tiledet.boxes import iou, share_inside
 from tiledet.devices.cpu import usable_cores
 from tiledet.devices.interpreter import Interpreter
+from tiledet.model.loading import load_model
+from tiledet.pipeline.steps import Search
 from tiledet.pipeline.video_planner import VideoPlanner
-from tiledet.settings import StreamOptions
+from tiledet.settings import StreamOptions, Tiling
 from tiledet.sources.opening import open_source
 from tiledet.tiling.masks import Masks
 
@@ -46,12 +48,11 @@ def speed():
 
 def host():
     """Motion, planning, packing, merging and tracking, on one thread between real invokes."""
-    with Detector(REFERENCE, device="cpu", threshold=0.1, threads=1) as detector:
-        search, network = detector._search, Interpreter(REFERENCE)
-    watch, host_s, invoke_s, objects = VideoPlanner(search, Masks(), StreamOptions()), [], [], []
+    search, network = Search.of(load_model(REFERENCE), Tiling(), "seam", 0.1, None), Interpreter(REFERENCE)
+    planner, host_s, invoke_s, objects = VideoPlanner(search, Masks(), StreamOptions()), [], [], []
     for frame in frames_of(WIDE):
         started = time.perf_counter()
-        sheets = watch.plan(frame)
+        sheets = planner.plan(frame)
         planning_s, looks = time.perf_counter() - started, []
         for sheet in sheets:
             tensor, started = search.prepare(frame.image, sheet), time.perf_counter()
@@ -59,7 +60,7 @@ def host():
             invoke_s.append(time.perf_counter() - started)
             looks.append(search.decode(outputs, sheet))
         started = time.perf_counter()
-        objects.append(len(watch.finish(frame, looks)))
+        objects.append(len(planner.finish(frame, looks)))
         host_s.append(planning_s + time.perf_counter() - started)
     each_s, one_s = statistics.median(host_s), statistics.median(invoke_s)
     print(

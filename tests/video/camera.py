@@ -92,7 +92,7 @@ class Thing(NamedTuple):
 
 
 class ScriptedCamera(Camera):
-    """Each thing is sighted with just its own score wherever a sheet shows it, so a test can state any mistake."""
+    """Each thing is sighted with its own score wherever a sheet shows it, so a test can state any mistake."""
 
     def see(self, *things, on=GROUND, after_s=0.2, light=lambda image: image):
         image = on.copy()
