@@ -176,6 +176,26 @@ def test_any_kind_of_pixel_gives_the_same_picture(kind):
     assert np.abs(image.astype(int) - bison()[20:70, 10:110]).max() <= 1 and opaque.all()
 
 
+@pytest.mark.parametrize("kind", ["7 bits", "negative", "deep negative", "radar", "palette", "NaN"])
+def test_any_kind_of_grey_gives_the_same_picture(kind):
+    grey = bison()[None, ..., 0]
+    bands, profile = {
+        "7 bits": (grey >> 1, {"nbits": 7}),
+        "negative": (~grey, {"photometric": "miniswhite"}),
+        "deep negative": (~(grey * np.uint16(257)), {"photometric": "miniswhite"}),
+        "radar": (grey * np.complex64(1j), {}),
+        "palette": (~grey, {}),
+        "NaN": (np.where(np.arange(320) < 300, grey / 255, np.nan), {}),
+    }[kind]
+    save_map("a.tif", bands, **profile)
+    if kind == "palette":
+        with rasterio.open("a.tif", "r+") as dataset:
+            dataset.write_colormap(1, {index: (255 - index,) * 3 for index in range(256)})
+    image, opaque = maps.read_window("a.tif", (0, 0, 320, 240))
+    assert np.abs(image.astype(int) - grey[0, ..., None])[:, :300].max() <= 1
+    assert opaque[:, :300].all() and opaque[:, 300:].any() == (kind != "NaN")
+
+
 def test_a_long_map_has_one_box_on_each_seam_and_every_output():
     windows = plan_windows((12_000, 240))
     lefts = [

@@ -13,9 +13,11 @@ import PIL.ImageOps
 import PIL.TiffImagePlugin
 import pytest
 
+from tests.support.servers import ffmpeg
 from tiledet import SettingError, SourceError, TiledetError
 from tiledet.sources import images
 from tiledet.sources.images import TooLargeError, read_frame, read_image, write_image
+from tiledet.sources.opening import open_source, pictures_in
 
 # Four flat quarters, wider than tall: any flip, turn or swap of channels shows.
 QUARTERS = np.array([[[250, 20, 30], [40, 230, 50]], [[10, 60, 240], [200, 200, 200]]], np.uint8)
@@ -80,6 +82,40 @@ def test_a_file_its_bytes_and_its_pillow_image_give_the_picture(
     (tmp_path / name).write_bytes(encoded)
     for form in (tmp_path / name, str(tmp_path / name), encoded, PIL.Image.open(io.BytesIO(encoded))):
         assert_like(read_image(form, "rgb"), BGR, tolerance)  # the colour order speaks of arrays alone
+
+
+@pytest.mark.parametrize("suffix", ["tga", "pfm", "hdr", "exr", "dpx", "pam", "pcx", "qoi", "ras", "sgi"])
+def test_a_rare_format_is_a_still_and_not_a_video_of_one_frame(tmp_path, suffix):
+    (folder := tmp_path / "card").mkdir()
+    (folder / "envi.hdr").write_text("ENVI\nsamples = 128\n")
+    path = folder / f"a.{suffix}"
+    if suffix in ("pfm", "hdr"):
+        cv2.imwrite(str(path), BGR.astype(np.float32))  # far above 1, where a conversion would clip
+    else:
+        write_image(tmp_path / "a.png", BGR)
+        ffmpeg("-i", tmp_path / "a.png", path)
+    assert_like(read_image(path), BGR, 1)
+    assert open_source(path).kind == "stills" and pictures_in(folder) == [path]
+    with pytest.raises(SourceError, match=r"over (the limit of )?0\.01 megapixels"):
+        read_image(path, max_pixels=10_000)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 4}])
+def test_a_jpeg_may_lack_its_end_marker_but_not_its_end(options):
+    whole = saved(PIL.Image.effect_noise((200, 200), 50).convert("RGB"), "JPEG", **options)
+    for missing in (1, 2):
+        assert_like(read_image(whole[:-missing]), read_image(whole))
+    for length in (len(whole) - 100, len(whole) // 3, whole.rfind(b"\xff\xd3") % 5000):
+        with pytest.raises(SourceError, match="cut short"):
+            read_image(whole[:length])
+
+
+@pytest.mark.parametrize(("kind", "is_told"), [("GIF", True), ("PNG", True), ("WEBP", True), ("MPO", False)])
+def test_an_animation_is_told_of(tmp_path, caplog, kind, is_told):
+    first, second = PIL.Image.fromarray(RGB), PIL.Image.fromarray(BGR)
+    first.save(tmp_path / "a", kind, save_all=True, append_images=[second])
+    assert_like(read_image(tmp_path / "a"), BGR, 5)
+    assert (f"{tmp_path / 'a'} is animated" in caplog.text) == is_told
 
 
 @pytest.mark.parametrize(("mode", "kind"), [("L", "PNG"), ("LA", "PNG"), ("L", "TIFF")])
@@ -340,6 +376,12 @@ def test_tiffs_as_gdal_writes_them(tmp_path, pixels, options, expected):
     path = write_tiff(tmp_path / "a.tif", pixels, **options)
     for form in (path, path.read_bytes()):
         assert_like(read_image(form), expected)
+
+
+@pytest.mark.parametrize("bits", [3, 6, 7])
+def test_a_tiff_of_fewer_than_8_bits_is_not_dark(tmp_path, bits):
+    path = write_tiff(tmp_path / "a.tif", RGB >> (8 - bits), nbits=bits)
+    assert_like(read_image(path), np.rint((BGR >> (8 - bits)) * (255 / (2**bits - 1))))
 
 
 def test_without_rasterio_a_plain_geotiff_is_read_and_another_says_what_it_needs(

@@ -17,6 +17,7 @@ from tiledet.errors import SourceError
 from tiledet.frames import Image
 from tiledet.sources.depth import Range, find_range, to_8_bits
 from tiledet.sources.images import MAX_PIXELS
+from tiledet.sources.tiff import read_planes
 
 INSTALL = "run `pip install rasterio`, which is tiledet's `geo` extra"
 TIFF_SUFFIXES = (".tif", ".tiff")
@@ -99,7 +100,9 @@ def read_window(path: str, window: Rect) -> tuple[Image, Flags]:
             rows, band = np.s_[top - y1 : top - y1 + _BAND_ROWS], ((top, min(top + _BAND_ROWS, y2)), (x1, x2))
             opaque[rows] = _read_mask(dataset, window=band)
             if opaque[rows].any():
-                image[rows] = _to_bgr(dataset, dataset.read(_choose_bands(dataset), window=band), value_range)
+                image[rows] = _to_bgr(planes := read_planes(dataset, window=band), value_range)
+                if planes.dtype.kind == "f":
+                    opaque[rows] &= np.isfinite(planes).all(axis=0)
         if dataset.nodata is not None:
             kernel = np.ones((_SPECK_PX, _SPECK_PX), np.uint8)
             opaque = cv2.morphologyEx(opaque.view(np.uint8), cv2.MORPH_CLOSE, kernel).view(bool)
@@ -123,29 +126,17 @@ def _read_mask(dataset: Any, **where: Any) -> Flags:
     return opaque
 
 
-def _choose_bands(dataset: Any) -> list[int]:
-    """Blue, green and red where the file names them; else its first three as RGB; else its first as grey."""
-    meanings = [meaning.name for meaning in dataset.colorinterp]
-    if {"red", "green", "blue"} <= set(meanings):
-        return [meanings.index(name) + 1 for name in ("blue", "green", "red")]
-    return [3, 2, 1] if dataset.count >= 3 else [1]
-
-
-def _to_bgr(dataset: Any, bands: NDArray[Any], value_range: Range | None) -> NDArray[Any]:
-    if dataset.colorinterp[0].name == "palette":
-        colours = np.array([colour[2::-1] for colour in dataset.colormap(1).values()], np.uint8)
-        return colours.take(bands[0], axis=0, mode="clip")
-    planes = [to_8_bits(band, value_range) if value_range else band for band in bands]
-    return cv2.merge(planes * (3 // len(planes)))
+def _to_bgr(planes: NDArray[Any], value_range: Range | None) -> NDArray[Any]:
+    shallow = [to_8_bits(plane, value_range) if value_range else plane for plane in planes]
+    return cv2.merge(shallow * (3 // len(shallow)))
 
 
 @lru_cache(maxsize=4)
 def _find_range(path: str, changed_ns: int) -> Range | None:
     """The values for black and white in pixels of more than 8 bits: one pair, so that all windows agree."""
     with open_map(path) as dataset:
-        if dataset.dtypes[0] == "uint8":
+        if dataset.dtypes[0] == "uint8" or dataset.colorinterp[0].name == "palette":
             return None
         shape = min(dataset.height, _SAMPLE_PX), min(dataset.width, _SAMPLE_PX)
-        bands = _choose_bands(dataset)
-        sample = dataset.read(bands, out_shape=(len(bands), *shape))
+        sample = read_planes(dataset, out_shape=shape)
         return find_range(sample.transpose(1, 2, 0), _read_mask(dataset, out_shape=shape))

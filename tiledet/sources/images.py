@@ -20,7 +20,7 @@ from PIL.ImageFile import ImageFile
 
 from tiledet.errors import SettingError, SourceError, TiledetError
 from tiledet.frames import Frame, Image
-from tiledet.sources import tiff
+from tiledet.sources import rare_pictures, tiff
 from tiledet.sources.arrays import check_color, check_shape, to_bgr
 from tiledet.sources.depth import BAND_PIXELS, Scale, find_range, to_8_bits
 from tiledet.sources.urls import redact
@@ -41,11 +41,11 @@ _FORMATS = {
     "PPM": (".ppm", ".pgm", ".pbm", ".pnm"),
     "WEBP": (".webp",),
     "TIFF": (".tif", ".tiff"),
-    "JPEG2000": (".jp2",),
+    "JPEG2000": (".jp2", ".j2k"),
     "AVIF": (".avif",),
 }
 _HEIC_SUFFIXES = (".heic", ".heif", ".hif")
-SUFFIXES = frozenset(_HEIC_SUFFIXES).union(*_FORMATS.values())
+SUFFIXES = frozenset(_HEIC_SUFFIXES).union(*_FORMATS.values(), rare_pictures.SUFFIXES)
 
 # Full-resolution colour, or thin boxes bleed. PNG's default compression takes four times as long.
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -55,6 +55,8 @@ _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
 }
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PNG_HEADER = struct.Struct(">16xIIB")  # every PNG starts with its width, height and bits a sample
+_JPEG_END = b"\xff\xd9"
+_JPEG_READ_AHEAD = 8  # bytes that its decoder wants beyond the last that it uses
 _FEWEST_LEVELS = 32  # of 256; 12-bit values that were saved as if they had 16 leave 16, and 13-bit ones 32
 
 
@@ -120,7 +122,9 @@ def holds_picture(path: Path) -> bool:
     """Whether the file starts like a picture, whatever its name."""
     try:
         with _reading(str(path)), _open_file(path) as file:
-            if not _read_start(file).startswith((*tiff.SIGNATURES, _PNG_SIGNATURE)):
+            start = _read_start(file)
+            is_known = start.startswith((*tiff.SIGNATURES, _PNG_SIGNATURE))
+            if not (is_known or rare_pictures.find_codec(start, "")):
                 _identify(file, path.suffix)
     except SourceError as error:
         return isinstance(error, TooLargeError) and path.stat().st_size <= MAX_BYTES
@@ -229,9 +233,40 @@ def _decode(file: IO[bytes], suffix: str, max_pixels: int) -> tuple[NDArray[Any]
         return _decode_tiff(file, max_pixels)
     if start.startswith(_PNG_SIGNATURE):
         return _decode_png(file, start, max_pixels)
-    picture = _identify(file, suffix)
+    try:
+        picture = _identify(file, suffix)
+    except SourceError:
+        if not (codec := rare_pictures.find_codec(start, suffix)):
+            raise
+        if codec == "pfm":  # FFmpeg gives its rows bottom up, which not every PyAV can follow
+            width, height = map(int, start.split()[1:3])
+            check_pixels(width, height, max_pixels)
+            return _from_opencv(file)
+        file.seek(0)
+        return rare_pictures.decode(file.read(), codec, max_pixels)
     check_pixels(*picture.size, max_pixels)
-    return _from_opencv(file) if _may_be_deep_colour(picture) else _from_pillow(picture)
+    try:
+        return _from_opencv(file) if _may_be_deep_colour(picture) else _from_pillow(picture)
+    except OSError:
+        if picture.format != "JPEG":
+            raise
+    return _decode_unended_jpeg(file, bool(picture.info.get("progressive")))
+
+
+def _decode_unended_jpeg(file: IO[bytes], is_progressive: bool) -> tuple[NDArray[Any], Opaque]:
+    """Some cameras leave out the end marker. Adding one would also pass half a picture, filled with grey."""
+    file.seek(0)
+    content = file.read().removesuffix(_JPEG_END[:1])
+
+    def decode(ending: bytes) -> NDArray[Any]:
+        return _from_pillow(PIL.Image.open(io.BytesIO(content + ending), formats=["JPEG"]))[0]
+
+    if not is_progressive:
+        return decode(bytes(_JPEG_READ_AHEAD)), None
+    # This kind needs its marker. It is whole if other bytes before the marker change nothing.
+    if not np.array_equal(image := decode(_JPEG_END), decode(bytes(range(255)) + _JPEG_END)):
+        raise ValueError("its last part is missing")
+    return image, None
 
 
 def _may_be_deep_colour(picture: ImageFile) -> bool:
@@ -282,6 +317,10 @@ def _from_opencv(file: IO[bytes], has_alpha: bool = False) -> tuple[NDArray[Any]
 
 
 def _from_pillow(picture: PIL.Image.Image) -> tuple[NDArray[Any], Opaque]:
+    # A drone's JPEG holds a preview, and a TIFF its overviews, as further frames.
+    if picture.format in ("GIF", "PNG", "WEBP", "AVIF") and getattr(picture, "is_animated", False):
+        name = getattr(getattr(picture, "fp", None), "name", "A picture")
+        log.warning("%s is animated, and only its first frame is read. Convert it to MP4 for all.", name)
     picture.load()
     with suppress(Exception):  # broken EXIF raises many types, and does not spoil the pixels
         PIL.ImageOps.exif_transpose(picture, in_place=True)

@@ -107,8 +107,14 @@ def pictures_in(
         visited.add(os.path.realpath(parent))
         folders[:] = _sort_visible(folders) if recursive and is_new else []
         paths = (Path(parent, name) for name in _sort_visible(files) if is_new)
-        pictures += (path for path in paths if path.suffix.lower() in images.SUFFIXES)
+        pictures += (path for path in paths if _is_named_like_picture(path))
     return pictures
+
+
+def _is_named_like_picture(path: Path) -> bool:
+    """A .hdr file is a Radiance picture, or the text that describes a scientific camera's raw file."""
+    suffix = path.suffix.lower()
+    return suffix in images.SUFFIXES or (suffix == ".hdr" and images.holds_picture(path))
 
 
 def is_picture(source: str | os.PathLike[str]) -> bool:

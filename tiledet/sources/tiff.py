@@ -22,7 +22,7 @@ SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # the last two are BigTIF
 _GEO_KEYS, _GDAL_NODATA = 34735, 42113  # tags
 _PREVIEW_PAGE, _MASK_PAGE = 1, 4  # bits of NewSubfileType
 _MOST_PAGES = 32  # that are looked at; a full set of overviews with their masks has fewer
-_NEGATIVE, _GREY, _RGB = 0, 1, 2  # of PhotometricInterpretation; higher values are palettes and other colours
+_GREY, _RGB = 1, 2  # of PhotometricInterpretation; higher values are palettes and other colours
 _UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3  # of SampleFormat
 _WEBP, _LERC, _JPEG_XL = (50001,), (34887,), (50002, 52546)  # of Compression; Pillow's wheels have none
 _OPENCV_CODECS = (1, 5, 7, 8, 32773, 32946, *_WEBP)  # none, LZW, JPEG, Deflate, PackBits, Deflate again
@@ -37,7 +37,6 @@ class Tiff:
     size: tuple[int, int]
     suits_pillow: bool
     suits_opencv: bool
-    is_negative: bool  # 0 is white
     has_alpha: bool
     has_mask: bool  # or a value that stands for no data
 
@@ -69,7 +68,6 @@ def read_header(file: IO[bytes]) -> Tiff:
         and (sample_format, bits) in _OPENCV_SAMPLES
         and codec in _OPENCV_CODECS
         and not (main or prefers_gdal),
-        is_negative=colour == _NEGATIVE,
         has_alpha=any(tags.get(Tag.ExtraSamples, ())),
         has_mask=bool(any(kind & _MASK_PAGE for kind in kinds) or sidecar or _GDAL_NODATA in tags),
     )
@@ -91,7 +89,7 @@ def _read_pages(file: IO[bytes]) -> tuple[list[ImageFileDirectory_v2], bool]:
 
 
 def read_bands(file: IO[bytes], header: Tiff) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    """The blue, green and red bands, or else the first three or the first; and where they hold data."""
+    """Grey or BGR pixels, and where they hold data."""
     if header.page:
         raise SourceError("its first page is only a preview. Save the full picture as a file of its own.")
     if not find_spec("rasterio"):
@@ -99,16 +97,27 @@ def read_bands(file: IO[bytes], header: Tiff) -> tuple[NDArray[Any], NDArray[np.
             "it is damaged, or a kind of TIFF that needs an extra package: pip install rasterio"
         )
     with _open_dataset(file) as dataset:
-        roles = [role.name for role in dataset.colorinterp]
-        bands = [index for index, role in enumerate(roles, 1) if role != "alpha"]
-        if {"blue", "green", "red"} <= set(roles):
-            bands = [roles.index(role) + 1 for role in ("red", "green", "blue")]
-        pixels = np.moveaxis(dataset.read(bands[2::-1] if len(bands) >= 3 else bands[:1]), 0, 2)
-        if pixels.dtype.kind == "c":  # radar
-            pixels = np.abs(pixels)
-        if header.is_negative:
-            pixels = -pixels if pixels.dtype.kind == "f" else ~pixels
-        return pixels, dataset.dataset_mask() > 0
+        return np.moveaxis(read_planes(dataset), 0, 2), dataset.dataset_mask() > 0
+
+
+def read_planes(dataset: Any, **where: Any) -> NDArray[Any]:
+    """Blue, green and red where rasterio's data set names them; else its first three bands, or its first."""
+    roles = [role.name for role in dataset.colorinterp]
+    if roles[0] == "palette":
+        colours = np.array([colour[2::-1] for colour in dataset.colormap(1).values()], np.uint8)
+        return colours.T.take(dataset.read(1, **where), axis=1, mode="clip")
+    bands = [index for index, role in enumerate(roles, 1) if role != "alpha"] or [1]
+    if {"blue", "green", "red"} <= set(roles):
+        bands = [roles.index(role) + 1 for role in ("red", "green", "blue")]
+    planes: NDArray[Any] = dataset.read(bands[2::-1] if len(bands) >= 3 else bands[:1], **where)
+    if planes.dtype.kind == "c":  # radar
+        planes = np.abs(planes)
+    bits = int(dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS", 8))
+    if planes.dtype == np.uint8 and bits < 8:
+        planes = np.linspace(0, 255, 2**bits).round().astype(np.uint8).take(planes, mode="clip")
+    if dataset.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES":
+        planes = -planes if planes.dtype.kind == "f" else ~planes
+    return planes
 
 
 def read_mask(file: IO[bytes]) -> NDArray[np.bool_] | None:
