@@ -1,6 +1,8 @@
 """Finding a data set's files, which have mostly been moved since their paths were written down."""
 
+import codecs
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property
@@ -12,6 +14,9 @@ from tiledet.sources.images import SUFFIXES
 
 MAX_BYTES = 2**30  # twice the labels of all COCO; parsing takes about ten times a file's size in memory
 
+# .NET declares UTF-16 for text that it then saves as UTF-8.
+_XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding=["'](?!utf)([\w-]+)""", re.IGNORECASE)
+
 
 def read_bytes(path: Path) -> bytes:
     try:
@@ -22,10 +27,14 @@ def read_bytes(path: Path) -> bytes:
         raise SettingError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def read_lines(path: Path) -> list[str]:
+def read_text(path: Path) -> str:
+    """UTF-8, or UTF-16 as PowerShell and Notepad write it, or whatever an XML file declares."""
+    content = read_bytes(path)
+    declared = _XML_ENCODING.match(content)
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return read_bytes(path).decode("utf-8-sig").splitlines()
-    except UnicodeDecodeError:
+        return content.decode("utf-16" if is_wide else declared[1].decode() if declared else "utf-8-sig")
+    except (UnicodeError, LookupError):
         raise SettingError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from tiledet.datasets.dataset import Dataset, Label, LabelledPicture, parse_flag, parse_number, parse_size
-from tiledet.datasets.files import PictureFolder, read_bytes
+from tiledet.datasets.files import PictureFolder, read_text
 from tiledet.errors import SettingError
 
 
@@ -29,9 +29,9 @@ def read_voc(path: Path, files: list[Path], images: Path) -> Dataset:
 
 def _read_xml(file: Path) -> ElementTree.Element:
     try:
-        root = ElementTree.fromstring(read_bytes(file).lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise SettingError(f"{file} is not valid XML ({error}). Mend it, and save it as UTF-8.") from None
+        root = ElementTree.fromstring(read_text(file).lstrip())
+    except ElementTree.ParseError as error:
+        raise SettingError(f"{file} is not valid XML ({error}). Mend it.") from None
     if root.tag.rpartition("}")[2] != "annotation":
         raise SettingError(f"{file} is not a VOC <annotation>. Export the labels as COCO, YOLO or VOC.")
     return root

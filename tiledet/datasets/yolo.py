@@ -9,9 +9,9 @@ from typing import Any
 import yaml
 
 from tiledet.datasets.dataset import SHARES, Dataset, Label, LabelledPicture, parse_number
-from tiledet.datasets.files import PictureFolder, list_files, parse_path, read_bytes, read_lines
+from tiledet.datasets.files import PictureFolder, list_files, parse_path, read_text
 from tiledet.errors import ModelError, SettingError
-from tiledet.labels import UNUSED, read_labels
+from tiledet.labels import UNUSED, parse_labels
 from tiledet.sources.images import SUFFIXES
 
 # Where LabelImg, Label Studio, CVAT, Darknet and Ultralytics keep the class names.
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 def read_yaml(path: Path, images: Path | None) -> Dataset:
     names = _read_names(path)
     try:
-        document = yaml.load(read_bytes(path), yaml.BaseLoader)
+        document = yaml.load(read_text(path), yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise SettingError(f"{path} is not valid YAML: {' '.join(str(error).split())}.") from None
     if not isinstance(document, dict) or not (document.get("train") or document.get("val")):
@@ -81,9 +81,9 @@ def read_folder(path: Path, files: list[Path], images: Path) -> Dataset:
 
 def _read_names(path: Path) -> tuple[str, ...]:
     try:
-        return read_labels(path)
+        return parse_labels(read_text(path))
     except ModelError as error:
-        raise SettingError(str(error)) from None
+        raise SettingError(f"Cannot take class names from {path}. {error}") from None
 
 
 def _list_pictures(path: Path, roots: list[Path], entries: Any) -> Iterator[Path]:
@@ -95,9 +95,8 @@ def _list_pictures(path: Path, roots: list[Path], entries: Any) -> Iterator[Path
         if place.is_dir():
             yield from list_files(place, SUFFIXES)
         else:
-            yield from (
-                _locate(line, [place.parent, *roots], place) for line in read_lines(place) if line.strip()
-            )
+            lines = read_text(place).splitlines()
+            yield from (_locate(line, [place.parent, *roots], place) for line in lines if line.strip())
 
 
 def _locate(entry: str, roots: list[Path], named_in: Path) -> Path:
@@ -126,13 +125,19 @@ def _read_picture(
     picture: Path, file: Path | None, names: tuple[str, ...], has_keypoints: bool = False
 ) -> LabelledPicture:
     labels = []
-    for number, line in enumerate(read_lines(file) if file and file.is_file() else [], 1):
-        if fields := line.partition("#")[0].split():
+    for number, line in enumerate(read_text(file).splitlines() if file and file.is_file() else [], 1):
+        if fields := _split_fields(line.partition("#")[0]):
             try:
                 labels.append(_parse_label(fields[:5] if has_keypoints else fields, names))
             except ValueError as error:
                 raise SettingError(f"Mend line {number} of {file}: {error}.") from None
     return LabelledPicture.of(picture.name, picture, SHARES, dict.fromkeys(labels))
+
+
+def _split_fields(line: str) -> list[str]:
+    """Spaces part them, or else a spreadsheet's separators. Between spaces a comma is a decimal one."""
+    fields = [field.rstrip(",;") for field in line.split()]
+    return fields[0].split(";" if ";" in line else ",") if len(fields) == 1 else fields
 
 
 def _parse_label(fields: list[str], names: tuple[str, ...]) -> Label:
