@@ -28,6 +28,13 @@ _COLUMNS = {
     "best_threshold": "Best threshold",
 }
 
+_EPILOG = """\b
+Examples:
+  tiledet eval flights.json -o worst/
+  tiledet eval labelled/data.yaml -m mine.tflite --min-object 10
+  tiledet eval Annotations/ --rename deer=animal --json
+"""
+
 images_option = click.option(
     "--images", type=Path, metavar="FOLDER", help="The pictures' folder. Default: NAME/ for NAME.json."
 )
@@ -42,7 +49,7 @@ def _parse_pairs(
     return dict(pairs)
 
 
-@click.command(cls=GroupedCommand)
+@click.command(cls=GroupedCommand, epilog=_EPILOG)
 @click.argument("annotations", metavar="LABELS", type=Path)
 @group_options(
     "Labels and results",
