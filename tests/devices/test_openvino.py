@@ -5,10 +5,11 @@ import subprocess
 import sys
 from importlib.util import find_spec
 
+import cv2
 import numpy as np
 import pytest
 
-from tests.conftest import SAMPLE
+from tests.conftest import SAMPLE, draw_person
 from tiledet import Detector, DeviceError, ModelError
 from tiledet.boxes import iou
 from tiledet.cli import checkup
@@ -81,14 +82,34 @@ finally:
 """
 
 
-def test_no_connection_is_opened_and_no_tracking_id_is_written(tmp_path):
+def test_no_connection_is_opened_and_no_tracking_id_is_written(tmp_path, tmp_path_factory):
     assert find_spec("openvino_telemetry")
+    cv2.imwrite(picture := str(tmp_path_factory.mktemp("picture") / "one.png"), draw_person())
     # The telemetry keeps quiet by itself where it sees the variables of a CI service.
     bare = {"HOME": str(tmp_path), "PATH": os.defpath, "PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, "-c", WATCHED, SAMPLE, "--device", "openvino", "--tile", "none"]
+    command = [sys.executable, "-c", WATCHED, picture, "--device", "openvino"]
     done = subprocess.run(command, env=bare, cwd=tmp_path, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
-    assert "person" in done.stdout and not list(tmp_path.iterdir())
+    assert "1 person" in done.stdout and not list(tmp_path.iterdir())
+
+
+FORKED = """
+import gc, os, signal, sys, pytest, tiledet
+
+tiledet.Detector(device="openvino", threads=1).close()
+gc.collect()  # its threads are now kept for the next model
+if not os.fork():
+    signal.alarm(60)
+    with pytest.raises(tiledet.DeviceError, match="before this process forked.*spawn"):
+        tiledet.Detector(device="openvino", threads=1)
+    sys.exit()
+sys.exit(os.wait()[1] != 0)
+"""
+
+
+def test_a_forked_process_is_told_at_once():
+    done = subprocess.run([sys.executable, "-c", FORKED], capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize(("openvino_s", "advice"), [(0.5, "add --device openvino"), (0.9, "would not help")])
@@ -103,6 +124,7 @@ def test_the_hint_follows_the_measured_gain(monkeypatch, openvino_s, advice):
 def test_without_the_package_the_command_to_install_it_is_named(monkeypatch, machine, hints):
     monkeypatch.setitem(sys.modules, "openvino", None)
     monkeypatch.setattr(openvino, "import_openvino", openvino.import_openvino.__wrapped__)
+    monkeypatch.setattr(openvino, "_open_core", openvino._open_core.__wrapped__)
     monkeypatch.setattr(checkup.platform, "machine", lambda: machine)
     with pytest.raises(DeviceError, match="pip install openvino"):
         Detector(device="openvino")

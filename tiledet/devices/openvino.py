@@ -1,6 +1,7 @@
 """The CPU through OpenVINO, which is often faster than LiteRT on x86 and also runs ONNX files."""
 
 import functools
+import os
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ def import_openvino() -> Any:
 def open_openvino(model: Model, lanes: int) -> Cpu:
     """Raises `ModelError` unless a `.tflite` file finds in a sample picture what it finds under LiteRT."""
     remedy = "export it again" if is_onnx(model.path) else "use --device cpu"
-    import_openvino()
+    _check_not_forked()
     try:
         compiled = _compile_model(model, lanes)
         engines = [functools.partial(_run, compiled.create_infer_request()) for _ in range(lanes)]
@@ -55,12 +56,22 @@ def _run(request: Any, tensor: NDArray[Any]) -> list[NDArray[Any]]:
 
 
 @functools.cache
-def _open_core() -> Any:
-    return import_openvino().Core()
+def _open_core() -> tuple[Any, int]:
+    """The one core, and the id of the process that opened it."""
+    return import_openvino().Core(), os.getpid()
+
+
+def _check_not_forked() -> None:
+    """OpenVINO keeps its threads for the next model, even in a new core, and a fork has none of them."""
+    if _open_core()[1] != os.getpid():
+        raise DeviceError(
+            "OpenVINO was used before this process forked, and would hang here: start the processes first, "
+            "or through multiprocessing.get_context('spawn')."
+        )
 
 
 def _compile_model(model: Model, lanes: int) -> Any:
-    network = _open_core().read_model(model.path)
+    network = _open_core()[0].read_model(model.path)
     if network.is_dynamic():
         network.reshape(list(model.graph.inputs[0].shape))
     if _saturates():
@@ -80,7 +91,7 @@ def _compile(network: Any, lanes: int, **options: object) -> Any:
         "ENABLE_CPU_PINNING": False,  # the cores are shared with decoders, and with other programs
         "INFERENCE_PRECISION_HINT": "f32",  # newer CPUs default to 16 bits, which moves boxes by pixels
     }
-    return _open_core().compile_model(network, "CPU", options)
+    return _open_core()[0].compile_model(network, "CPU", options)
 
 
 @functools.cache
