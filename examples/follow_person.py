@@ -29,6 +29,7 @@ def guess_camera_matrix(result, field_of_view):
 def follow(stream, field_of_view):
     """Stay with one person while they are in sight, and then take the nearest."""
     track_id = None
+    stream.look_at(None)  # a file is then not searched ahead of our answers
     while True:
         result = stream.get(PATIENCE_S)  # None if the camera or the detector has gone blind
         people = [] if result is None else result[result.ages_s < PATIENCE_S]

@@ -1,6 +1,8 @@
 """What a running stream can be told: where to look, and what to ignore."""
 
 import itertools
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -20,11 +22,12 @@ def tiled():
         yield detector
 
 
-def far_scene(shift=0):
+def far_scene(shift=0, with_person=True):
     """Blotchy ground that slides past, as from a moving camera, and a person 38 px high."""
     blotches = np.random.default_rng(0).integers(120, 180, (27, 48), np.uint8)
     image = np.dstack([np.roll(cv2.resize(blotches, (960, 540)), shift, axis=1)] * 3)
-    image[295:375, 686:766] = cv2.resize(draw_person(), (80, 80), interpolation=cv2.INTER_AREA)
+    if with_person:
+        image[295:375, 686:766] = cv2.resize(draw_person(), (80, 80), interpolation=cv2.INTER_AREA)
     return image
 
 
@@ -68,6 +71,32 @@ def test_a_steered_file_answers_each_result_in_the_very_next_frame(tiled):
         for box in boxes:
             stream.look_at(box)
             assert looked_first_at(next(stream), box)
+
+
+def test_a_file_that_is_steered_before_its_loop_obeys_from_its_first_frame(tiled, monkeypatch):
+    monkeypatch.setattr("tiledet.pipeline.worker._HEAD_START_S", 60)
+    read = threading.Event()
+    frames = (read.set() or far_scene() for _ in range(2))
+    with tiled.stream(frames, budget=1) as stream:
+        assert read.wait(30)
+        time.sleep(0.1)  # in which it would plan the frame
+        stream.look_at(FAR_BOX)
+        assert [looked_first_at(result, FAR_BOX) for result in stream] == [True, True]
+
+
+@pytest.mark.parametrize("pan_px", [0, 20])
+def test_a_far_person_who_steps_into_the_rectangle_is_confirmed_at_once(pan_px):
+    def frames():
+        for step in range(9):
+            yield far_scene(pan_px * step, with_person=step >= 5)
+
+    with (
+        Detector(device="cpu", classes=["person"]) as detector,
+        detector.stream(frames(), budget=1) as stream,
+    ):
+        stream.look_at(FAR_BOX + np.array([-30, -20, 30, 20]))
+        ids = [result.track_ids[iou(result.xyxy, FAR_BOX) > 0.5].tolist() for result in stream]
+    assert not any(ids[:5]) and ids[6] and ids[6] == ids[7] == ids[8]
 
 
 def test_stills_are_steered_too(tmp_path):

@@ -52,7 +52,8 @@ class Channel(Generic[T]):
     def wait_for_receiver(self, timeout_s: float) -> bool:
         """Whether the receiver has taken every item and come back for more."""
         with self._changed:
-            return self._changed.wait_for(lambda: self._asked, timeout_s)
+            self._changed.wait_for(lambda: self._asked or self.ended, timeout_s)
+            return self._asked
 
     def get(self, timeout_s: float) -> T | None:
         with self._changed:

@@ -33,6 +33,7 @@ _SMOOTHING = 0.2  # the time between frames is averaged over about five, so that
 _GLANCE_S = 0.005  # a wait on the devices while a new frame may come, which delays that frame by as much
 _REPLAY_PATIENCE_S = 1.0  # a waking camera's frames hold a visit's start, so they queue, unless we are stuck
 _STALL_S = 1.0  # a stream that takes frames more seldom gains little from those between key frames
+_HEAD_START_S = 0.5  # ample for a caller's next few lines, and short beside the work of reading ahead
 _IDLE_S = 2.0  # with no frame for this long, a stream gives up its share of the devices
 
 
@@ -116,6 +117,8 @@ class Worker:
         self.frames.put(item, _REPLAY_PATIENCE_S if isinstance(item, Frame) and item.replayed else 0)
 
     def work(self) -> None:
+        if not self._live:  # so that a `look_at` ahead of the caller's loop holds for a file's first frame
+            self.results.wait_for_receiver(_HEAD_START_S)
         try:
             while not self.results.ended and (self._jobs or not self.frames.drained):
                 self._turn()
