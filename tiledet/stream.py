@@ -8,7 +8,7 @@ import time
 import weakref
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -63,6 +63,7 @@ class Stream:
 
     def __init__(self, runner: Runner) -> None:
         self._runner, self._worker, self._home = runner, runner.worker, Home()
+        self._told_of_end: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
         if not runner.on_result:  # once this handle is dropped, nobody can take the results
             self._end_when_dropped(runner.worker.results)
 
@@ -101,12 +102,16 @@ class Stream:
 
     def get(self, timeout_s: float) -> Result | None:
         """The next result, or None if there was none in time. Raises `StopIteration` at the end."""
-        results = self._claim_results()
-        result = results.get(timeout_s)
-        if result is None and results.drained:
-            self.close()
-            raise _make_end_error(sys._getframe(1).f_globals.get("__name__"))
-        return result
+        try:
+            return self._take(timeout_s)
+        except StopIteration:
+            # An `await` takes any StopIteration for a return of None, which here means "ask again". So it
+            # gets a RuntimeError, as Python itself arranges from 3.12.
+            thread = threading.current_thread()
+            if _is_awaited(thread, sys._getframe(1), asks_again=thread in self._told_of_end):
+                raise RuntimeError("The stream has ended. `async for` stops there by itself.") from None
+            self._told_of_end.add(thread)
+            raise
 
     def wait(self, timeout_s: float | None = None) -> bool:
         """Whether the source ended and the callback finished in time. Raises what they raised."""
@@ -123,7 +128,7 @@ class Stream:
             raise error
 
     def __next__(self) -> Result:
-        while (result := self.get(POLL_S)) is None:
+        while (result := self._take(POLL_S)) is None:
             pass
         return result
 
@@ -159,6 +164,14 @@ class Stream:
             self._close_quietly()
         else:
             self.close()
+
+    def _take(self, timeout_s: float) -> Result | None:
+        results = self._claim_results()
+        result = results.get(timeout_s)
+        if result is None and results.drained:
+            self.close()
+            raise _EndOfStream
+        return result
 
     def _close_quietly(self) -> BaseException | None:
         """A caller that leaves early has no use for an error in frames that it never asked for."""
@@ -218,13 +231,13 @@ class _EndOfStream(StopIteration):
     """Before Python 3.12, an asyncio future that is given a plain `StopIteration` never completes."""
 
 
-def _make_end_error(calling_module: str | None) -> Exception:
-    """An `await` takes any `StopIteration` for a return of None, which from `get` means "ask again".
+def _is_awaited(thread: threading.Thread, caller: FrameType, asks_again: bool) -> bool:
+    """Whether the end of a stream is on its way to an `await`, where nobody can catch it.
 
-    So `asyncio.to_thread(stream.get, 1)` ends with a `RuntimeError`, as Python itself arranges from 3.12.
+    That is sure for `asyncio.to_thread(stream.get, 1)`. Through a function or an executor of the caller's
+    own, it shows only when the same thread asks again.
     """
-    if calling_module == "concurrent.futures.thread" and threading.current_thread().name.startswith(
-        "asyncio"
-    ):
-        return RuntimeError("The stream has ended. `async for` stops there by itself.")
-    return _EndOfStream()
+    is_asyncios = thread.name.startswith("asyncio")
+    if asks_again:
+        return is_asyncios or thread.name.startswith("ThreadPoolExecutor")
+    return is_asyncios and caller.f_globals.get("__name__") == "concurrent.futures.thread"

@@ -257,15 +257,25 @@ def test_closing_the_detector_raises_an_error_that_nobody_has_seen(picture):
         detector.close()
 
 
-def test_get_ends_in_asyncios_threads_and_still_raises_stop_iteration_elsewhere(detector, picture):
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda stream, own: asyncio.to_thread(stream.get, 1),
+        lambda stream, own: asyncio.to_thread(lambda: stream.get(1)),
+        lambda stream, own: asyncio.get_running_loop().run_in_executor(own, stream.get, 1),
+    ],
+    ids=["directly", "through a function", "on an executor"],
+)
+def test_get_ends_when_awaited_and_still_raises_stop_iteration_elsewhere(detector, picture, ask):
     stream, frames = detector.stream([picture]), []
 
     async def poll():
-        while True:
-            if (result := await asyncio.to_thread(stream.get, 1)) is not None:
-                frames.append(result.frame)
+        with ThreadPoolExecutor(2) as own:
+            while True:
+                if (result := await ask(stream, own)) is not None:
+                    frames.append(result.frame)
 
-    with pytest.raises(RuntimeError, match="has ended"):
+    with pytest.raises(RuntimeError, match="has ended|StopIteration"):
         asyncio.run(asyncio.wait_for(poll(), 60))
     assert frames == [0]
     with pytest.raises(StopIteration):
