@@ -35,6 +35,10 @@ def test_it_iterates_indexes_and_filters(result):
     assert [found.label for found in result[result.scores < 0.6]] == ["truck", "dog"]
     assert list(result.filter(classes=["Vehicle", "animal"], threshold=0.4)) == [result[1]]
     assert len(result.filter(threshold=1)) == 0
+    assert [found.label for found in result.filter(threshold={"*": 0.6, "animal": 0.375})] == [
+        "person",
+        "dog",
+    ]
     with pytest.raises(ValueError, match="read-only"):
         result.scores[0] = 1
 

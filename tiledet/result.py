@@ -1,7 +1,7 @@
 """What was found in one picture or frame."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, overload
 
@@ -14,7 +14,8 @@ from tiledet.drawing import draw_detections
 from tiledet.errors import SettingError
 from tiledet.frames import Image, rotate_image
 from tiledet.labels import COCO_80, COCO_90, select_classes
-from tiledet.settings import check_rotation
+from tiledet.limits import apply_limit
+from tiledet.settings import Limit, check_rotation
 from tiledet.sources.images import read_image
 
 
@@ -91,9 +92,13 @@ class Result:
     def __repr__(self) -> str:
         return f"<Result of {self.source!r}, frame {self.frame}: {len(self)} found>"
 
-    def filter(self, *, classes: Iterable[str] | None = None, threshold: float = 0) -> "Result":
-        """Only the objects of these classes that score `threshold` or more."""
-        keep = self.scores >= threshold
+    def filter(self, *, classes: Iterable[str] | None = None, threshold: Limit = 0) -> "Result":
+        """Only the objects of these classes that score `threshold` or more, which may be given by class."""
+        least: Any = threshold
+        if isinstance(threshold, str | Mapping):
+            by_class = apply_limit("threshold", threshold, self.names, [0] * len(self.names))
+            least = np.array(by_class, self.scores.dtype)[self.class_ids]
+        keep = self.scores >= least
         if classes is not None:
             keep &= np.isin(self.class_ids, list(select_classes(self.names, classes)))
         return self[keep]
