@@ -108,7 +108,7 @@ class Detector:
         with ExitStack() as on_error:
             on_error.callback(self._release)
             search = Search.of(self._model, tiling, merge, self._model.threshold, None)
-            self._search = search.narrowed(threshold, self._defaults.classes, min_size, max_size)
+            self._search = search.narrow(threshold, self._defaults.classes, min_size, max_size)
             on_error.pop_all()
 
     @property
@@ -229,7 +229,7 @@ class Detector:
 
     def _start(self, source: Source, on_result: OnResult | None, options: StreamOptions) -> Runner:
         check_callback("on_result", on_result)
-        search = self._search.narrowed(options.threshold, options.classes, options.min_size, options.max_size)
+        search = self._search.narrow(options.threshold, options.classes, options.min_size, options.max_size)
         return Runner(Worker(source, search, options, self._pool, self._share), on_result, self._runners)
 
     def _share(self) -> float:

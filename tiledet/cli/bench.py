@@ -24,10 +24,9 @@ from tiledet.errors import SourceError
 from tiledet.frames import Frame, Source
 from tiledet.pipeline.steps import Search
 from tiledet.pipeline.still_planner import StillPlanner
-from tiledet.pipeline.video_planner import VideoPlanner
+from tiledet.pipeline.worker import make_planner
 from tiledet.settings import StreamOptions, Tiling
 from tiledet.sources.opening import Stills, open_source
-from tiledet.tiling.masks import Masks
 from tiledet.tiling.sheets import Sheet
 from tiledet.tiling.sightings import Sightings
 
@@ -76,8 +75,8 @@ def bench(source: str | None, frames: int | None, **options: Any) -> None:
     logging.disable(logging.NOTSET)
     with closing(pool):
         tiling = Tiling.parse(options["tile"], options["overlap"], options["min_object"])
-        limits = detector.thresholds, options["classes"], options["min_size"], options["max_size"]
-        search = Search.of(model, tiling, options["merge"], *limits)
+        search = Search.of(model, tiling, options["merge"], detector.thresholds, options["classes"])
+        search = search.narrow(None, None, options["min_size"], options["max_size"])
         timing = _time_stages(pool, search, _open(source, frames, chosen), chosen, count)
 
     sheets = timing.inferences / timing.frames
@@ -117,12 +116,7 @@ def _time_stages(pool: Pool, search: Search, source: Source, options: StreamOpti
         outputs = (timing.time("invoke", pool.run, tensor) for tensor in tensors)
         return [timing.time("decode", search.decode, *pair) for pair in zip(outputs, sheets, strict=True)]
 
-    planner = (
-        StillPlanner(search, Masks(), options.quick)
-        if source.kind == "stills"
-        else VideoPlanner(search, Masks(), options)
-    )
-    search = planner.search if isinstance(planner, StillPlanner) else search
+    planner, search = make_planner(source, search, options)
     frames: Any = source.frames(threading.Event())
     with closing(frames):
         while timing.frames < count and (frame := timing.time("read", next, frames, None)):

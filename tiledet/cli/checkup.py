@@ -36,7 +36,7 @@ INVOKES = 5  # enough for one that nothing has disturbed
 WORTHWHILE_GAIN = 1.25  # less is within the noise of so few invokes, and OpenVINO takes longer to start
 OLDEST_RUNTIME = 14  # Google's build of runtime 13 crashes with every interpreter from 2.7 on
 COMPARED_MODEL = "mobiledet-320"  # unlike the Coral's default model, it also has a file for the CPU
-USB_3_MBPS = 5000
+USB_3_MBPS = 5000  # as sysfs gives it; USB 2 has 480
 THROTTLE_C = 85.0  # the apex module's default
 WARM_MARGIN_C = 10.0  # a chip that is this near while idle gets there under load
 

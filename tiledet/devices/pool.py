@@ -18,7 +18,7 @@ from tiledet.frames import JOIN_S, POLL_S
 T = TypeVar("T")
 
 PATIENCE_S = 10.0  # enough for a USB Coral to be killed, reopened and warmed up
-MAX_LOSSES = 8  # in a row: a frame that has been lost this often is taken to be the cause
+MAX_LOSSES = 8  # in a row. A loose cable loses a frame a few times; more, and the frame is the cause
 
 
 @dataclass(eq=False)

@@ -14,8 +14,9 @@ from tiledet.model.loading import Model
 
 SAMPLE = Path(__file__).with_name("sample.jpg")  # people, cars and bison from docs/sample.jpg
 
-_SURE, _FAINT = 0.4, 0.15  # what one engine is sure of, the other must see at least faintly
-_SAME_IOU = 0.5
+# What one engine or file is sure of, the other must see faintly. Rounding moves scores by far less.
+SURE, FAINT = 0.4, 0.15
+SAME_IOU = 0.5  # the overlap at which AP50 takes two boxes for one object
 _MOST_BOXES = 300  # of each engine, so that a broken one cannot make the comparison slow
 # Rounding alone, over a dozen YOLO exports, lost no box, moved scores by up to 0.07 and outputs by up to 0.2.
 # Overflowing kernels lost 7% of the built-in model's boxes and moved its outputs by 0.95.
@@ -55,7 +56,7 @@ def compare_outputs(
 ) -> Agreement:
     """`expected` is the reference engine's answer to the same picture, with `on` if that is another file."""
     reference = on or model
-    found, wanted = model.decode(outputs, _FAINT), reference.decode(expected, _FAINT)
+    found, wanted = model.decode(outputs, FAINT), reference.decode(expected, FAINT)
     scores = np.concatenate([_pair_scores(found, wanted), _pair_scores(wanted, found)])
     matched = scores[scores[:, 1] > 0]
     shift = float(np.abs(matched[:, 0] - matched[:, 1]).mean()) if len(matched) else 0.0
@@ -68,10 +69,10 @@ def compare_outputs(
 def _pair_scores(mine: Boxes, theirs: Boxes) -> NDArray[Any]:
     """For each sure box of `mine`: the best score of that object in `mine`, and in `theirs` or else 0."""
     best_first = mine[np.argsort(-mine.scores)[:_MOST_BOXES]]
-    sure = best_first[best_first.scores >= _SURE]
+    sure = best_first[best_first.scores >= SURE]
 
     def best(among: Boxes) -> NDArray[Any]:
-        same = iou(sure.xyxy[:, None], among.xyxy) >= _SAME_IOU
+        same = iou(sure.xyxy[:, None], among.xyxy) >= SAME_IOU
         return (among.scores * (same & (sure.class_ids[:, None] == among.class_ids))).max(1, initial=0)
 
     return np.stack([best(mine), best(theirs)], axis=1)

@@ -4,27 +4,18 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable
 
-from tiledet.frames import JOIN_S, POLL_S, Frame, Source
+from tiledet.frames import JOIN_S, POLL_S, Source
 from tiledet.pipeline.worker import Worker
 from tiledet.result import Result
 from tiledet.sources.opening import Arrays
-from tiledet.tiling.sheets import Sheet
-from tiledet.tiling.sightings import Sightings
 
 log = logging.getLogger(__name__)
 
 OnResult = Callable[[Result], object]
 
 _GENERATOR_JOIN_S = 0.5  # the caller's own generator may be blocked, and cannot be told to stop
-
-
-class Planner(Protocol):
-    def plan(self, frame: Frame, affordable: int | None) -> Sequence[Sheet]: ...
-
-    def finish(self, frame: Frame, looks: Sequence[Sightings]) -> Result: ...
 
 
 class FeedSource(Source):

@@ -39,21 +39,15 @@ class Search:
 
     @staticmethod
     def of(
-        model: Model,
-        tiling: Tiling,
-        method: str,
-        threshold: Limit | None,
-        classes: Iterable[str] | None,
-        min_size: Limit | None = None,
-        max_size: Limit | None = None,
+        model: Model, tiling: Tiling, method: str, threshold: Limit | None, classes: Iterable[str] | None
     ) -> "Search":
         check_method(method)
         wanted = np.array([name != UNUSED for name in model.names])
         defaults = (np.full(len(wanted), value) for value in (THRESHOLD, 0.0, np.inf))
         search = Search(model, tiling, method, wanted, *defaults)
-        return search.narrowed(threshold, classes, min_size, max_size)
+        return search.narrow(threshold, classes)
 
-    def narrowed(
+    def narrow(
         self,
         threshold: Limit | None,
         classes: Iterable[str] | None,

@@ -46,6 +46,16 @@ class _Job:
     rounds: int = 0
 
 
+def make_planner(
+    source: Source, search: Search, options: StreamOptions
+) -> tuple[StillPlanner | VideoPlanner, Search]:
+    """The planner that suits the source, and the search that decodes its sheets."""
+    if source.kind == "stills":
+        planner = StillPlanner(search, Masks(options.masks), options.quick)
+        return planner, planner.search
+    return VideoPlanner(search, Masks(options.masks), options), search
+
+
 def make_batch(search: Search, frame: Frame, sheets: Sequence[Sheet]) -> Batch[Sightings]:
     return Batch(
         len(sheets),
@@ -92,13 +102,7 @@ class Worker:
         self.finished_frames = self.inferences = 0
         self.frame_wh: Size | None = None  # of the latest frame
         self.turned_at = time.monotonic()
-        masks = Masks(options.masks)
-        self._planner = (
-            StillPlanner(search, masks, options.quick)
-            if source.kind == "stills"
-            else VideoPlanner(search, masks, options)
-        )
-        self._search = self._planner.search if isinstance(self._planner, StillPlanner) else search
+        self._planner, self._search = make_planner(source, search, options)
         self._share = share
         self._jobs: deque[_Job] = deque()  # in the order of their frames
         self._batches: dict[_Job, Batch[Sightings]] = {}  # in the order that the pool got them

@@ -25,9 +25,9 @@ _WORTH_A_SHEET = 0.12  # the sum of one crop's signs. Lower buys little, and eve
 # Crops across and down a sheet. With one they cover too much bare ground; with three they cut off neighbours.
 _CROPS_A_SIDE = 2
 _MARGIN_PX = 5  # between a sign and its crop's edge, past the reach within which a box counts as cut
-_SUITABLE_PX = 32  # a crop shows its object at this size, as far as the next limits allow
+_SUITABLE_PX = 32  # twice the least that a model finds. A crop shows its object so, within the next limits
 _ZOOMS = (0.75, 1.3)  # of the finest tiles' scale: room that is saved on cars is spent on people
-_SCALE_SLACK = 1.2  # a crop also serves signs that would like this much more detail
+_SCALE_SLACK = 1.2  # a crop also serves signs that want this much more detail, or each size needs its own
 _BLOCK_TILES = 8  # a larger picture is planned in blocks this wide, since the work grows with signs squared
 
 _ALIGNMENTS = np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1)])  # a sign in the middle, or in a corner

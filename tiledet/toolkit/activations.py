@@ -14,7 +14,7 @@ LeakyForm = Literal["prelu", "maximum"]
 
 # mish(x) = x * tanh(softplus(x)). These bring x * sigmoid(slope * x + shift) to within 0.032 of it.
 _MISH_SLOPE, _MISH_SHIFT = 1.265, 0.575
-_MOST_ERROR = 0.05  # of a replacement, on top of rounding
+_MOST_ERROR = 0.05  # of a replacement, on top of rounding: room for mish's 0.032, and no other curve
 _LONGEST_MISH = 24  # ops, with every conversion to float and back
 
 

@@ -16,6 +16,7 @@ from tiledet.errors import ModelError
 from tiledet.frames import Image
 from tiledet.model.graph import Tensor
 from tiledet.model.loading import Model, load_model
+from tiledet.model.sample import FAINT, SAME_IOU, SURE
 from tiledet.model.tflite_file import read_graph
 from tiledet.sources.images import read_image
 from tiledet.tiling.sheets import compose, letterbox, locate
@@ -27,9 +28,9 @@ MADE_UP_PICTURES = 4  # each gives thousands of values to compare, so few are ne
 # Of an output's spread. LEAKY_RELU rewritten as PRELU differs only in rounding, yet a deep network makes 28%
 # of that. A wrong repair gives unrelated values, which differ by 100% or more.
 _ERROR_ALLOWED, _ERROR_NEVER_ALLOWED = 0.1, 0.4
+_OWN_ERROR_MARGIN = 1.5  # a repair may round a little worse than the interpreter's other kernels do
 _SHARE_LOST_ALLOWED = 0.1  # rounding alone moves some scores across any bound
-_SURE, _FAINT = 0.4, 0.15  # what one file is sure of, the other must see at least faintly
-_SAME_IOU, _SAME_EDGES = 0.5, 0.02  # by overlap, or for tiny boxes by their edges, as a share of the input
+_SAME_EDGES = 0.02  # of the input. Tiny boxes match by their edges, since one 8-bit step ruins their overlap
 _TIED_IOU, _TIED_SCORES = 0.7, 0.02  # the same box, with scores a few 8-bit steps apart
 _TIMEOUT_S, _TIMEOUT_S_A_PICTURE = 120, 20  # a picture takes up to eight inferences, two on slow kernels
 
@@ -59,7 +60,7 @@ class Agreement:
     @property
     def error_limit(self) -> float:
         """A deep int8 network amplifies any change in rounding, some to a fifth of their output's spread."""
-        return min(max(_ERROR_ALLOWED, 1.5 * self.own_error), _ERROR_NEVER_ALLOWED)
+        return min(max(_ERROR_ALLOWED, _OWN_ERROR_MARGIN * self.own_error), _ERROR_NEVER_ALLOWED)
 
     @property
     def good(self) -> bool:
@@ -112,7 +113,7 @@ def _worst(squares: Sequence[NDArray[Any]]) -> float:
 
 
 class _Runner:
-    """Unlike the library's, this takes several inputs, as any model may be repaired."""
+    """Unlike the library's, this can use the plain kernels, and trusts no size in the file."""
 
     def __init__(self, path: str, delegated: bool = True) -> None:
         graph, runtime = read_graph(Path(path)), interpreter_module()
@@ -150,7 +151,7 @@ def _without_path(refusal: ModelError, path: str | Path) -> str:
 
 def _try_decoding(model: Model, outputs: Sequence[NDArray[Any]]) -> tuple[Boxes, str | None]:
     try:
-        return model.decode(outputs, _FAINT), None
+        return model.decode(outputs, FAINT), None
     except ModelError as refusal:
         return Boxes.empty(), _without_path(refusal, model.path)
 
@@ -210,16 +211,16 @@ def _match(agreement: Agreement, old: Boxes, new: Boxes, size_wh: tuple[int, int
     """Look up each file's sure objects among the other's boxes. One that both are sure of counts once."""
     whole = letterbox((0, 0, *size_wh), 1, size_wh)
     for mine, theirs in ((old, new), (new, old)):
-        sure = locate(mine[mine.scores >= _SURE], whole).boxes
+        sure = locate(mine[mine.scores >= SURE], whole).boxes
         theirs_xyxy = theirs.xyxy.clip(0, size_wh * 2)
         for box, score, class_id in zip(sure.xyxy, sure.scores, sure.class_ids, strict=True):
             overlaps = iou(box, theirs_xyxy)
             close = np.abs(theirs_xyxy - box).max(1) <= _SAME_EDGES * max(size_wh)
             # Decoding in 8 bits makes ties between classes, which then go to the first.
             tied = (overlaps >= _TIED_IOU) & (np.abs(theirs.scores - score) <= _TIED_SCORES)
-            same = np.flatnonzero(((overlaps >= _SAME_IOU) | close) & (theirs.class_ids == class_id) | tied)
+            same = np.flatnonzero(((overlaps >= SAME_IOU) | close) & (theirs.class_ids == class_id) | tied)
             best = same[theirs.scores[same].argmax()] if len(same) else None
-            if mine is new and best is not None and theirs.scores[best] >= _SURE:
+            if mine is new and best is not None and theirs.scores[best] >= SURE:
                 continue
             agreement.objects += 1
             if best is not None:

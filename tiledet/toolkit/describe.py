@@ -18,7 +18,7 @@ from tiledet.toolkit.wording import format_bytes, format_count, format_list, for
 
 Facts = Iterator[tuple[str, str]]
 
-_SHOWN = 8  # of a list of cuts
+_SHOWN = 8  # of a list of cuts: about a line's worth
 _STATUSES = {
     FOLLOWS_A_CUT: "Would map, but come after an op that does not",
     "Operation not supported": "Do not exist on the Edge TPU",

@@ -21,7 +21,7 @@ from tiledet.devices.interpreter import Interpreter, interpreter_module
 _HEARTBEAT_S = 0.5  # about as long as an orphan holds its device where the kernel does not end it
 _TIME_SLICE_NS = 100_000  # the least that Linux grants
 _SCHED_SETATTR = {"x86_64-linux-gnu": 314, "aarch64-linux-gnu": 274}  # glibc wraps it only from 2.41
-_KEEP_POLICY = 0x08
+_KEEP_POLICY = 0x08  # SCHED_FLAG_KEEP_POLICY
 
 
 def main(orders: dict[str, Any]) -> NoReturn:
