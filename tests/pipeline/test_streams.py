@@ -275,7 +275,7 @@ def test_get_ends_when_awaited_and_still_raises_stop_iteration_elsewhere(detecto
                 if (result := await ask(stream, own)) is not None:
                     frames.append(result.frame)
 
-    with pytest.raises(RuntimeError, match="has ended|StopIteration"):
+    with pytest.raises(RuntimeError, match=r"has ended|StopIteration"):
         asyncio.run(asyncio.wait_for(poll(), 60))
     assert frames == [0]
     with pytest.raises(StopIteration):

@@ -1,5 +1,6 @@
 """The CPU through OpenVINO, which is often faster than LiteRT on x86 and also runs ONNX files."""
 
+import ctypes
 import functools
 import os
 from typing import Any
@@ -58,7 +59,10 @@ def _run(request: Any, tensor: NDArray[Any]) -> list[NDArray[Any]]:
 @functools.cache
 def _open_core() -> tuple[Any, int]:
     """The one core, and the id of the process that opened it."""
-    return import_openvino().Core(), os.getpid()
+    core = import_openvino().Core()
+    # Never freed: that waits for its threads, so a forked child would hang as it exits.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(core))
+    return core, os.getpid()
 
 
 def _check_not_forked() -> None:
