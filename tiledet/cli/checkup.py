@@ -21,8 +21,9 @@ from tiledet.devices.base import DeviceLostError
 from tiledet.devices.cpu import Cpu, open_litert, usable_cores
 from tiledet.devices.edgetpu import host, remedies
 from tiledet.devices.edgetpu.link import Link
-from tiledet.devices.edgetpu.listing import Listing, NoCoralError, Tpu, explain_no_device, list_tpus
+from tiledet.devices.edgetpu.listing import Listing, NoCoralError, explain_no_device, list_tpus
 from tiledet.devices.edgetpu.program import Program
+from tiledet.devices.edgetpu.tpu import Tpu
 from tiledet.devices.interpreter import PACKAGES
 from tiledet.devices.openvino import open_openvino
 from tiledet.errors import DeviceError, ModelError, TiledetError

@@ -11,7 +11,7 @@ from tests.conftest import tiledet
 from tests.devices.edgetpu.conftest import write_files
 from tiledet.cli import checkup
 from tiledet.devices.edgetpu import host, remedies
-from tiledet.devices.edgetpu.listing import Tpu
+from tiledet.devices.edgetpu.tpu import Tpu
 
 
 def report(model=None):

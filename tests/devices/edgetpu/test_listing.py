@@ -3,7 +3,8 @@ import pytest
 from tests.devices.edgetpu.conftest import write_files
 from tiledet import DeviceError, SettingError
 from tiledet.devices.edgetpu import driver
-from tiledet.devices.edgetpu.listing import NoCoralError, Tpu, list_tpus, parse_terms, select
+from tiledet.devices.edgetpu.listing import NoCoralError, list_tpus, parse_terms, select
+from tiledet.devices.edgetpu.tpu import Tpu
 
 TPUS = [
     Tpu("pci", "/none/apex_0", "pci:0"),

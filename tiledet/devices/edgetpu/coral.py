@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from tiledet.devices.edgetpu import remedies, wire
 from tiledet.devices.edgetpu.link import CLOSE_S, Link
-from tiledet.devices.edgetpu.listing import Listing, Tpu, list_tpus
+from tiledet.devices.edgetpu.listing import Listing, list_tpus
 from tiledet.devices.edgetpu.program import Program
+from tiledet.devices.edgetpu.tpu import Tpu
 from tiledet.devices.pool import Pool
 from tiledet.errors import DeviceError, TiledetError
 from tiledet.frames import POLL_S

@@ -3,12 +3,9 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tiledet.devices.edgetpu import remedies
-
-if TYPE_CHECKING:
-    from tiledet.devices.edgetpu.listing import Tpu
+from tiledet.devices.edgetpu.tpu import Tpu
 
 SYS = Path("/sys")
 DEV = Path("/dev")
@@ -31,17 +28,17 @@ def pci_corals(driverless: bool = False) -> list[str]:
     return [slot.name for slot in corals if not (driverless and (slot / "driver").exists())]
 
 
-def usb_speed_mbps(tpu: "Tpu") -> float | None:
+def usb_speed_mbps(tpu: Tpu) -> float | None:
     return _read_number(_port(tpu) / "speed") if tpu.kind == "usb" else None
 
 
-def temperature_c(tpu: "Tpu", sensor: str = "temp") -> float | None:
+def temperature_c(tpu: Tpu, sensor: str = "temp") -> float | None:
     """Only PCIe devices have a reading. `trip_point0_temp` is where they start to slow down."""
     millidegrees = _read_number(_apex(tpu) / sensor) if tpu.kind == "pci" else None
     return None if millidegrees is None else millidegrees / 1000
 
 
-def obstacle(tpu: "Tpu") -> str | None:
+def obstacle(tpu: Tpu) -> str | None:
     """Why it should not be opened.
 
     Trying would take 25 s without permission, and would reset the device under any present owner.
@@ -61,18 +58,18 @@ def obstacle(tpu: "Tpu") -> str | None:
     return None
 
 
-def _node(tpu: "Tpu") -> Path | None:
+def _node(tpu: Tpu) -> Path | None:
     if tpu.kind == "pci":
         return Path(tpu.path)
     bus, address = (_read_number(_port(tpu) / name) for name in ("busnum", "devnum"))
     return DEV / f"bus/usb/{bus:03.0f}/{address:03.0f}" if bus and address else None
 
 
-def _port(tpu: "Tpu") -> Path:
+def _port(tpu: Tpu) -> Path:
     return SYS / "bus/usb/devices" / Path(tpu.path).name
 
 
-def _apex(tpu: "Tpu") -> Path:
+def _apex(tpu: Tpu) -> Path:
     return SYS / "class/apex" / Path(tpu.path).name
 
 

@@ -18,8 +18,8 @@ from tiledet.children import start_child
 from tiledet.devices.base import DeviceLostError
 from tiledet.devices.cpu import usable_cores
 from tiledet.devices.edgetpu import host, remedies, wire
-from tiledet.devices.edgetpu.listing import Tpu
 from tiledet.devices.edgetpu.program import Program
+from tiledet.devices.edgetpu.tpu import Tpu
 from tiledet.devices.interpreter import Interpreter
 from tiledet.errors import DeviceError, TiledetError
 from tiledet.frames import POLL_S

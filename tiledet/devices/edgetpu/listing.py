@@ -4,11 +4,12 @@ import json
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from subprocess import DEVNULL, PIPE, TimeoutExpired
 
 from tiledet.children import start_child
 from tiledet.devices.edgetpu import driver, host, remedies
+from tiledet.devices.edgetpu.tpu import Tpu
 from tiledet.errors import DeviceError, SettingError
 
 _TERM = re.compile(r"(usb|pci)|(usb|pci|):([0-9]{1,4})")
@@ -16,15 +17,6 @@ _TERM = re.compile(r"(usb|pci)|(usb|pci|):([0-9]{1,4})")
 
 class NoCoralError(DeviceError):
     """Nothing suggests that this machine has a Coral."""
-
-
-@dataclass(frozen=True)
-class Tpu:
-    """A device is known by its path, since its index moves."""
-
-    kind: str  # "usb" or "pci"
-    path: str
-    name: str = field(compare=False)  # as --device takes it
 
 
 @dataclass(frozen=True)

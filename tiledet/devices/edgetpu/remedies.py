@@ -3,12 +3,9 @@
 import re
 import signal
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from tiledet.devices.edgetpu.tpu import Tpu
 from tiledet.errors import DeviceError, ModelError, TiledetError
-
-if TYPE_CHECKING:
-    from tiledet.devices.edgetpu.listing import Tpu
 
 INSTALL = "install libedgetpu1-std from https://github.com/feranick/libedgetpu/releases"
 POWER = "try a USB 3 port, a better cable or a powered hub"
@@ -44,11 +41,11 @@ class BusyError(DeviceError):
     """The device turned out to have an owner. On USB, each such attempt disturbs that owner."""
 
 
-def unplugged(tpu: "Tpu") -> str:
+def unplugged(tpu: Tpu) -> str:
     return f"The Coral {tpu.name} is no longer found at {tpu.path}: plug it in again."
 
 
-def forbidden(tpu: "Tpu") -> str:
+def forbidden(tpu: Tpu) -> str:
     group, then = ("plugdev", " and replug it") if tpu.kind == "usb" else ("apex", "")
     return (
         f"This user has no permission to open the Coral {tpu.name}: run `sudo usermod -aG {group} $USER`, "
@@ -56,25 +53,25 @@ def forbidden(tpu: "Tpu") -> str:
     )
 
 
-def busy(tpu: "Tpu", owner: str | None = None) -> str:
+def busy(tpu: Tpu, owner: str | None = None) -> str:
     who = f" ({owner})" if owner else ""
     return (
         f"The Coral {tpu.name} is in use by another process{who}: stop that, or choose another with --device."
     )
 
 
-def hung(tpu: "Tpu", doing: str, seconds: float) -> str:
+def hung(tpu: Tpu, doing: str, seconds: float) -> str:
     return f"The Coral {tpu.name} did not answer within {seconds:.3g} s {doing}{_if_it_recurs(tpu)}"
 
 
-def obstacle_in(tpu: "Tpu", log: str) -> str | None:
+def obstacle_in(tpu: Tpu, log: str) -> str | None:
     """The words for a failure to open that the driver keeps retrying, if its log shows one."""
     if _NO_NODE.search(log):
         return NOT_PASSED_THROUGH
     return forbidden(tpu) if _DENIED.search(log) else None
 
 
-def refusal(tpu: "Tpu", log: str) -> DeviceError:
+def refusal(tpu: Tpu, log: str) -> DeviceError:
     """Why the delegate did not load, which only the driver's log can tell."""
     if _BUSY.search(log):
         return BusyError(busy(tpu))
@@ -90,7 +87,7 @@ def too_new(model: Path, needed: int, present: int) -> ModelError:
     )
 
 
-def failure(tpu: "Tpu", model: Path, kind: str, message: str) -> TiledetError:
+def failure(tpu: Tpu, model: Path, kind: str, message: str) -> TiledetError:
     """An exception in the child, of the class named `kind`."""
     if versions := _TOO_NEW.search(message):
         return too_new(model, int(versions[1]), int(versions[2]))
@@ -103,7 +100,7 @@ def failure(tpu: "Tpu", model: Path, kind: str, message: str) -> TiledetError:
     )
 
 
-def death(tpu: "Tpu", status: int | None, was_ready: bool, log: str) -> DeviceError:
+def death(tpu: Tpu, status: int | None, was_ready: bool, log: str) -> DeviceError:
     """Why a child ended without saying so."""
     if status in _CRASHES and not was_ready:
         return DeviceError(_MISMATCH)
@@ -120,7 +117,7 @@ _MISMATCH = (
 )
 
 
-def _if_it_recurs(tpu: "Tpu") -> str:
+def _if_it_recurs(tpu: Tpu) -> str:
     return f". If this recurs, {POWER if tpu.kind == 'usb' else 'check its cooling, and `dmesg` for apex'}."
 
 
