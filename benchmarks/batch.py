@@ -1,10 +1,11 @@
 """Long runs: memory against the number of pictures, a gigapixel map, and a Dask cluster.
 
-python benchmarks/batch.py memory [--pictures 10000]
-python benchmarks/batch.py map [--full]
-python benchmarks/batch.py cluster [--pictures 40]
+python -m benchmarks.batch memory [--pictures 10000]
+python -m benchmarks.batch map [--full]
+python -m benchmarks.batch cluster [--pictures 100]
 
-Any other option goes to tiledet.
+Any other option goes to tiledet: `--min-object 64` searches a full map with a sixteenth of the tiles.
+Only `cluster` is timed, and needs an idle machine.
 """
 
 import argparse
@@ -19,7 +20,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from common import ROOT, run_tiledet, seconds
+
+from benchmarks.common import ROOT, run_tiledet, seconds
 
 SAMPLE = ROOT / "docs/sample.jpg"
 MAP_PX = 32_768
@@ -115,4 +117,4 @@ if __name__ == "__main__":
         elif arguments.what == "map":
             measure_map(Path(name), arguments.full, options)
         else:
-            measure_cluster(Path(name), arguments.pictures or 40, options)
+            measure_cluster(Path(name), arguments.pictures or 100, options)
