@@ -1,5 +1,6 @@
 import json
 import runpy
+import shutil
 from pathlib import Path
 
 import cv2
@@ -116,6 +117,18 @@ def test_the_command_scores_and_draws(labels, tmp_path):
     assert (figures["unmatched_classes"], figures["counted_from"]) == (["kite"], 0.3)
     assert "no such class: kite" in run.stderr
     assert cv2.imread(str(tmp_path / "worst/01-a.jpg")).shape == (264, 320, 3)
+
+
+def test_an_unreadable_picture_is_named_and_the_rest_are_scored(labels, tmp_path):
+    folder = shutil.copytree(labels, tmp_path / "set")
+    (folder / "0.jpg").write_text("damaged")
+    shutil.copy(folder / "a.txt", folder / "0.txt")
+    run = tiledet("eval", folder, "--rename", "bison=animal", "--json", "-o", tmp_path / "worst")
+    figures = json.loads(run.stdout)
+    assert run.returncode == 1 and run.stderr.count("0.jpg") == 1
+    assert (figures["pictures"], figures["objects"]) == (1, 2)
+    assert figures["unreadable_pictures"] == [str(folder / "0.jpg")]
+    assert figures["mistake_pictures"] == [str(tmp_path / "worst/01-a.jpg")]
 
 
 def test_a_given_threshold_holds_for_every_figure(labels):

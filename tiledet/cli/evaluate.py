@@ -65,7 +65,7 @@ def _parse_pairs(
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
 )
 @detector_options
-def evaluate(annotations: Path, as_json: bool, **options: Any) -> None:
+def evaluate(annotations: Path, as_json: bool, **options: Any) -> int:
     """Score a model and its settings on labelled pictures.
 
     LABELS is a COCO .json file, a data.yaml, or a folder of YOLO .txt or VOC .xml files. Without --threshold,
@@ -77,6 +77,7 @@ def evaluate(annotations: Path, as_json: bool, **options: Any) -> None:
     with show_progress() as progress:
         result = evaluation.evaluate(annotations, progress=progress, **drop_unset(options))
     click.echo(json.dumps(result.to_dict()) if as_json else format_evaluation(result))
+    return 1 if result.unreadable_pictures else 0
 
 
 @contextmanager
@@ -112,6 +113,8 @@ def format_evaluation(result: "Evaluation") -> str:
     lines = [summary, "", header, "\n\n".join(tables)]
     if result.unmatched_classes:
         lines.append(f"\nNot scored: {', '.join(result.unmatched_classes)}.")
+    if result.unreadable_pictures:
+        lines.append(f"\nNot scored: {counted(len(result.unreadable_pictures), 'unreadable picture')}.")
     if result.mistake_pictures:
         lines.append(f"\nThe pictures with the most mistakes are in {result.mistake_pictures[0].parent}.")
     return "\n".join(lines)

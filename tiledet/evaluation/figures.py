@@ -35,11 +35,12 @@ class Evaluation(Figures):
     unmatched_classes: tuple[str, ...]  # in the labels but not in the model, and so not scored
     whole_frame: Figures | None = None  # of one inference a picture, with no tiles
     mistake_pictures: tuple[Path, ...] = ()
+    unreadable_pictures: tuple[Path, ...] = ()  # left out of every figure, with their labels
 
     def to_dict(self) -> dict[str, Any]:
         """The content of `--json`."""
-        paths = [str(path) for path in self.mistake_pictures]
-        return asdict(self) | {"unmatched_classes": list(self.unmatched_classes), "mistake_pictures": paths}
+        lists = ("unmatched_classes", "mistake_pictures", "unreadable_pictures")
+        return asdict(self) | {name: list(map(str, getattr(self, name))) for name in lists}
 
 
 def measure(matches: Matches, threshold: float) -> Figures:

@@ -63,6 +63,8 @@ def _draw_boxes(
         cv2.rectangle(canvas, (x1 - unit, y1 - unit), (x2 + unit, y2 + unit), colour, unit)
         if captions and x2 - x1 >= 30 * unit:  # on smaller boxes the words would hide the neighbours
             corner = (max(x1, 0) + 2 * unit, max(y1 - 4 * unit, 12 * unit))
+            (width, height), depth = cv2.getTextSize(captions[index], _FONT, 0.42 * unit, unit)
+            cv2.rectangle(canvas, (corner[0], corner[1] - height, width, height + depth), (0, 0, 0), -1)
             cv2.putText(canvas, captions[index], corner, _FONT, 0.42 * unit, colour, unit, cv2.LINE_AA)
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from tiledet.boxes import Boxes
-from tiledet.datasets import Dataset, read_dataset
+from tiledet.datasets import Dataset, LabelledPicture, read_dataset
 from tiledet.detector import Detector
-from tiledet.errors import SettingError
+from tiledet.errors import SettingError, SourceError
 from tiledet.evaluation.classes import pair_classes
 from tiledet.evaluation.figures import Evaluation, measure
 from tiledet.evaluation.matching import SIZES, Case, Matches, match
@@ -67,12 +67,14 @@ def evaluate(
         )
     dataset = dataset.regroup(pairing.names, pairing.of_label)
 
-    cases, inferences = _detect_all(settings, dataset, pairing.of_model, "Scoring", progress)
+    case_of, inferences = _detect_all(settings, dataset, pairing.of_model, "Scoring", progress)
+    unreadable = tuple(picture.path for picture in dataset.pictures if picture not in case_of)
+    cases, dataset = list(case_of.values()), replace(dataset, pictures=tuple(case_of))
     matches = match(cases, len(dataset.names))
     overall, plain = Matches.join(matches["all"]), None
     if whole_frame:
         whole, _ = _detect_all(settings | WHOLE_FRAME, dataset, pairing.of_model, "Whole frames", progress)
-        plain = measure(Matches.join(match(whole, len(dataset.names))["all"]), threshold)
+        plain = measure(Matches.join(match(list(whole.values()), len(dataset.names))["all"]), threshold)
     return Evaluation(
         **vars(measure(overall, threshold)),
         pictures=len(cases),
@@ -85,6 +87,7 @@ def evaluate(
         unmatched_classes=pairing.unmatched,
         whole_frame=plain,
         mistake_pictures=draw_worst(folder, dataset, cases, overall, threshold) if folder else (),
+        unreadable_pictures=unreadable,
     )
 
 
@@ -104,19 +107,25 @@ def _detect_all(
     scored_as: Mapping[str, str],
     stage: str,
     progress: Progress | None,
-) -> tuple[list[Case], int]:
-    """Each picture's case, and the number of inferences."""
-    cases, inferences = [], 0
+) -> tuple[dict[LabelledPicture, Case], int]:
+    """The case of each picture that can be read, and the number of inferences."""
+    cases, inferences = {}, 0
     with Detector(**settings) as detector:
         class_ids = np.array(
             [dataset.names.index(scored_as[name]) if name in scored_as else -1 for name in detector.names]
         )
-        for picture in dataset.pictures:
-            image, xyxy = picture.read()
+        for number, picture in enumerate(dataset.pictures, 1):
+            try:
+                image, xyxy = picture.read()
+            except SourceError as error:
+                log.warning("%s It is not scored.", error)
+                continue
             result = detector.detect(image)
             found = Boxes(result.xyxy, result.scores, class_ids[result.class_ids])
-            cases.append(Case(xyxy, picture.class_ids, picture.ignored, found[found.class_ids >= 0]))
+            cases[picture] = Case(xyxy, picture.class_ids, picture.ignored, found[found.class_ids >= 0])
             inferences += result.inferences
             if progress:
-                progress(stage, len(cases), len(dataset.pictures))
+                progress(stage, number, len(dataset.pictures))
+    if not cases:
+        raise SourceError(f"No picture of {dataset.path} can be read. Name their folder with --images.")
     return cases, inferences
