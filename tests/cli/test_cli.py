@@ -77,6 +77,23 @@ def test_json_is_all_that_standard_output_holds(short_clip, tmp_path):
     assert frame_count(tmp_path / "short.mp4") == 6 and (tmp_path / "sample.jpg").exists()
 
 
+def test_limits_by_class_add_up_when_they_are_repeated(reference_model):
+    def find(*options):
+        (line,) = json_lines(tiledet(SAMPLE, "-m", reference_model, "--json", "--tile", 900, *options).stdout)
+        return line["detections"]
+
+    def measure(found):
+        return max(found["box"][2] - found["box"][0], found["box"][3] - found["box"][1])
+
+    everything = find("--threshold", 0.2)
+    limits = ["--threshold", "0.9,person=0.5", "--threshold", 0.2, "--min-size", 40, "--max-size", "cow=300"]
+    kept = find(*limits)
+    assert 0 < len(kept) < len(everything) and min(map(measure, kept)) >= 39.9
+    assert min(each["score"] for each in kept if each["label"] == "person") >= 0.5
+    assert min(each["score"] for each in kept) < 0.5
+    assert all(measure(each) <= 300 for each in kept if each["label"] == "cow")
+
+
 def test_a_video_gets_a_summary(short_clip):
     run = tiledet(short_clip, *QUICK)
     assert "6 frames, 1.00 inferences a frame" in run.stdout and "1 tile to a full scan" in run.stderr
@@ -100,6 +117,9 @@ def test_bad_sources_are_each_named_once_and_the_rest_are_done(tmp_path, short_c
     [
         (["--treshold", "0.5"], "--threshold"),
         (["--threshold", "50"], "from 0 to 1"),
+        (["--threshold", "0.3,persn=0.5"], "no class 'persn'"),
+        (["--min-size", "100", "--max-size", "50"], "at least 100 px and at most 50 px"),
+        (["--rotate", "45"], "'45' is not one of"),
         (["--classes", "person,vehical"], "vehicle"),
         (["--tile", "huge"], "not understood"),
         (["--budget", "0"], "1 or more"),

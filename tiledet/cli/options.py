@@ -44,13 +44,21 @@ def _split_names(context: click.Context, option: click.Parameter, lists: tuple[s
 def _limit_option(name: str, metavar: str, text: str) -> Callable[[Any], Any]:
     """A number, or text such as 0.3,person=0.5, which the library parses."""
 
-    def convert(value: str) -> float | str:
+    def join(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> float | str | None:
+        """Given again, it adds to what it said before, and replaces the value of a class that it repeats."""
+        parts: list[str] = []
+        for later in (each.split(",") for each in given):
+            parts = [part for part in parts if _name_class(part) not in map(_name_class, later)] + later
         try:
-            return float(value)
+            return float(",".join(parts)) if given else None
         except ValueError:
-            return value
+            return ",".join(parts)
 
-    return click.option(name, type=convert, metavar=metavar, help=text)
+    return click.option(name, multiple=True, callback=join, metavar=metavar, help=text)
+
+
+def _name_class(limit: str) -> str:
+    return limit.rpartition("=")[0].strip()
 
 
 model_options = group_options(
