@@ -7,6 +7,7 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, cast
 
@@ -126,7 +127,7 @@ class VideoFile(BaseSource):
     def _make_clock(self, container: InputContainer, stream: av.VideoStream) -> "_Clock":
         is_broadcast = container.format.flags & cast(int, Flags.ts_discont.value)
         longest_step_s = _LONGEST_BROADCAST_STEP_S if is_broadcast else _LONGEST_STEP_S
-        return _Clock(float(stream.time_base or 0), 1 / self._native_fps, longest_step_s)
+        return _Clock(stream.time_base or Fraction(0), 1 / self._native_fps, longest_step_s)
 
     @contextmanager
     def _open(self, **options: str) -> Iterator[tuple[InputContainer, av.VideoStream]]:
@@ -197,7 +198,7 @@ class _Packets:
 class _Clock:
     """Seconds from the first frame. They go forward through missing stamps and the joins of a recording."""
 
-    def __init__(self, tick_s: float, period_s: float, longest_step_s: float) -> None:
+    def __init__(self, tick_s: Fraction, period_s: float, longest_step_s: float) -> None:
         self._tick_s, self._period_s, self._longest_step_s = tick_s, period_s, longest_step_s
         self._time_s, self._offset_s = -period_s, math.nan
 
@@ -205,14 +206,14 @@ class _Clock:
         """The time of the next frame, which has this stamp."""
         expected_s = self._time_s + self._period_s
         if stamp is not None and not 0 < self.locate(stamp) - self._time_s <= self._longest_step_s:
-            self._offset_s = stamp * self._tick_s - expected_s
+            self._offset_s = float(stamp * self._tick_s) - expected_s
         self._time_s = expected_s if stamp is None else self.locate(stamp)
         return self._time_s
 
     def locate(self, stamp: int | None) -> float:
         if stamp is None or math.isnan(self._offset_s):
             return self._time_s
-        return stamp * self._tick_s - self._offset_s
+        return float(stamp * self._tick_s) - self._offset_s  # rounded once: a last digit can change a track
 
 
 def _decode_all(packets: _Packets, decoder: Decoder) -> Generator[av.VideoFrame, None, None]:

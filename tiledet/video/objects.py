@@ -24,7 +24,7 @@ _HIDDEN_S = 0.7  # for which a mover is still reported when missed. After that, 
 _REACH_SIZES = 2.0  # and one more for each second since, as a walker covers
 _LEAST_COLOUR_LIKENESS = 0.4  # the same coat in another light gives more, and another coat less
 _INSIDE_SHARE = 0.7  # with less of it in the frame, it has left, and what comes there is somebody else
-_TWIN_IOU = 0.3  # two boxes on one object overlap more, and two people side by side mostly less
+_DOUBLE_IOU = 0.3  # two boxes on one object overlap more, and two people side by side mostly less
 
 
 def name_objects(
@@ -67,7 +67,7 @@ def report_objects(
 
 
 def _find_lost_object(tracks: Tracks, index: int, moment: Moment, families: Ints) -> int | None:
-    """The track of an object that this one really is: it has gone missing nearby, or is a poorer twin."""
+    """The track of an object that this one really is: it has gone missing nearby, or is a poorer double."""
     track = tracks[index : index + 1]
     related = families[tracks["object_class_id"]] == families[track["class_id"]]
     is_poorer = (tracks["misses"] > 0) | (tracks["last_score"] < track["last_score"])
@@ -80,7 +80,7 @@ def _find_lost_object(tracks: Tracks, index: int, moment: Moment, families: Ints
     colour = compare_colours(lost["colours"], track["colours"])
     inside = share_inside(a, np.array([0, 0, *moment.frame_wh]))
     is_near = (lost["misses"] > 0) & (nearness > LEAST_IOU) & (inside > _INSIDE_SHARE)
-    # A car that passes a parked one is not its twin.
-    is_twin = (iou(a, b) > _TWIN_IOU) & (lost["is_new"] == track["is_new"]) & (gone_s < COAST_S)
-    fits = is_twin | (is_near & (colour > _LEAST_COLOUR_LIKENESS))
+    # A car that passes a parked one is not its double.
+    is_double = (iou(a, b) > _DOUBLE_IOU) & (lost["is_new"] == track["is_new"]) & (gone_s < COAST_S)
+    fits = is_double | (is_near & (colour > _LEAST_COLOUR_LIKENESS))
     return int(candidates[(nearness * colour * fits).argmax()]) if fits.any() else None
