@@ -239,13 +239,14 @@ static struct {
   int kind;
   long block_left, answer_left, picture_sum, invokes;
   unsigned char answer[MOST_ANSWER], *unsent;
-  double offered; /* when the host submitted a request's first block, which a real controller sends at once */
+  double finished; /* when the last request did */
   double started, due; /* 0 between requests, and 0 until the request is complete */
   bool has_picture, hung, times_out, unplugged;
 } chip;
 
-static void begin_request(int port) {
-  chip.started = chip.offered, chip.picture_sum = 0;
+/* A real controller sends a block as soon as it has been submitted and the chip is free. */
+static void begin_request(int port, double submitted) {
+  chip.started = submitted > chip.finished ? submitted : chip.finished, chip.picture_sum = 0;
   chip.hung = strikes(port, "hang"), chip.times_out = strikes(port, "timeout");
   if ((chip.unplugged = strikes(port, "unplug"))) unlink(file_of(port, "idVendor"));
 }
@@ -259,8 +260,8 @@ static void load_answer(int port) {
   close(file);
 }
 
-static void take_block(int port, const unsigned char *bytes, int length) {
-  if (!chip.started) begin_request(port);
+static void take_block(int port, const unsigned char *bytes, int length, double submitted) {
+  if (!chip.started) begin_request(port, submitted);
   if (!chip.block_left) {
     chip.block_left = *(uint32_t *)bytes, chip.kind = bytes[4] & 0xf;
     return;
@@ -278,18 +279,19 @@ static void take_block(int port, const unsigned char *bytes, int length) {
 }
 
 /* Whether the chip can complete this transfer now, in which case it has. */
-static bool complete(struct libusb_transfer *transfer) {
+static bool complete(struct libusb_transfer *transfer, double submitted) {
   int *length = &transfer->actual_length;
   transfer->status = LIBUSB_TRANSFER_COMPLETED;
-  if (transfer->endpoint == TO_CHIP) {
-    take_block(transfer->dev_handle->device.port, transfer->buffer, *length = transfer->length);
+  bool is_caching = chip.due && !chip.has_picture; /* the driver sends the next request without waiting for this */
+  if (transfer->endpoint == TO_CHIP && !is_caching) {
+    take_block(transfer->dev_handle->device.port, transfer->buffer, *length = transfer->length, submitted);
     if (chip.times_out) transfer->status = LIBUSB_TRANSFER_TIMED_OUT;
   } else if (transfer->endpoint == ANSWERS && chip.answer_left) {
     *length = answer(transfer->buffer, transfer->length, chip.unsent, chip.answer_left);
     chip.unsent += *length, chip.answer_left -= *length;
   } else if (transfer->endpoint == EVENTS && chip.due && now() >= chip.due && !chip.answer_left) {
     *length = answer(transfer->buffer, transfer->length, (unsigned char[16]){[12] = FINISHED}, 16);
-    chip.offered = chip.started = chip.due = chip.has_picture = 0;
+    chip.finished = now(), chip.started = chip.due = chip.has_picture = 0;
   } else {
     return false;
   }
@@ -298,7 +300,7 @@ static bool complete(struct libusb_transfer *transfer) {
 
 /* Transfers in flight, oldest first */
 
-static struct { struct libusb_transfer *transfer; bool cancelled; } pending[MOST_TRANSFERS];
+static struct { struct libusb_transfer *transfer; double submitted; bool cancelled; } pending[MOST_TRANSFERS];
 static int pending_count;
 
 struct libusb_transfer *libusb_alloc_transfer(int packets) { return calloc(1, sizeof(struct libusb_transfer)); }
@@ -306,7 +308,7 @@ void libusb_free_transfer(struct libusb_transfer *transfer) { free(transfer); }
 
 int libusb_submit_transfer(struct libusb_transfer *transfer) {
   pthread_mutex_lock(&lock);
-  if (transfer->endpoint == TO_CHIP && !chip.offered) chip.offered = now();
+  pending[pending_count].submitted = now();
   pending[pending_count].transfer = transfer, pending[pending_count++].cancelled = false;
   pthread_cond_broadcast(&changed);
   return pthread_mutex_unlock(&lock);
@@ -324,7 +326,7 @@ static struct libusb_transfer *take_finished(void) {
     struct libusb_transfer *transfer = pending[i].transfer;
     if (pending[i].cancelled) transfer->status = LIBUSB_TRANSFER_CANCELLED;
     else if (chip.unplugged) transfer->status = LIBUSB_TRANSFER_NO_DEVICE;
-    else if (chip.hung || !complete(transfer)) continue;
+    else if (chip.hung || !complete(transfer, pending[i].submitted)) continue;
     memmove(&pending[i], &pending[i + 1], (--pending_count - i) * sizeof *pending);
     return transfer;
   }
