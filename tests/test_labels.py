@@ -63,6 +63,13 @@ def test_a_label_file_gives_the_same_names_however_it_was_saved(tmp_path, text):
         ("0 person\n3 car\n", ("person", "???", "???", "car")),
         ("1 person\n2 car\n", ("???", "person", "car")),  # never shifted by a guess
         ("0\n1\n2\n", ("0", "1", "2")),  # a reader of digits
+        ("  train: x\n  names: [cow, goat]\n", ("cow", "goat")),
+        ('train: x\n"names": [cow, goat]\n', ("cow", "goat")),
+        ("[cow, goat]\n", ("cow", "goat")),
+        ("- cow\n- goat\n", ("cow", "goat")),
+        ("[unknown]\ncow, brown\n[other]", ("[unknown]", "cow, brown", "[other]")),
+        ("item{id:1 name:'cow'}item{id:2 name:'goat'}", ("cow", "goat")),
+        ("# label:color_rgb:parts:actions\ncow:0,0,0::\ngoat:1,2,3::\n", ("cow", "goat")),
         ("stop\n50 limit\n80 limit\n", ("stop", "50 limit", "80 limit")),
         ('["\\ud83d\\udc08"]', ("🐈",)),
         ("tench, Tinca tinca\ngoldfish, Carassius\n", ("tench, Tinca tinca", "goldfish, Carassius")),

@@ -42,14 +42,16 @@ _INDEX = r"""["']?(?P<index>\d{1,9})(?:\.0)?["']?"""  # pandas writes 1.0 in a c
 _INDEX_FIRST = re.compile(rf"{_INDEX}(?:\s*[:,;=]\s*|\.?\s+)(?P<name>\S.*)")
 _INDEX_LAST = re.compile(rf"(?P<name>.*\S)[,;\t]\s*{_INDEX}")
 _QUOTED = re.compile(r"""b?(["'])(.*)\1""")
+_CVAT_COLOUR = re.compile(r":\d+,\d+,\d+:.*:.*")  # its labelmap.txt has name:colour:parts:actions
 _SEPARATORS = ",;\t"
 _MOST_TITLE_LINES = 4  # above a table's header
 # The headings of a table's columns, as `fold_name` spells them, best first. Pandas leaves its index unnamed.
 _NAME_HEADINGS = ("display name", "name", "class name", "classname", "label", "class", "category")
 _INDEX_HEADINGS = ("class id", "classid", "id", "index", "idx", "#", "")
-_YAML = re.compile(r"""^names *:|\A\s*(\{|\[\s*["'{])""", re.MULTILINE)  # JSON is YAML too
+# A `names` key, a mapping, or a list in brackets or with dashes. JSON is YAML too.
+_YAML = re.compile(r"""^ *["']?names["']? *:|\A\s*(\{|\[\s*["'{]|\[[^]]*,[^]]*]\s*\Z|- )""", re.MULTILINE)
 _NAMES_KEYS = ("names", "id2label", "categories")  # of Ultralytics, Hugging Face and COCO
-_PBTXT_ITEM = re.compile(r"^\s*item\s*:?\s*\{", re.MULTILINE)
+_PBTXT_ITEM = re.compile(r"(?:^|\})\s*item\s*:?\s*\{", re.MULTILINE)
 _PBTXT_FIELD = re.compile(r"""#.*|\b(id|name|display_name)\s*:\s*(\d{1,9}|"[^"]*"|'[^']*')""")
 
 
@@ -97,7 +99,7 @@ def _from_lines(text: str) -> tuple[str, ...]:
     lines = [line for line in lines if line.strip() and not line.lstrip().startswith("# ")]
     if (names := _from_table(lines)) is not None:
         return names
-    lines = [line.strip() for line in lines]
+    lines = [_CVAT_COLOUR.sub("", line.strip()) for line in lines]
     if len(lines) > 1 and _is_spaced_header(lines[0]) and _INDEX_FIRST.fullmatch(lines[1]):
         del lines[0]
     for pattern in (_INDEX_FIRST, _INDEX_LAST):

@@ -185,6 +185,7 @@ def test_spellings(tmp_path, name, content):
         ("a.xml", '<?xml version="1.0" encoding="klingon"?>' + VOC, "Save it as UTF-8"),
         ("a.xml", VOC.replace("cow", "cow & calf"), "not valid XML .*line 1"),
         ("a.xml", "<annotations><image/></annotations>", "not a VOC"),
+        ("data.yaml", "train: .\nnc: 2\n", "names no classes"),
         ("data.yaml", NAMES, "Add `train:`"),
         ("data.yaml", "train: nowhere/images\n" + NAMES, "names nowhere/images, which is not in"),
         ("data.yaml", "train: .\n" + NAMES, "No picture .* has a label file"),

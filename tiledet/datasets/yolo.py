@@ -1,6 +1,7 @@
 """YOLO's format: a text file for each picture, in a folder or as an Ultralytics `data.yaml` lays them out."""
 
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -22,13 +23,13 @@ log = logging.getLogger(__name__)
 
 
 def read_yaml(path: Path, images: Path | None) -> Dataset:
-    names = _read_names(path)
     try:
         document = yaml.load(read_text(path), yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise SettingError(f"{path} is not valid YAML: {' '.join(str(error).split())}.") from None
     if not isinstance(document, dict) or not (document.get("train") or document.get("val")):
         raise SettingError(f"{path} names no pictures. Add `train:` or `val:` with their folder.")
+    names = _read_names(path)
     roots = [
         *([images] if images else []),
         path.parent / parse_path(str(document.get("path", ""))),
@@ -80,8 +81,12 @@ def read_folder(path: Path, files: list[Path], images: Path) -> Dataset:
 
 
 def _read_names(path: Path) -> tuple[str, ...]:
+    text = read_text(path)
+    # Or its other lines would pass for a plain list of names.
+    if path.suffix.lower() in (".yaml", ".yml") and not re.search(r"""\bnames["']? *:""", text):
+        raise SettingError(f"{path} names no classes. Add them in order, as in `names: [cow, goat]`.")
     try:
-        return parse_labels(read_text(path))
+        return parse_labels(text)
     except ModelError as error:
         raise SettingError(f"Cannot take class names from {path}. {error}") from None
 

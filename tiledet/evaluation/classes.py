@@ -27,9 +27,8 @@ def pair_classes(
     for name in dataset.names:
         new_name = rename.get(name, name)
         # A model that knows cars and buses has no class for vans, though they are all vehicles.
-        wider = [
-            each for each in (dataset.supercategories.get(name), group_of(new_name)) if each in model_names
-        ]
+        groups = dataset.supercategories.get(name), group_of(new_name)
+        wider = [each for each in groups if each and each in model_names]
         if key := next((key for key in map(fold_name, [new_name, *wider]) if key in known), None):
             of_label[name] = known[key]
     labelled = [name for name, count in zip(dataset.names, dataset.count_objects(), strict=True) if count]
