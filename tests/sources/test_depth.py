@@ -1,13 +1,17 @@
 """However deep pixels are stored, they give the 8-bit picture that they were made from."""
 
+import threading
+
 import cv2
 import numpy as np
 import pytest
 
 from tests.conftest import SAMPLE, draw_person
+from tests.support.servers import ffmpeg
 from tiledet import Detector
 from tiledet.sources.depth import Scale
 from tiledet.sources.images import read_image
+from tiledet.sources.opening import open_source
 
 GREY = cv2.normalize(cv2.imread(str(SAMPLE), cv2.IMREAD_GRAYSCALE)[::4, ::4], None, 0, 255, cv2.NORM_MINMAX)
 THERMAL = 29_300 + 5 * GREY.astype(np.uint16)
@@ -80,6 +84,14 @@ def test_a_glint_changes_nothing_else_in_a_stream(pixels, glint):
     before = read_image(pixels, scale=scale)
     after = read_image(with_value(pixels, np.s_[:4, :4], glint), scale=scale)
     assert np.array_equal(before[4:], after[4:])
+
+
+@pytest.mark.parametrize(("channels", "layout"), [(1, "gray16le"), (3, "gbrp16le")])
+def test_a_16_bit_video_that_uses_a_sliver_of_its_range(tmp_path, channels, layout):
+    cv2.imwrite(str(tmp_path / "a.png"), np.dstack([THERMAL] * channels))
+    ffmpeg("-i", tmp_path / "a.png", "-c:v", "ffv1", "-pix_fmt", layout, tmp_path / "a.mkv")
+    (frame,) = open_source(tmp_path / "a.mkv").frames(threading.Event())
+    assert error(frame.image) < 3
 
 
 def test_a_glinting_pixel_costs_a_stream_no_inference():

@@ -101,6 +101,13 @@ def test_a_picture_is_a_still(path, answers):
     assert_like(frame.image, BGR, 4)
 
 
+def test_a_snapshot_may_end_by_hanging_up_but_not_halfway():
+    with serving(answer(JPEG[:-2], length=False), answer(JPEG[:-100], length=False)) as base:
+        (frame,), (error,) = (list(open_source(base).frames(threading.Event())) for _ in range(2))
+    assert_like(frame.image, BGR, 4)
+    assert "cut short" in str(error)
+
+
 def test_a_recording_is_a_video_with_every_frame(tmp_path):
     with serving(answer(make_clip(tmp_path / "a.mkv", seconds=1).read_bytes(), "text/plain")) as base:
         source = open_source(f"{base}/download.jpg?token=hunter2")

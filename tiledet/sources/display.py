@@ -66,6 +66,8 @@ class Converter:
         first, *others = frame.format.components
         if not others and 8 < first.bits <= 16:  # a thermal camera's, which uses a sliver of its range
             return to_bgr(self._reformat(frame, "gray16le"), "bgr", self._scale)
+        if frame.format.is_rgb and first.bits == 16 and frame.color_trc not in (_PQ, _HLG):  # a sensor's own
+            return to_bgr(self._reformat(frame, "rgb48le"), "rgb", self._scale)
         image = self._reformat(frame, "bgr24")
         if frame.color_trc in (_PQ, _HLG):
             image = cv2.LUT(image, _make_tone_curve(frame.color_trc))

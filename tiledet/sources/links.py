@@ -3,6 +3,7 @@
 import io
 import itertools
 import threading
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Literal
 
@@ -81,13 +82,13 @@ class WebPicture(BaseSource):
 
     def _download(self, stop: threading.Event) -> io.BytesIO:
         encoded, answer = io.BytesIO(), self._answer
-        chunks = itertools.takewhile(lambda _: not stop.is_set(), answer.read_chunks())
+        chunks: Iterator[bytes] = itertools.takewhile(lambda _: not stop.is_set(), answer.read_chunks())
         try:
             with closing(answer):
                 if answer.is_jpeg_or_png and answer.length is None:  # such a camera may never hang up
-                    if picture := next(web.split_pictures(chunks), None):
+                    chunks, searched = itertools.tee(chunks)  # or may hang up in place of an end marker
+                    if picture := next(web.split_pictures(searched), None):
                         return io.BytesIO(picture)
-                    raise SourceError("it is cut short")
                 for chunk in chunks:
                     encoded.write(chunk)
                     if max(encoded.tell(), answer.length or 0) > web.MAX_BYTES:
