@@ -145,6 +145,24 @@ def test_a_clip_has_its_lead_and_ends_with_its_visit_or_at_the_limit(tmp_path, m
     assert all(packets[0].is_key for packets in cinema.written)
 
 
+@pytest.mark.parametrize("stay_s", [30, 100], ids=["until a stop", "beyond the limit"])
+def test_those_who_came_together_and_stay_share_one_file(tmp_path, monkeypatch, stay_s):
+    cinema, ids = Cinema(tmp_path, monkeypatch), []
+    for pause_s in (10, *[0.1] * 9, 10):
+        cinema.play(pause_s)
+        cinema.clips.add_event(arrival := make_event(time.time()))
+        ids.append(arrival.object_id)
+    cinema.play(stay_s)
+    cinema.clips.cut("yard")
+    assert len(cinema.finish()) == 2
+    first, late = map(cinema.archive.locate_clip, (ids[0], ids[-1]))
+    assert [*map(cinema.archive.find_clip, ids)] == [first] * 10 + [late]
+    first.unlink()
+    assert cinema.archive.find_clip(ids[1]) is None
+    Archive(tmp_path, 0, 1e6).prune()
+    assert not any(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("change", [{"clock_s": 30.0}, {"encoding": Encoding("hevc")}])
 def test_the_lead_never_comes_from_before_a_break(tmp_path, monkeypatch, change):
     cinema = Cinema(tmp_path, monkeypatch)

@@ -4,6 +4,7 @@
     2031-05-17/tiledet-20310517T061502Z-yard-3fa85f64.jpg                  an object's best snapshot
     2031-05-17/tiledet-20310517T061502Z-yard-3fa85f64.1936764907200.jpg    as it entered a zone, at that ms
     2031-05-17/tiledet-20310517T061502Z-yard-3fa85f64.mp4                  its clip
+    2031-05-17/tiledet-20310517T061502Z-yard-7c9e6679.link                 the id of one whose clip it shares
     tiledet-present.json                                                   what has arrived and not left
 
 Only plain files with such names, in such folders, are ever deleted.
@@ -31,7 +32,7 @@ from tiledet.daemon.trouble import Trouble
 log = logging.getLogger(__name__)
 
 DAY = re.compile(r"\d{4}-\d\d-\d\d")
-OWN_FILE = re.compile(rf"tiledet-{OBJECT_ID.pattern}(\.\d+)?(\.(jsonl|jpg|mp4|part)){{1,2}}")
+OWN_FILE = re.compile(rf"tiledet-{OBJECT_ID.pattern}(\.\d+)?(\.(jsonl|jpg|mp4|link|part)){{1,2}}")
 BLOCK_BYTES = 4096  # what a file takes of the disk is a multiple of this
 # A log is deleted whole, so it is kept to a small part of the recording.
 MAX_LOG_BYTES, MAX_LOG_SHARE = 1_000_000, 0.05
@@ -68,6 +69,20 @@ class Archive:
 
     def locate_clip(self, object_id: str) -> Path:
         return self._locate(object_id, "mp4")
+
+    def find_clip(self, object_id: str) -> Path | None:
+        """Its own or the one that it shares, if that is kept."""
+        with suppress(OSError, ValueError):
+            if not self.locate_clip(object_id).is_file():
+                object_id = self._locate(object_id, "link").read_text("ascii")
+            if OBJECT_ID.fullmatch(object_id) and (path := self.locate_clip(object_id)).is_file():
+                return path
+        return None
+
+    def share_clip(self, owner_id: str, sharer_id: str) -> None:
+        """With a plain file, as a memory stick's FAT has no links."""
+        with self.save(self._locate(sharer_id, "link")) as file:
+            file.write(owner_id.encode())
 
     def check_room(self, needed_bytes: int = 0, *, resuming: bool = False) -> None:
         """Raises `OSError` unless the folder is there and its disk has room to spare."""

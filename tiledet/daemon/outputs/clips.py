@@ -23,6 +23,7 @@ MAX_LEAD_SHARE = 0.5  # of a clip's bytes, so that there is room left for the vi
 MAX_WAITING_BYTES = 2 * MAX_CLIP_BYTES  # one that is being written, and the next
 MAX_WAITING = 200  # clips, which may all share the same packets
 BREAK_S = 5.0  # between packets, after which those before it belong to another scene
+TOGETHER_SHARE = 0.05  # of a clip's length: whoever arrives this soon into it loses little by sharing it
 
 
 @dataclass(eq=False)
@@ -35,10 +36,10 @@ class _Run:
 
 @dataclass(eq=False)
 class _Clip:
-    object_id: str
+    object_ids: list[str]  # its own, and of those who share it
     runs: list[_Run]
     size: int
-    ends_at: float
+    arrived_at: float
 
 
 class _Reel:
@@ -54,9 +55,9 @@ class _Reel:
         last = self._runs[-1].packets[-1] if self._runs else packet
         if packet.clock_s - last.clock_s > BREAK_S or packet.encoding != last.encoding:
             self.cut()
-        for clip in list(self._clips.values()):
-            if packet.clock_s > clip.ends_at or clip.size + size > self._max_bytes:
-                self.end(clip.object_id)
+        self._cut_short(
+            lambda clip: packet.clock_s > clip.arrived_at + MAX_CLIP_S or clip.size + size > self._max_bytes
+        )
         if packet.is_key:
             self._runs.append(_Run())
         if self._runs:
@@ -69,16 +70,24 @@ class _Reel:
 
     def begin(self, object_id: str) -> None:
         size = sum(run.size for run in self._runs)
-        self._clips[object_id] = _Clip(object_id, list(self._runs), size, time.monotonic() + MAX_CLIP_S)
+        self._clips[object_id] = _Clip([object_id], list(self._runs), size, time.monotonic())
 
     def end(self, object_id: str) -> None:
         if clip := self._clips.pop(object_id, None):
             self._finish(clip)
 
     def cut(self) -> None:
-        for object_id in list(self._clips):
-            self.end(object_id)
+        self._cut_short(lambda _: True)
         self._runs.clear()
+
+    def _cut_short(self, is_due: Callable[[_Clip], bool]) -> None:
+        """Those who came together share a file, or the first sight of a car park would fill the recording."""
+        while (oldest := next(iter(self._clips.values()), None)) and is_due(oldest):
+            until = oldest.arrived_at + TOGETHER_SHARE * (time.monotonic() - oldest.arrived_at)
+            oldest.object_ids = [key for key, clip in self._clips.items() if clip.arrived_at <= until]
+            for object_id in oldest.object_ids:
+                del self._clips[object_id]
+            self._finish(oldest)
 
     def _trim(self, now_s: float) -> None:
         while len(self._runs) > 1 and (
@@ -149,20 +158,22 @@ class Clips:
                 self._changed.wait_for(lambda: self._waiting or self._closing)
                 if not self._waiting:
                     return
-                object_id = self._waiting[0].object_id
+                object_ids = self._waiting[0].object_ids
                 packets = [packet for run in self._waiting[0].runs for packet in run.packets]
-            self._save(object_id, packets)
+            self._save(object_ids, packets)
             with self._changed:
                 self._waiting.popleft()
             del packets
 
-    def _save(self, object_id: str, packets: list[Packet]) -> None:
+    def _save(self, object_ids: list[str], packets: list[Packet]) -> None:
         from tiledet.sources.clips import write_clip  # so that only a daemon with clips loads the encoder
 
         try:
             self._archive.check_room(sum(len(packet.payload) for packet in packets))
-            with self._archive.save(self._archive.locate_clip(object_id)) as file:
+            with self._archive.save(self._archive.locate_clip(object_ids[0])) as file:
                 write_clip(packets, file)
+            for sharer in object_ids[1:]:
+                self._archive.share_clip(object_ids[0], sharer)
             self._on_saved()
         except OSError as error:
             self._lose(name_cause(error))

@@ -124,11 +124,8 @@ class HistoryRoutes:
         raise RefusalError(404, "There is no such object: /api/objects lists them.")
 
     def _find_clip(self, object_id: str) -> Path | None:
-        with suppress(OSError):
-            if self._hub.recorder and OBJECT_ID.fullmatch(object_id):
-                path = self._hub.recorder.archive.locate_clip(object_id)
-                return path if path.is_file() else None
-        return None
+        recorder = self._hub.recorder
+        return recorder.archive.find_clip(object_id) if recorder and OBJECT_ID.fullmatch(object_id) else None
 
     def _describe(self, events: list[Event]) -> dict[str, Any]:
         """One object, from all its events."""
