@@ -9,10 +9,11 @@ import PIL.Image
 import pytest
 
 from tests.conftest import wait_until
-from tests.daemon.door import DOOR, InProcess, configure, draw, film, tell_story, wait_for_story
+from tests.daemon.door import DOOR, RIGHT, InProcess, configure, draw, film, tell_story, wait_for_story
 from tests.support.servers import RtspCamera, make_clip
 from tiledet.daemon import camera, pace
 from tiledet.sources import frozen, resting
+from tiledet.stream import Stream
 
 
 def test_each_camera_has_its_own_limits_by_class_and_its_own_turn(tmp_path, parcel_clip):
@@ -57,6 +58,29 @@ def test_a_resting_camera_is_healthy_and_a_dead_one_is_blind(tmp_path, monkeypat
         wait_until(lambda: read_signs() == ("ok", ["door"], "watching", 1, 1) or time.sleep(0.2))
         ip_camera.kill()
         wait_until(lambda: read_signs() == ("blind", [], "blind", 0, 0))
+
+
+def test_a_visit_is_told_however_long_ago_the_waking_camera_replays_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(resting, "QUIET_S", 0.3)
+    monkeypatch.setattr(resting, "_LEAST_SWELL_BYTES", 1e9)  # so that only a key frame wakes it
+    monkeypatch.setattr(camera, "SILENCE_S", 0.5)  # as key frames that are 20 s apart are to the true one
+    scenes = [(7.6, draw()), (4.4, draw("across"))]
+    source = film(tmp_path / "late.mp4", *scenes, options={"bf": "0", "g": "15", "sc_threshold": "0"})
+    with InProcess(tmp_path, configure(source, camera='idle_decode = "keyframes"')) as daemon:
+        wait_until(lambda: daemon.cameras()["door"]["resting"])
+        arrival = wait_for_story(daemon, "arrival")[0]
+        assert time.time() - arrival["timestamp"] > 1.5 * camera.SILENCE_S
+
+
+def test_only_new_masks_make_the_stream_start_afresh(tmp_path, parcel_clip, monkeypatch):
+    given = []
+    monkeypatch.setattr(Stream, "set_masks", lambda _, masks: given.append(masks))
+    with InProcess(tmp_path, configure(parcel_clip)) as daemon:
+        (arrival,) = wait_for_story(daemon, "arrival")
+        for path in ("zones/step", "masks/hedge", "masks/hedge", "zones/mat"):
+            assert daemon.send("PUT", f"{DOOR}/{path}", {"points": RIGHT}).status == 200
+        assert daemon.send("POST", f"/api/objects/{arrival['object_id']}/dismiss").status == 200
+    assert given == [[[*map(tuple, RIGHT)]]]
 
 
 def test_a_camera_that_repeats_one_picture_is_told(tmp_path, parcel_clip, monkeypatch, caplog):

@@ -23,6 +23,7 @@ from tiledet.detector import Detector
 from tiledet.errors import SettingError, SourceError, TiledetError
 from tiledet.frames import POLL_S, Source
 from tiledet.result import Result
+from tiledet.settings import Polygon
 from tiledet.sources.packets import Packet
 from tiledet.stream import Stream
 from tiledet.tiling.masks import Masks
@@ -91,7 +92,8 @@ class Camera:
         self._problem = STARTING
         self._warning = Trouble(f"Camera {self.name} is well again.")
         self._turned_at = self._result_at = time.monotonic()
-        self._scene_at = self._watched_s = 0.0
+        self._scene_at = self._watched_s = self._replays_until = 0.0
+        self._searched_masks: list[Polygon] = []  # those that the stream has
         self._frame_gap_s = 1 / config.max_fps  # how long the next frame may take
         self._told: Counts | None = None
         self._lock = threading.RLock()  # a change takes effect between two frames, in its caller's thread
@@ -139,8 +141,10 @@ class Camera:
             self._dismissed.update(state.dismissals)
             self.shapes = {kind: merge_shapes(self.config, state, kind) for kind in KINDS}
             self._masks = Masks(self._list_masks())
-            if stream := self.pace.stream:
-                stream.set_masks(self._list_masks())
+            # New masks cost a full scan, and all that the stream has learnt of the weather.
+            if (stream := self.pace.stream) and self._searched_masks != self._list_masks():
+                self._searched_masks = self._list_masks()
+                stream.set_masks(self._searched_masks)
             events = self._presence.set_zones(self._make_zones(), time.time())
             events += self._presence.dismiss(self._is_unwatched, time.time())
             self._outputs.set_tallies(self.name, self._presence.tallies)
@@ -157,7 +161,7 @@ class Camera:
         for event in self._presence.dismiss(lambda _: True, time.time()):
             self._outputs.add_event(event)
 
-    def _list_masks(self) -> list[list[tuple[float, float]]]:
+    def _list_masks(self) -> list[Polygon]:
         return [shape.points for shape, _ in self.shapes["masks"].values()]
 
     def _make_zones(self) -> list[Zone]:
@@ -199,7 +203,9 @@ class Camera:
     def _watch(self) -> None:
         """Until it is stopped or switched off. Off, the source is closed: nothing is received or decoded."""
         source, options = self.config.open_source(self.on_packet), self.config.list_stream_options()
-        with self._detector.stream(source, masks=self._list_masks(), **options) as stream:
+        with self._lock:
+            self._searched_masks = self._list_masks()
+        with self._detector.stream(source, masks=self._searched_masks, **options) as stream:
             with self._lock:
                 self.pace.set_stream(stream)
                 self.apply(self.state)  # it may have changed while the stream was opening
@@ -221,12 +227,15 @@ class Camera:
         self.resting, self._presence.pixel_aspect = status.resting, source.pixel_aspect
         if status.resting:
             self._frame_gap_s = max(KEY_FRAME_GAP_S, self._frame_gap_s)
+            self._replays_until = now + KEY_FRAME_GAP_S
         # A frame that was on its way while the clock was set seems to be far too late or early.
-        latency_s = time.time() - result.timestamp if result is not None else SILENCE_S
+        # Those that a waking camera replays are truly late, and hold the start of a visit.
+        latest_s = SILENCE_S + (KEY_FRAME_GAP_S if now < self._replays_until else 0)
+        latency_s = time.time() - result.timestamp if result is not None else latest_s
         if status.problem:
             self._result_at = now
             self._go_blind(status.problem, logged=True)
-        elif result is not None and abs(latency_s) < SILENCE_S:
+        elif result is not None and -SILENCE_S < latency_s < latest_s:
             self._result_at = now
             self._take(replace(result, source=self.name), max(0.0, latency_s))
             self._frame_gap_s = KEY_FRAME_GAP_S if status.resting else 1 / self.config.max_fps
