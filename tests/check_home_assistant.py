@@ -1,6 +1,6 @@
 """Checks tiledet against a real Home Assistant and Mosquitto, all on the loopback address.
 
-Home Assistant needs a Python of its own, and runs this file:
+Home Assistant needs a Python of its own, 3.13.2 or later, and runs this file:
 
     python3.13 -m venv /tmp/ha
     /tmp/ha/bin/pip install --no-deps homeassistant==2026.2.3
@@ -121,6 +121,8 @@ async def check(hass, daemon, folder, start_daemon):
     await mqtt.async_wait_for_mqtt_client(hass)
     await mqtt.async_subscribe(hass, "homeassistant/+/+/+/config", hear)
     start_daemon()
+    await wait_until(lambda: state_of(SWITCH) == "off")
+    await switch("on")
 
     await wait_until(lambda: len(notes["anywhere"]) >= 3 and len(notes["in_zones"]) >= 3)
     known = {entry.unique_id for entry in entity_registry.async_get(hass).entities.values()}
@@ -183,6 +185,8 @@ async def main(video):
             source = {json.dumps(str(video.resolve()))}
             max_fps = 2
             zones = {{ lawn.points = {EVERYWHERE}, garden.points = {EVERYWHERE} }}""")
+        # The camera starts off, as Home Assistant hears no event until it has made a new camera's entities.
+        (folder / "tiledet.state.json").write_text('{"cameras": {"yard": {"enabled": false}}}')
         run(stack, "mosquitto", "-c", folder / "mosquitto.conf")
         # Or Home Assistant would aim a socket at the internet to learn its own address.
         stack.enter_context(

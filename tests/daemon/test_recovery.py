@@ -37,7 +37,6 @@ def shed(tmp_path, broker, small_model):
             {more}
             [cameras.yard]
             source = "{source}"
-            threshold = 0.5
             max_fps = 4
             leave_after_s = {leave_after_s}"""
         return Daemon(tmp_path, config, {"PASSWORD": PASSWORD})
