@@ -50,7 +50,7 @@ def find_false(found: Result, picture: Picture) -> NDArray[np.bool_]:
     """Which boxes are surely false: off every label, of a class the picture lacks, and in no gap."""
     low = np.maximum(found.xyxy[:, None, :2], picture.boxes[:, :2])
     high = np.minimum(found.xyxy[:, None, 2:], picture.boxes[:, 2:4])
-    false = ~(high > low).all(2).any(1) & ~np.isin(found.class_ids, picture.boxes[:, 4])
+    false = ~np.any((high > low).all(2), axis=1) & ~np.isin(found.class_ids, picture.boxes[:, 4])
     for gap in picture.gaps:
         false &= (found.class_ids != gap.class_id) | (found.scores < gap.believed_from)
     return np.asarray(false)

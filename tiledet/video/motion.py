@@ -64,7 +64,7 @@ def find_motion(
     if background is None:
         return Background(grey, grey.astype(np.float32)), Motion(open_cells, new_scene=True)
 
-    difference = cv2.subtract(grey, background.settled, dtype=cv2.CV_32F)
+    difference: Any = cv2.subtract(grey, background.settled, dtype=cv2.CV_32F)
     sample = _sample_open_ground(difference, open_cells)
     lower, exposure, upper = sample[np.array([1, 2, 3]) * len(sample) // 4].tolist()
     limit = max(LEAST_CHANGE, NOISE_SIGMAS * background.noise)

@@ -34,9 +34,8 @@ def name_objects(
     tracks, threshold = tracks.copy(), thresholds[tracks["class_id"]]
     ids, class_ids = tracks["object_id"], tracks["object_class_id"]
     ids[(families[class_ids] != families[tracks["class_id"]]) & (tracks["label_lead"] > _SETTLED_LEAD)] = 0
-    for index in np.flatnonzero(
-        (ids == 0) & (tracks["seen_s"] == moment.now_s) & (tracks["belief"] >= threshold)
-    ):
+    is_newly_believed = (ids == 0) & (tracks["seen_s"] == moment.now_s) & (tracks["belief"] >= threshold)
+    for index in np.flatnonzero(is_newly_believed).tolist():
         lost = _find_lost_object(tracks, index, moment, families)
         if lost is None:
             ids[index], class_ids[index], next_id = next_id, tracks["class_id"][index], next_id + 1

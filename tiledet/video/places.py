@@ -56,4 +56,4 @@ def are_on_paths(places: Places, xyxy: Floats, families: Ints, now_s: float) -> 
     """Which boxes lie where an earlier visitor of their kind and size went."""
     steps = places.steps[places.steps["time_s"] < now_s - _PATH_AGE_S]
     alike = (iou(xyxy[:, None], steps["xyxy"]) > _PATH_IOU) & (families[:, None] == steps["family"])
-    return alike.any(axis=1)  # type: ignore[return-value]
+    return alike.any(axis=1)
