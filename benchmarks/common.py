@@ -1,5 +1,6 @@
 """Where the models and labelled sets are, and how to measure a command."""
 
+import argparse
 import os
 import runpy
 import subprocess
@@ -23,6 +24,27 @@ class Run(NamedTuple):
 def tool(name):
     """The scorer or the peers, as a dictionary of what the script defines."""
     return runpy.run_path(str(SHARED / f"tools/{name}.py"))
+
+
+def run_parts(description, parts):
+    """Run the parts that the command line names, or else all. Each is given the most pictures to use."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    parser.add_argument("--pictures", type=int, help="of each set, for a trial. Publish figures without it")
+    arguments = parser.parse_args()
+    for name in set(arguments.parts) - set(parts):
+        parser.error(f"there is no part {name!r}: choose from {', '.join(parts)}")
+    for name in arguments.parts or parts:
+        parts[name](arguments.pictures)
+
+
+def thin_out(items, most):
+    """At most so many, evenly spread, since neighbours in a set are alike. None keeps all."""
+    return items[:: max(len(items) // most, 1)][:most] if most else items
+
+
+def list_pictures(name, most=None):
+    return thin_out(sorted((DATA / name).iterdir()), most)
 
 
 def seconds(job):

@@ -1,14 +1,15 @@
 """OpenVINO beside LiteRT: the whole command's speed on 1080p stills, and how well their boxes agree.
 
-python -m benchmarks.engines speed|agreement
+python -m benchmarks.engines [speed] [agreement] [--pictures N]
+
+The agreement only counts, so it needs no idle machine.
 """
 
 import statistics
-import sys
 
 import numpy as np
 
-from benchmarks.common import DATA, SHARED, run_tiledet, seconds
+from benchmarks.common import SHARED, list_pictures, run_parts, run_tiledet, seconds
 from tiledet import Detector, ModelError
 from tiledet.boxes import iou
 
@@ -20,18 +21,17 @@ ANCHORS = {
 }
 
 
-def measure_speed():
+def measure_speed(most):
     """From the start of the process to its end, in turns."""
+    pictures = list_pictures("near", most)
     rounds = [
-        [
-            seconds(lambda d=device: run_tiledet(DATA / "near", "--device", d))
-            for device in ("cpu", "openvino")
-        ]
+        [seconds(lambda d=device: run_tiledet(*pictures, "--device", d)) for device in ("cpu", "openvino")]
         for _ in range(ROUNDS)
     ]
     for litert_s, openvino_s in rounds:
         print(f"cpu {litert_s:.2f} s, openvino {openvino_s:.2f} s")
-    print(f"{statistics.median(litert_s / openvino_s for litert_s, openvino_s in rounds):.2f} times as fast")
+    gain = statistics.median(litert_s / openvino_s for litert_s, openvino_s in rounds)
+    print(f"{gain:.2f} times as fast on {len(pictures)} pictures")
 
 
 def detect_all(model, device, pictures, tile):
@@ -46,9 +46,9 @@ def find_matches(mine, theirs):
     return same.any(1)[mine.scores >= CONFIDENT]
 
 
-def measure_agreement():
-    everyday, aerial = (sorted((DATA / name).iterdir()) for name in ("everyday", "aerial"))
-    trials = [(None, aerial[::8], None), (None, everyday, None)]
+def measure_agreement(most):
+    everyday, aerial = list_pictures("everyday", most), list_pictures("aerial", most or 10)
+    trials = [(None, aerial, None), (None, everyday, None)]
     trials += [(model, everyday, "none") for model in sorted(SHARED.glob("models/[do]*/*.tflite"))]
     for model, pictures, tile in trials:
         name = f"{model.stem if model else 'builtin'} on {pictures[0].parent.name}"
@@ -59,8 +59,9 @@ def measure_agreement():
             continue
         pairs = [*zip(*both, strict=True), *zip(*both[::-1], strict=True)]
         matches = np.concatenate([find_matches(*pair) for pair in pairs])
-        print(f"{name:42} {matches.mean():.1%} of {len(matches)} confident boxes", flush=True)
+        share = matches.mean() if len(matches) else np.nan
+        print(f"{name:42} {matches.sum()} of {len(matches)} confident boxes, {share:.1%}", flush=True)
 
 
 if __name__ == "__main__":
-    {"speed": measure_speed, "agreement": measure_agreement}[sys.argv[1]]()
+    run_parts(__doc__, {"speed": measure_speed, "agreement": measure_agreement})

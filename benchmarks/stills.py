@@ -1,11 +1,12 @@
 """Stills, with the contestants taking turns in one run.
 
-python -m benchmarks.stills [peers] [headline] [quick] [quick-reference] [merging]
+python -m benchmarks.stills [peers] [headline] [quick] [quick-reference] [merging] [--pictures N]
+
+The two `quick` parts only count, so they need no idle machine.
 """
 
 import json
 import statistics
-import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -14,7 +15,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.common import DATA, REFERENCE, seconds, tool
+from benchmarks.common import DATA, REFERENCE, list_pictures, run_parts, seconds, thin_out, tool
 from tiledet import Detector
 from tiledet.boxes import Boxes
 from tiledet.devices import openvino
@@ -27,13 +28,14 @@ from tiledet.tiling.plan import plan_tiles
 from tiledet.tiling.sheets import compose, locate
 from tiledet.tiling.sightings import Sightings
 
-ROUNDS, PICTURES = 5, 6
+ROUNDS, PICTURES = 3, 6
+TURN = 9  # pictures for each contestant in its turn: enough that starting a stream counts for little
 THRESHOLD = 0.1  # as for every AP50
 
 
-def measure_peers():
+def measure_peers(most):
     """The reference model on LiteRT, beside bare invokes, SAHI and supervision."""
-    paths, cores, peers = sorted((DATA / "near").iterdir())[:PICTURES], usable_cores(), tool("peers")
+    paths, cores, peers = list_pictures("near")[: most or PICTURES], usable_cores(), tool("peers")
     networks = [Interpreter(REFERENCE) for _ in range(cores)]
     tensor = load_model(REFERENCE).encode(cv2.imread(str(paths[0]))[:320, :320])
     with Detector(REFERENCE, device="cpu", threshold=0.1) as detector, ThreadPoolExecutor(cores) as threads:
@@ -54,9 +56,9 @@ def measure_peers():
             "supervision": peer("supervision"),
         }
         rounds = [{name: seconds(job) for name, job in jobs.items()} for _ in range(ROUNDS)]
-    print(f"{cores} cores, {sheets / PICTURES:.0f} inferences a picture, median of {ROUNDS} rounds")
+    print(f"{cores} cores, {sheets / len(paths):.0f} inferences a picture, median of {ROUNDS} rounds")
     for name in jobs:
-        each_s = statistics.median(times[name] for times in rounds) / PICTURES
+        each_s = statistics.median(times[name] for times in rounds) / len(paths)
         ratio = statistics.median(times[name] / times["tiledet"] for times in rounds)
         print(f"  {name:30} {1000 * each_s:5.0f} ms a picture; tiledet runs at {ratio:.2f} times its rate")
 
@@ -124,12 +126,15 @@ def score_part(name, lines):
         {Path(r["source"]).name for r in lines},
     )
     labels["images"] = [image for image in labels["images"] if image["file_name"] in searched]
+    ids = {image["id"] for image in labels["images"]}
+    present = {label["category_id"] for label in labels["annotations"] if label["image_id"] in ids}
+    labels["categories"] = [category for category in labels["categories"] if category["id"] in present]
     with tempfile.NamedTemporaryFile("w") as file:
         print(json.dumps(labels), file=file, flush=True)
         return tool("score")["score"](file.name, lines)["ap50"]
 
 
-def measure_headline():
+def measure_headline(most):
     """The built-in model on both sides, on every 1080p picture of the labelled sets, from file to boxes."""
     with ExitStack() as stack:
         jobs = {}
@@ -145,8 +150,9 @@ def measure_headline():
         for name in ("aerial", "near"):
             images = json.loads((DATA / f"{name}.json").read_text())["images"]
             paths = [DATA / name / image["file_name"] for image in images if image["height"] == 1080]
+            paths = thin_out(paths, most)
             lines, times_s = {way: [] for way in jobs}, dict.fromkeys(jobs, 0)
-            for turn in (paths[first : first + 9] for first in range(0, len(paths), 9)):
+            for turn in (paths[first : first + TURN] for first in range(0, len(paths), TURN)):
                 for way, job in jobs.items():
                     times_s[way] += seconds(lambda: lines[way].extend(job(turn)))  # noqa: B023
             print(
@@ -161,11 +167,12 @@ def measure_headline():
                 print(f"  {way:26} {figures} {rates}", flush=True)
 
 
-def measure_quick(model=None, names=("aerial", "near", "empty", "everyday", "thermal")):
-    """What `quick` saves and loses. It counts, so the machine need not be idle."""
+def measure_quick(most, model=None, names=("aerial", "near", "empty", "everyday", "thermal", "night")):
+    """What `quick` saves and loses."""
     with Detector(model, device="cpu", threshold=THRESHOLD) as detector:
         for name in names:
-            runs = [[r.to_dict() for r in detector.stream(DATA / name, quick=q)] for q in (False, True)]
+            paths = list_pictures(name, most)
+            runs = [[r.to_dict() for r in detector.stream(paths, quick=q)] for q in (False, True)]
             full, quick = (statistics.mean(line["inferences"] for line in lines) for lines in runs)
             scores = "" if name == "empty" else "; AP50 {} to {}".format(*(score_part(name, r) for r in runs))
             print(f"{name:9} {full:.1f} inferences to {quick:.1f}, {quick / full:.1%}{scores}", flush=True)
@@ -198,10 +205,9 @@ PARTS = {
     "peers": measure_peers,
     "headline": measure_headline,
     "quick": measure_quick,
-    "quick-reference": lambda: measure_quick(REFERENCE, ("everyday", "aerial")),
-    "merging": measure_merging,
+    "quick-reference": lambda most: measure_quick(most, REFERENCE, ("everyday", "aerial")),
+    "merging": lambda most: measure_merging(),
 }
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
-        PARTS[part]()
+    run_parts(__doc__, PARTS)
