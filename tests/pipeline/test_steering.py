@@ -9,11 +9,12 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.conftest import draw_person
+from tests.conftest import SAMPLE, draw_person
 from tiledet import Detector, SettingError
 from tiledet.boxes import iou, share_inside
 
-FAR_BOX = np.array([706, 335, 732, 373])  # of the person in `far_scene`
+WALKER = cv2.imread(str(SAMPLE))[993:1073, 1860:]
+FAR_BOX = np.array([711, 310, 733, 359])  # of the person in `far_scene`
 
 
 @pytest.fixture(scope="module")
@@ -23,11 +24,11 @@ def tiled():
 
 
 def far_scene(shift=0, with_person=True):
-    """Blotchy ground that slides past, as from a moving camera, and a person 38 px high."""
+    """Blotchy ground that slides past, as from a moving camera, and a person 49 px high, whom a model is sure of."""
     blotches = np.random.default_rng(0).integers(120, 180, (27, 48), np.uint8)
     image = np.dstack([np.roll(cv2.resize(blotches, (960, 540)), shift, axis=1)] * 3)
     if with_person:
-        image[295:375, 686:766] = cv2.resize(draw_person(), (80, 80), interpolation=cv2.INTER_AREA)
+        image[295:375, 686:746] = WALKER
     return image
 
 
