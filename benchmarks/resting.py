@@ -6,7 +6,8 @@
     python -m benchmarks.resting latency    # from an active RTSP camera's frame to its result
 
 A quiet camera is docs/sample.jpg with sensor noise and a ticking clock, as H.264 at 15 frames a second with a
-key frame every 2 s. It goes through mediamtx to a daemon at its defaults. It needs the `test` extra.
+key frame every 2 s. It goes through mediamtx to a daemon at its defaults. The start, until all rest,
+is told apart. `visits` takes no timing, so it may share the machine. It needs the `test` extra.
 """
 
 import argparse
@@ -37,6 +38,7 @@ from tiledet.sources.opening import open_source
 from tiledet.sources.packets import Packet
 
 SCENES_FPS = 5
+SECOND_LOOKS_S = 8  # after the first scan, in which a camera costs more than it will later
 
 
 def encode_as_camera(path, reading, fps, filters, rate):
@@ -71,7 +73,7 @@ def list_processes(daemon):
     return [process, *process.children(recursive=True)]
 
 
-def watch(daemon, seconds):
+def watch(daemon, seconds, until_resting=False):
     """Figures for the daemon and its children."""
 
     def read_totals():
@@ -86,13 +88,15 @@ def watch(daemon, seconds):
     while time.monotonic() < before[0] + seconds:
         time.sleep(1)
         sizes_mb.append(sum(process.memory_info().rss for process in list_processes(daemon)) / 1e6)
-        resting += [camera["resting"] for camera in daemon.cameras().values()]
+        resting.append([camera["resting"] for camera in daemon.cameras().values()])
+        if until_resting and all(resting[-1]):
+            break
     seconds, cpu_s, frames, dropped, inferences = read_totals() - before
     available = sum(camera["available"] for camera in daemon.cameras().values())
     print(
-        f"{cpu_s / seconds:.3f} cores, {max(sizes_mb):.0f} MB at most, {np.mean(resting):.0%} resting, "
-        f"{available} available, {frames / seconds:.1f} frames and {inferences / seconds:.1f} inferences "
-        f"a second, {dropped:.0f} frames dropped",
+        f"for {seconds:.0f} s, {cpu_s / seconds:.3f} cores, {max(sizes_mb):.0f} MB at most, "
+        f"{np.mean(resting):.0%} resting, {available} available, {frames / seconds:.1f} frames and "
+        f"{inferences / seconds:.1f} inferences a second, {dropped:.0f} frames dropped",
         flush=True,
     )
     return cpu_s / seconds
@@ -103,8 +107,9 @@ def compare_cost(arguments, camera):
     for mode in ("all", "auto"):
         with serve(camera.url, [mode]) as daemon:
             wait_until(lambda: daemon.cameras()["c0"]["available"], 60)
-            time.sleep(arguments.start_up)
-            print(f"{mode}: ", end="")
+            print(f"{mode}, starting: ", end="")
+            watch(daemon, SECOND_LOOKS_S if mode == "all" else arguments.start_up, until_resting=True)
+            print(f"{mode}, settled: ", end="")
             cores[mode] = watch(daemon, arguments.seconds)
     print(f"auto / all: {cores['auto'] / cores['all']:.3f}")
 
@@ -112,7 +117,7 @@ def compare_cost(arguments, camera):
 def run_many(arguments, camera):
     with serve(camera.url, [arguments.mode] * arguments.cameras) as daemon:
         print("starting: ", end="")
-        watch(daemon, arguments.start_up)
+        watch(daemon, arguments.start_up, until_resting=True)
         print("settled: ", end="")
         watch(daemon, arguments.seconds)
 
@@ -223,7 +228,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("job", choices=["cost", "many", "visits", "latency"])
     parser.add_argument("--seconds", type=float, default=20)
-    parser.add_argument("--start-up", type=float, default=15, help="seconds left out at the start")
+    parser.add_argument("--start-up", type=float, default=60, help="the longest wait for all to rest")
     parser.add_argument("--cameras", type=int, default=8)
     parser.add_argument("--height", type=int, default=2160)
     parser.add_argument("--mode", default="auto", help="idle_decode of the many")
@@ -233,6 +238,7 @@ def main():
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         arguments.clips = arguments.clips or folder
+        arguments.clips.mkdir(exist_ok=True)
         if arguments.job == "visits":
             return report_visits(list(compare_visits(arguments)))
         if arguments.job == "latency":
