@@ -16,6 +16,7 @@ from tiledet.cli import checkup
 from tiledet.devices import openvino
 from tiledet.model.catalogue import BUILTIN
 from tiledet.model.loading import load_model
+from tiledet.model.sample import encode_sample
 
 pytestmark = pytest.mark.skipif(not find_spec("openvino"), reason="needs the openvino extra")
 
@@ -56,8 +57,15 @@ def test_an_int8_onnx_file_gets_the_largest_sum_right(tmp_path):
     model = load_model(BUILTIN)
     model.path = tmp_path / "int8.onnx"
     onnx.save(network, model.path)
-    sums = openvino._compile_model(model, 1)(np.full((1, 16, 3, 3), 255, np.float32))[0]
+    sums = openvino._compile_model(model, 1)[0](np.full((1, 16, 3, 3), 255, np.float32))[0]
     assert sums == pytest.approx(16 * 9 * 255 * 127)
+
+
+@pytest.mark.parametrize("name", ["detectors/yolo11n_320_float_io", "odd/yolox_nano_320_int16"])
+def test_every_lane_gives_the_same_answer(shared, name):
+    model = load_model(shared / f"models/{name}.tflite")
+    device = openvino.open_openvino(model, 2)
+    np.testing.assert_array_equal(*(device.run(lane, encode_sample(model))[0] for lane in (0, 1)))
 
 
 def test_a_model_that_it_cannot_run_is_sent_back_to_the_cpu(shared):

@@ -24,7 +24,7 @@ def tiled():
 
 
 def far_scene(shift=0, with_person=True):
-    """Blotchy ground that slides past, as from a moving camera, and a person 49 px high, whom a model is sure of."""
+    """Blotchy ground that slides past, as from a moving camera, and a clear person 49 px high."""
     blotches = np.random.default_rng(0).integers(120, 180, (27, 48), np.uint8)
     image = np.dstack([np.roll(cv2.resize(blotches, (960, 540)), shift, axis=1)] * 3)
     if with_person:

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def open_openvino(model: Model, lanes: int) -> Cpu:
     _check_not_forked()
     try:
         compiled = _compile_model(model, lanes)
-        engines = [functools.partial(_run, compiled.create_infer_request()) for _ in range(lanes)]
+        engines = [functools.partial(_run, copy.create_infer_request()) for copy in compiled]
     except Exception as error:  # each of its front ends has exception classes of its own
         reason = str(error).strip().rpartition("\n")[2].strip(" -.")[:200]
         raise ModelError(f"OpenVINO cannot run {model.path} ({reason}): {remedy}.") from error
@@ -74,24 +75,27 @@ def _check_not_forked() -> None:
         )
 
 
-def _compile_model(model: Model, lanes: int) -> Any:
-    network = _open_core()[0].read_model(model.path)
+def _compile_model(model: Model, lanes: int) -> list[Any]:
+    """A copy for each lane. One copy with several streams gives nonsense with YOLO11, on some runs only."""
+    options, network = {}, _open_core()[0].read_model(model.path)
     if network.is_dynamic():
         network.reshape(list(model.graph.inputs[0].shape))
-    if _saturates():
-        if is_onnx(model.path):  # no other engine can check it, so its int8 layers, if any, run in floats
-            return _compile(network, lanes, LP_TRANSFORMS_MODE=False)
+    if _saturates() and is_onnx(model.path):
+        options["LP_TRANSFORMS_MODE"] = False  # no other engine can check it, so int8 layers run in floats
+    elif _saturates():
         for op in network.get_ops():
             if op.get_type_name() == "Convolution":
                 _prevent_saturation(op)
-    return _compile(network, lanes)
+    with ThreadPoolExecutor(lanes, "tiledet-compile") as threads:
+        return list(
+            threads.map(functools.partial(_compile, **options), [network.clone() for _ in range(lanes)])
+        )
 
 
-def _compile(network: Any, lanes: int, **options: object) -> Any:
+def _compile(network: Any, **options: object) -> Any:
     options |= {
-        "NUM_STREAMS": lanes,
-        "INFERENCE_NUM_THREADS": lanes,
-        "ENABLE_HYPER_THREADING": True,  # or it makes fewer streams than there are lanes
+        "NUM_STREAMS": 1,
+        "INFERENCE_NUM_THREADS": 1,
         "ENABLE_CPU_PINNING": False,  # the cores are shared with decoders, and with other programs
         "INFERENCE_PRECISION_HINT": "f32",  # newer CPUs default to 16 bits, which moves boxes by pixels
     }
@@ -107,7 +111,7 @@ def _saturates() -> bool:
     quantised = ops.fake_quantize(pixels, *np.float32([0, 255, 0, 255]), 256)
     weights = ops.multiply(ops.convert(np.full([16, 16, 3, 3], 127, np.int8), "f32"), np.float32(0.5))
     sums = ops.convolution(quantised, weights, [1, 1], [0, 0], [0, 0], [1, 1])
-    request = _compile(openvino.Model([sums], [pixels]), 1).create_infer_request()
+    request = _compile(openvino.Model([sums], [pixels])).create_infer_request()
     return not np.allclose(_run(request, np.full(shape, 255, np.float32))[0], 16 * 9 * 255 * 127 * 0.5)
 
 
