@@ -108,7 +108,7 @@ def _saturates() -> bool:
     openvino = import_openvino()
     ops, shape = openvino.opset13, [1, 16, 4, 4]
     pixels = ops.parameter(shape, np.float32)
-    quantised = ops.fake_quantize(pixels, *np.float32([0, 255, 0, 255]), 256)
+    quantised = ops.fake_quantize(pixels, *np.array([0, 255, 0, 255], np.float32), 256)
     weights = ops.multiply(ops.convert(np.full([16, 16, 3, 3], 127, np.int8), "f32"), np.float32(0.5))
     sums = ops.convolution(quantised, weights, [1, 1], [0, 0], [0, 0], [1, 1])
     request = _compile(openvino.Model([sums], [pixels])).create_infer_request()

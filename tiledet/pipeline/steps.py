@@ -43,8 +43,8 @@ class Search:
     ) -> "Search":
         check_method(method)
         wanted = np.array([name != UNUSED for name in model.names])
-        defaults = (np.full(len(wanted), value) for value in (THRESHOLD, 0.0, np.inf))
-        search = Search(model, tiling, method, wanted, *defaults)
+        thresholds, least, most = (np.full(len(wanted), value) for value in (THRESHOLD, 0.0, np.inf))
+        search = Search(model, tiling, method, wanted, thresholds, least, most)
         return search.narrow(threshold, classes)
 
     def narrow(

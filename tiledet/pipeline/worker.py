@@ -202,8 +202,11 @@ class Worker:
         if not self._wait(batch, timeout_s):
             return
         job.sightings += self._batches.pop(job).outcome()
-        may_go_on = job.rounds == 1 and isinstance(self._planner, StillPlanner)
-        if may_go_on and (sheets := self._planner.plan_closer_look(job.frame, job.sightings)):
+        if (
+            job.rounds == 1
+            and isinstance(self._planner, StillPlanner)
+            and (sheets := self._planner.plan_closer_look(job.frame, job.sightings))
+        ):
             self._submit(job, sheets)
         while self._jobs and self._jobs[0] not in self._batches:
             self._finish(self._jobs.popleft())

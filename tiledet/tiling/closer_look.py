@@ -86,7 +86,7 @@ def _cover(signs: Floats, weights: Floats, scales: Floats, cell_wh: Ints, frame_
 def _lay_out(crops: list[_Crop], cell_wh: Ints) -> Sheet:
     placements = []
     for place, (_, region, scale) in enumerate(crops):
-        left, top = (divmod(place, _CROPS_A_SIDE)[::-1] * (cell_wh + GUTTER_PX)).tolist()
+        left, top = np.multiply(divmod(place, _CROPS_A_SIDE)[::-1], cell_wh + GUTTER_PX).tolist()
         width, height = np.rint(sizes(np.array(region)) * scale).clip(1, cell_wh).astype(int).tolist()
         placements.append(Placement(region, (left, top, left + width, top + height)))
     return tuple(placements)
