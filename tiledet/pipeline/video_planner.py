@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tiledet.boxes import Boxes, Floats, Ints, Size
+from tiledet.boxes import Boxes, Floats, Ints, Size, share_inside, sizes
 from tiledet.frames import Frame
 from tiledet.pipeline.steps import Search
 from tiledet.result import Result
@@ -33,6 +33,7 @@ from tiledet.video.tracks import (
 from tiledet.video.weather import Weather, remove_shake, remove_specks
 
 GAP_S = 10.0  # after an outage or a clock that was set, nothing is guessed: the whole picture is scanned
+_NEAR_SHARE = 0.25  # of a focus: 80 px on a 320 px sheet, beyond which more detail does not help
 
 
 class VideoPlanner:
@@ -74,9 +75,9 @@ class VideoPlanner:
 
         tiles, budget, focus = self._schedule.plan.sheets, self._options.budget, self._focus
         room = budget or affordable or math.inf
-        first = [] if focus is None else self._choose_focus_sheets(focus, room)
         for each in self._unfinished:
             tracks = follow_picture(tracks, each)
+        first = [] if focus is None else self._choose_focus_sheets(focus, room, tracks)
         if self._options.every_tile or len(tiles) <= 1:
             self.quiet = focus is None and not (moment.motion.cells.any() or need_watching(tracks).any())
             return [*first, *tiles] if self._options.every_tile or len(first) < room else first
@@ -147,10 +148,17 @@ class VideoPlanner:
         self._now_s += elapsed_s
         return elapsed_s
 
-    def _choose_focus_sheets(self, focus: Floats, room: float) -> list[Sheet]:
-        """If the rectangle needs more sheets than there is room for, they take turns."""
+    def _choose_focus_sheets(self, focus: Floats, room: float, tracks: Tracks) -> list[Sheet]:
+        """If the rectangle needs more sheets than there is room for, they take turns.
+
+        While a near object fills it, the whole rectangle goes first on every frame: each tile cuts that.
+        """
         sheets = plan_focus(focus, self._schedule.plan)
         if len(sheets) <= room:
             return sheets
-        first, self._focus_turn = self._focus_turn, self._focus_turn + int(room)
-        return [sheets[turn % len(sheets)] for turn in range(first, self._focus_turn)]
+        xyxy = predict_boxes(tracks, self._now_s)[self._search.wanted[tracks["class_id"]]]
+        is_near = sizes(xyxy).max(axis=1) >= _NEAR_SHARE * sizes(focus).max()
+        kept = int((is_near & (share_inside(xyxy, focus) > 0.5)).any())
+        turns = sheets[kept:]
+        first, self._focus_turn = self._focus_turn, self._focus_turn + int(room) - kept
+        return sheets[:kept] + [turns[turn % len(turns)] for turn in range(first, self._focus_turn)]
