@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.video.camera import ScriptedCamera, Thing
 from tiledet.boxes import centres, iou, share_inside, sizes
 from tiledet.settings import MAX_ZOOM, Tiling
 from tiledet.tiling.plan import plan_tiles
@@ -42,3 +43,13 @@ def test_a_large_rectangle_is_shown_whole_and_then_in_tiles_of_full_detail():
 
 def test_a_rectangle_beyond_the_frame_costs_nothing():
     assert plan_focus(np.array([2000, 0, 2100, 50], float), PLAN) == []
+
+
+def test_the_tiles_of_a_large_rectangle_take_turns_unless_a_near_object_fills_it():
+    def list_searched(*things):
+        camera = ScriptedCamera(budget=1)
+        camera.planner.look_at((200, 20, 700, 520))
+        return {tuple(result.regions[0]) for result in camera.watch(2, *things)[3:]}
+
+    assert len(list_searched()) == 5
+    assert list_searched(Thing("person", 0.8, 380, 70, 150, 400)) == {(200, 20, 700, 520)}

@@ -70,8 +70,8 @@ def serve(config: Path, check: bool) -> None:
     stop = None if check else _Stop()
     _give_back_freed_frames()
     try:
-        from tiledet.daemon import lifecycle
-        from tiledet.daemon.config import checks, loading
+        from tiledet.daemon import checks, lifecycle
+        from tiledet.daemon.config import loading
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in EXTRA_MODULES:
             raise

@@ -6,17 +6,20 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+from tiledet import __version__
 from tiledet.daemon import reports
 from tiledet.daemon.camera import Camera
+from tiledet.daemon.checks import make_alerts, make_presence
 from tiledet.daemon.clock import steady_time
-from tiledet.daemon.config.checks import make_alerts, make_presence
 from tiledet.daemon.config.loading import blame
 from tiledet.daemon.config.tables import Config
 from tiledet.daemon.controls import Controls
 from tiledet.daemon.events import OBJECT_ID, Counts, Event, Tally
+from tiledet.daemon.metrics import Metrics
 from tiledet.daemon.names import default_node
+from tiledet.daemon.outputs.base import Output
 from tiledet.daemon.outputs.clips import Clips
 from tiledet.daemon.outputs.history import MAX_EVENTS, History
 from tiledet.daemon.outputs.journal import RECENT_EVENTS, Journal
@@ -25,29 +28,12 @@ from tiledet.daemon.outputs.recorder import Recorder
 from tiledet.daemon.recovery import recover_scenes
 from tiledet.daemon.state import StateFile, choose_state_path, drop_overtaken_edits
 from tiledet.daemon.visit import Scene
-from tiledet.daemon.web.metrics import Metrics
 from tiledet.detector import Detector
 
 # A stop may take 4 s. The outputs all work on meanwhile, so the last to be closed has had the longest.
 CAMERAS_CLOSE_S = 1.0
 OUTPUT_CLOSE_S = 1.0  # at most for each but the clips, so that one that hangs leaves time for the rest
 CLOSE_S = 3.2
-
-
-class Output(Protocol):
-    """Takes events in a thread of its own. Only `close` may block."""
-
-    @property
-    def problem(self) -> str | None: ...
-
-    @property
-    def lost_events(self) -> int: ...
-
-    def start(self) -> None: ...
-
-    def add_event(self, event: Event) -> None: ...
-
-    def close(self, timeout_s: float) -> None: ...
 
 
 class Hub:
@@ -75,7 +61,7 @@ class Hub:
         alerts = make_alerts(path, config, detector.names)
         outputs = {"record": self.recorder, "mqtt": self.mqtt, "notify": alerts, "clips": self.clips}
         self.outputs: dict[str, Output] = {name: output for name, output in outputs.items() if output}
-        self.metrics = Metrics(self)
+        self.metrics = Metrics(self.cameras, detector, self.outputs)
 
         saved = self.recorder.recall() if self.recorder else {}
         scenes, departures = recover_scenes(saved, self.history, self.cameras, time.time())
@@ -109,7 +95,34 @@ class Hub:
             self.recorder.archive.prune()
 
     def health(self) -> dict[str, Any]:
-        return reports.describe_health(self)
+        """A camera that rests, or that its owner has switched off, is no problem."""
+        devices = self.detector.health
+        enabled = {name: camera for name, camera in self.cameras.items() if camera.state.enabled}
+        blind = {name: problem for name, camera in enabled.items() if (problem := camera.problem)}
+        problems = [
+            *(f"Camera {name} is blind. {problem}" for name, problem in blind.items()),
+            *(f"Device {device.name} is down. {device.problem}" for device in devices if device.problem),
+            *(camera.warning for camera in enabled.values()),
+            *(output.problem for output in self.outputs.values()),
+            self.state_file.problem,
+            *self._find_missing_alert_zones(),
+        ]
+        sees_nothing = all(device.problem for device in devices) or (blind and len(blind) == len(enabled))
+        return {
+            "status": "blind" if sees_nothing else "degraded" if any(problems) else "ok",
+            "problems": [self.hide(problem) for problem in problems if problem],
+            "tiledet": __version__,
+            "model": self.detector.model_path.name,
+            "devices": [{"name": device.name, "problem": device.problem} for device in devices],
+            "mqtt": self.mqtt and {"topic": self.mqtt.topics.root, "problem": self.mqtt.problem},
+            "record": self.recorder
+            and {
+                "used_mb": round(self.recorder.archive.used_bytes / 1e6, 1),
+                "problem": self.recorder.problem,
+            },
+            "off": [name for name in self.cameras if name not in enabled],
+            "resting": [name for name, camera in enabled.items() if camera.view and camera.resting],
+        }
 
     def describe_cameras(self) -> list[dict[str, Any]]:
         return [reports.describe_camera(camera) for camera in self.cameras.values()]
@@ -155,6 +168,20 @@ class Hub:
         if latency_s is not None:
             self.metrics.latency.labels(camera).observe(latency_s)
         self.on_news()
+
+    def _find_missing_alert_zones(self) -> list[str]:
+        """Renaming a zone on the page would otherwise end its alerts without a word."""
+        if (notify := self.config.notify) is None:
+            return []
+        drawn = {
+            zone for name in notify.cameras or self.cameras for zone in self.cameras[name].shapes["zones"]
+        }
+        return [
+            f"[notify] waits for a zone {zone!r} that none of its cameras has: "
+            "draw it, or correct notify.zones."
+            for zone in notify.zones or ()
+            if zone not in drawn
+        ]
 
     def _set_up(self, camera: Camera) -> None:
         saved = self.state_file.get(camera.name)

@@ -9,12 +9,12 @@ from contextlib import closing
 from tiledet.errors import SourceError
 from tiledet.sources import capture_process, urls, web
 from tiledet.sources.base import SourceOptions
-from tiledet.sources.cameras import Camera, Captures
 from tiledet.sources.capture_process import CaptureProcess
 from tiledet.sources.decoder import Decoder
 from tiledet.sources.live_decoder import LiveDecoder
 from tiledet.sources.network_reader import read_camera
 from tiledet.sources.packets import Packet
+from tiledet.sources.reconnecting import Camera, Captures
 
 KEY_FRAME_TIMEOUT_S = 30.0  # "smart" codecs send one only every 10 s or more
 SNAPSHOT_PERIOD_S = 1.0  # unless `max_fps` says: small cameras take about this long to make one

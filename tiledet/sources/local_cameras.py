@@ -15,11 +15,11 @@ from tiledet.errors import SourceError
 from tiledet.frames import POLL_S, Image
 from tiledet.sources import capture_process
 from tiledet.sources.base import SourceOptions
-from tiledet.sources.cameras import Camera, Captures
 from tiledet.sources.display import Picture
 from tiledet.sources.live_decoder import Capture
 from tiledet.sources.packets import Encoding, Packet
 from tiledet.sources.rate_limit import RateLimit
+from tiledet.sources.reconnecting import Camera, Captures
 
 WIDTH, HEIGHT = 1920, 1080  # the drivers' default of 640 x 480 loses small objects
 _CLIP_QUALITY = 80  # of JPEG: a clip is encoded again, which hides any finer detail

@@ -8,11 +8,11 @@ from typing import Any
 
 from aiohttp import web
 
+from tiledet.daemon import metrics
 from tiledet.daemon.camera import Camera, View
 from tiledet.daemon.config.tables import HttpConfig
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.refusal import RefusalError
-from tiledet.daemon.web import metrics
 from tiledet.daemon.web.change_routes import find_camera
 from tiledet.daemon.web.live import BOUNDARY, KINDS, Live, describe_view
 from tiledet.errors import DeviceError, SettingError, SourceError

@@ -1,17 +1,17 @@
 """Prometheus metrics. Most are read from their owners at the time of the scrape."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, get_args
+from collections.abc import Iterator, Mapping
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.metrics import disable_created_metrics
 from prometheus_client.registry import Collector
 
+from tiledet.daemon.camera import Camera
 from tiledet.daemon.events import Event, EventType
-
-if TYPE_CHECKING:
-    from tiledet.daemon.hub import Hub
+from tiledet.daemon.outputs.base import Output
+from tiledet.detector import Detector
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # Finest round a frame's 0.2 s at the default rate.
@@ -25,9 +25,11 @@ CAMERA_COUNTERS = {
 
 
 class Metrics(Collector):
-    def __init__(self, hub: "Hub") -> None:
-        self._hub = hub
-        self._zones: dict[str, set[str]] = {name: set() for name in hub.cameras}
+    def __init__(
+        self, cameras: Mapping[str, Camera], detector: Detector, outputs: Mapping[str, Output]
+    ) -> None:
+        self._cameras, self._detector, self._outputs = cameras, detector, outputs
+        self._zones: dict[str, set[str]] = {name: set() for name in cameras}
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = registry = CollectorRegistry()
         registry.register(self)
@@ -45,7 +47,7 @@ class Metrics(Collector):
         self._events = Counter(
             "tiledet_events", "Arrivals and departures.", ["camera", "zone", "event_type"], registry=registry
         )
-        for name in hub.cameras:  # a series that starts at 0 shows its first increase
+        for name in cameras:  # a series that starts at 0 shows its first increase
             self.latency.labels(name)
             self.encoded_frames.labels(name)
 
@@ -87,7 +89,7 @@ class Metrics(Collector):
         objects = GaugeMetricFamily(
             "tiledet_objects", "Objects present. Absent while blind.", labels=["camera", "zone", "label"]
         )
-        for name, camera in self._hub.cameras.items():
+        for name, camera in self._cameras.items():
             view = camera.view
             up.add_metric([name], view is not None)
             enabled.add_metric([name], camera.state.enabled)
@@ -104,7 +106,7 @@ class Metrics(Collector):
         restarts = CounterMetricFamily(
             "tiledet_device_restarts", "Times that it was reopened.", labels=["device"]
         )
-        for device in self._hub.detector.health:
+        for device in self._detector.health:
             up.add_metric([device.name], device.problem is None)
             restarts.add_metric([device.name], device.restarts)
         return [up, restarts]
@@ -114,7 +116,7 @@ class Metrics(Collector):
         lost = CounterMetricFamily(
             "tiledet_lost_events", "Events that an output never got.", labels=["output"]
         )
-        for name, output in self._hub.outputs.items():
+        for name, output in self._outputs.items():
             up.add_metric([name], output.problem is None)
             lost.add_metric([name], output.lost_events)
         return [up, lost]
