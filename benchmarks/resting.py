@@ -202,7 +202,8 @@ def measure_latency(arguments, folder):
         with av.open(clip) as source, av.open(url, "w", "rtsp", options={"rtsp_transport": "tcp"}) as target:
             stream, start_s = target.add_stream_from_template(source.streams.video[0]), time.monotonic()
             for packet in (each for each in source.demux(video=0) if each.size):
-                time.sleep(max(start_s + packet.pts * packet.time_base - time.monotonic(), 0))
+                if done.wait(max(start_s + packet.pts * packet.time_base - time.monotonic(), 0)):
+                    break
                 sent_s.append(time.monotonic())
                 packet.stream = stream
                 target.mux(packet)
@@ -213,13 +214,16 @@ def measure_latency(arguments, folder):
     frames = open_source(clip).frames(threading.Event())
     indexes, sent_s, delays_ms = {fingerprint(frame.image): frame.index for frame in frames}, [], []
     with RtspCamera(None, folder) as camera, Detector(device="cpu") as detector:
-        threading.Thread(target=publish, args=(camera.url,), daemon=True).start()
+        done, publisher = threading.Event(), threading.Thread(target=publish, args=(camera.url,), daemon=True)
+        publisher.start()
         with detector.stream(camera.url, wait=True, max_fps=5, with_images=True) as stream:
             for result in stream:
                 now_s, index = time.monotonic(), indexes[fingerprint(result.image)]
                 delays_ms += [1000 * (now_s - sent_s[index])] * (now_s - sent_s[0] > 8)
-                if now_s - sent_s[0] > 8 + arguments.seconds:
+                if now_s - sent_s[0] > min(8 + arguments.seconds, 38):  # the clip lasts 40 s
                     break
+        done.set()
+        publisher.join()
     median, high = np.percentile(delays_ms, [50, 95])
     print(f"median {median:.0f} ms, 95th percentile {high:.0f} ms, of {len(delays_ms)} frames")
 
