@@ -21,14 +21,14 @@ NAMES = ("person", "vehicle", "animal")
 HELD_OUT = {"train.json": 0.05, "train-field.json": 0.1}  # the first stage held out the same 5%
 # Of the crops, by folder. Thermal pictures are new to the model; VOC and VisDrone keep what it knew by day.
 SHARES = {
-    "voc": 0.33,
-    "coco": 0.08,
-    "visdrone": 0.18,
-    "thermal": 0.13,
-    "empty": 0.11,
-    "highway": 0.07,
-    "topview": 0.04,
-    "deer": 0.06,
+    "voc": 0.32,
+    "coco": 0.09,
+    "visdrone": 0.25,
+    "thermal": 0.1,
+    "empty": 0.1,
+    "highway": 0.06,
+    "topview": 0.03,
+    "deer": 0.05,
 }
 PERSON, VEHICLE, ANIMAL = range(3)
 # What a source leaves unlabelled. Where that is rare (VOC's trucks), only a box that the model is fairly sure
@@ -74,8 +74,8 @@ def mix_sources(pictures: list[Picture], sources: list[str]) -> list[Picture]:
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--start", required=True, help="The first stage's model.")
 @click.option("-o", "--output", type=Path, default="runs/builtin.tflite")
-@click.option("--steps", default=2600)
-@click.option("--decay-steps", default=1500)
+@click.option("--steps", default=5600)
+@click.option("--decay-steps", default=4000)
 def main(data: Path, start: str, output: Path, steps: int, decay_steps: int) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X", level=logging.INFO)
     recipe = Recipe(start=start, steps=steps, decay_steps=decay_steps, workers=2, seed=0)

@@ -246,6 +246,23 @@ def test_each_class_has_its_own_threshold():
     assert list_objects(results) == [(1, "animal")]
 
 
+def test_doubts_about_scenery_keep_no_camera_awake(camera):
+    camera.watch(12, ROCK._replace(score=0))
+    for _ in range(60):  # the sweep comes upon it
+        camera.see(ROCK)
+        assert camera.planner.quiet
+
+
+def test_a_clocks_slow_digit_keeps_no_camera_awake(camera):
+    quiet = []
+    for pattern in (1, 2, 1, 2):
+        digit = Thing("person", 0, 40, 40, 16, 24, pattern)
+        camera.see(digit)
+        quiet.append(camera.planner.quiet)
+        camera.watch(10, digit)
+    assert (quiet[0], quiet[-1]) == (False, True)
+
+
 def test_a_camera_may_rest_only_while_nothing_is_under_way(camera):
     assert camera.planner.quiet
     steps = walk(0.8, 5)

@@ -10,6 +10,7 @@ Pixels = NDArray[np.uint8]
 # Most crops stay daylight, which is what most cameras see and what the other looks would wear away.
 NIGHT_SHARE, INFRARED_SHARE, THERMAL_SHARE = 0.1, 0.1, 0.02
 ROAD_NIGHT_SHARE = 0.25  # of crops with a vehicle, which at night is known mostly by its lamps
+HAZE_SHARE = 0.5  # of nights. A camera turns its gain up, and glare on its glass then washes the black out
 CLOCK_SHARE = 0.1  # of crops. Most cameras stamp the time, and a white digit is much like a warm person
 # As RGB gains: sodium, halogen, white, cold LED and mercury.
 STREET_LIGHTS = np.array([[1, 0.72, 0.38], [1, 0.9, 0.7], [1, 1, 1], [0.8, 0.95, 1], [0.85, 1, 0.85]])
@@ -76,7 +77,7 @@ def _recolour(rng: Generator, rgb: Pixels, saturation: float) -> Pixels:
     return np.asarray(changed, np.uint8)
 
 
-def _light_unevenly(rng: Generator, rgb: Pixels, least: float, most: float) -> NDArray[np.float32]:
+def _light_unevenly(rng: Generator, rgb: NDArray[np.uint8 | np.float32], least: float, most: float) -> NDArray[np.float32]:
     """Pools of light and shadow, as lamps cast them."""
     light = rng.uniform(least, most, (3, 3)).astype(np.float32)
     return np.asarray(rgb * cv2.resize(light, rgb.shape[1::-1])[..., None], np.float32)
@@ -96,6 +97,9 @@ def _make_night(rng: Generator, rgb: Pixels, vehicles_xyxy: NDArray[np.float32])
     dim = np.asarray(cv2.transform(cv2.LUT(rgb, curve), mix), np.uint8)
     exposure = rng.uniform(0.35, 1.0)
     night = _light_unevenly(rng, dim, 0.4 * exposure, 1.2 * exposure) + np.float32(rng.uniform(0, 22))
+    if rng.random() < HAZE_SHARE:
+        veil = np.broadcast_to(np.float32(rng.uniform(40, 100) * rng.choice(STREET_LIGHTS) ** 0.5), rgb.shape)
+        night += _light_unevenly(rng, veil, 0.6, 1.2)
     for box in vehicles_xyxy:
         if rng.random() < 0.7:  # the others are parked
             _light_vehicle(rng, night, box)

@@ -18,6 +18,7 @@ _SETTLING_S = 0.7  # after its last move, a camera still counts as moving: a han
 _SMALL_PX = 64  # on the whole frame's sheet. A larger object is found there, and needs no crop
 _WORTH_A_LOOK = 0.3  # weaker still objects are too many to crop, and are left to the sweep
 _EMPTY_LOOKS = 3  # motion that has shown nothing this often is weather: a clock, a flag or a tree
+_REPEATED_LOOKS = 1.1  # in vain, and not for the first time in a minute: a clock's slow digits wake no camera
 _EMPTY_LOOK_EVERY_S = 0.5  # closer looks count as one, or whatever passed unrecognised would leave weather
 _FORGET_S = 30.0  # empty looks fade over this long, so that a place is watched again when the wind drops
 _WEATHER_SWEEP_SHARE = 0.2  # of the sweep's time, between looks at weather: a walker takes 2 s to cross it
@@ -121,11 +122,11 @@ def choose_sheets(
 
 
 def is_quiet(state: Schedule, motion: Motion, tracks: Tracks) -> bool:
-    """Whether nothing moves but the weather, and no look is awaited."""
-    changing = (motion.cells | state.cell_waiting) & ~state.weather
-    return not (
-        state.camera_moving or state.tile_unscanned.any() or changing.any() or need_watching(tracks).any()
-    )
+    """Whether nothing moves but the weather. Doubts about old pixels can wait for the next key frame."""
+    changing = (motion.cells | state.cell_waiting) & (state.cell_empty_looks < _REPEATED_LOOKS)
+    lively = need_watching(tracks) & (is_moving(tracks) | tracks["is_new"])
+    stirs = changing.sum() > 1  # a lone cell is a key frame's flicker, unless its crop starts a track
+    return not (state.camera_moving or state.tile_unscanned.any() or stirs or lively.any())
 
 
 def _advance(state: Schedule, motion: Motion, now_s: float, sweep_s: float) -> Schedule:
