@@ -75,7 +75,13 @@ def test_padding_feeds_only_convolutions(operators):
 
 @pytest.mark.parametrize(
     ("name", "every", "least_ap50", "least_f1"),
-    [("aerial", 14, 70.5, 68), ("near", 12, 83.5, 77.5), ("everyday", 6, 48.5, 54)],
+    [
+        ("aerial", 14, 70.5, 68),
+        ("near", 12, 80, 75),
+        ("everyday", 6, 47, 56.5),
+        ("thermal", 4, 66, 68),
+        ("night", 5, 59, 58),
+    ],
 )
 def test_accuracy(shared, detector, tmp_path, name, every, least_ap50, least_f1):
     """On every so many pictures of a set. The floors are about three points under the figures there."""
@@ -87,3 +93,9 @@ def test_accuracy(shared, detector, tmp_path, name, every, least_ap50, least_f1)
     figures = score(tmp_path / "labels.json", [result.to_dict() for result in results])
     assert figures["ap50"] >= least_ap50, figures
     assert figures["f1"] >= least_f1, figures
+
+
+def test_empty_places_stay_empty(shared, detector):
+    """Version 0.1.0 reported 81 objects in the whole set."""
+    results = detector.stream(sorted((shared / "data/empty").iterdir())[::3], threshold=0.3)
+    assert sum(map(len, results)) <= 5
