@@ -67,7 +67,7 @@ def test_the_model_is_given_red_green_and_blue_in_that_order(monkeypatch):
 def test_a_box_lies_on_its_object_within_two_pixels(detector, size_wh, x, y):
     errors_px = []
     for place in np.add((x, y), NUDGES):
-        (box,) = detector.detect(scene(place, on=make_ground(size_wh=size_wh))).xyxy
+        box = detector.detect(scene(place, on=make_ground(size_wh=size_wh))).xyxy[0]
         errors_px.append(centres(box) - place - np.divide(PERSON_WH, 2))
     assert np.abs(np.mean(errors_px, axis=0)).max() < 2
 

@@ -55,10 +55,10 @@ class Camera:
 
 
 class ModelCamera(Camera):
-    """Its sheets go through the built-in model."""
+    """Its sheets go through the built-in model. The threshold suits the cut-out, who scores about 0.45."""
 
     def __init__(self, classes=("person",), **options):
-        super().__init__(classes, **options)
+        super().__init__(classes, 0.25, **options)
         self.interpreter = Interpreter(BUILTIN)
 
     def see(self, image, after_s=0.1):

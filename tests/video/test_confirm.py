@@ -84,11 +84,11 @@ def test_a_car_parked_since_before_the_start_is_reported_from_the_start():
 
 
 def test_a_less_clear_parked_car_is_reported_after_a_second_look():
-    assert [len(result) for result in ScriptedCamera().watch(1, CAR._replace(score=0.64))] == [0, 0, 1, 1, 1]
+    assert [len(result) for result in ScriptedCamera().watch(1, CAR._replace(score=0.54))] == [0, 0, 1, 1, 1]
 
 
 def test_a_faint_car_is_believed_in_a_car_park_but_not_alone():
-    faint = CAR._replace(score=0.42, y=100)
+    faint = CAR._replace(score=0.36, y=100)
     others = [CAR._replace(x=x) for x in range(50, 900, 130)]
     assert len(ScriptedCamera().watch(2, faint, *others)[-1]) == len(others) + 1
     assert not ScriptedCamera().watch(2, faint)[-1]

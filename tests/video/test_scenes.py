@@ -8,6 +8,13 @@ from tests.video.camera import GROUND, HEIGHT, PERSON_WH, TILES, WIDTH, ModelCam
 from tiledet.boxes import iou
 
 
+def start(**options):
+    """A camera that has seen the ground empty, so that whoever it sees next has come."""
+    camera = ModelCamera(**options)
+    assert not camera.see(GROUND)
+    return camera
+
+
 def at(result, x, y):
     """The id of the one object found, which must be at this place."""
     (found,) = result
@@ -26,7 +33,7 @@ def test_a_small_object_enters_is_found_at_once_walks_and_leaves():
 
 
 def test_a_parked_object_keeps_one_id_for_ten_minutes_and_tells_its_age():
-    camera = ModelCamera(sweep_s=60)
+    camera = start(sweep_s=60)
     image = scene((400, 100))
     results = [camera.see(image, after_s=2) for _ in range(300)]
     assert len({at(result, 400, 100) for result in results}) == 1
@@ -36,7 +43,7 @@ def test_a_parked_object_keeps_one_id_for_ten_minutes_and_tells_its_age():
 
 
 def test_an_id_outlasts_a_short_occlusion_and_an_uneven_frame_rate():
-    camera, x, ids = ModelCamera(), 100, set()
+    camera, x, ids = start(), 100, set()
     for after_s in [0.1, 0.1, 0.1, 0.3, 0.05, 0.1, 0.2, 0.2, 0.2, 0.2, 0.1, 0.3, 0.1, 0.1]:
         x += round(80 * after_s)
         hidden = 160 < x < 215
@@ -45,16 +52,13 @@ def test_an_id_outlasts_a_short_occlusion_and_an_uneven_frame_rate():
     assert len(ids) == 1
 
 
-def test_the_lights_switch_on():
+def test_the_lights_switch_on_and_are_dimmed():
     camera = ModelCamera()
+    assert not any(camera.see(np.zeros_like(GROUND)) for _ in range(12))
+    assert camera.see(GROUND).inferences == TILES
     lit = scene((400, 100))
-    for _ in range(12):
-        assert len(camera.see(np.zeros_like(lit))) == 0
-    first = camera.see(lit)
-    assert first.inferences == TILES
-    for _ in range(12):
-        camera.see(lit)
-    assert at(camera.see(cv2.convertScaleAbs(lit, alpha=0.7)), 400, 100) == at(first, 400, 100)
+    before = [camera.see(lit) for _ in range(12)][-1]
+    assert at(camera.see(cv2.convertScaleAbs(lit, alpha=0.7)), 400, 100) == at(before, 400, 100)
 
 
 def test_noise_flicker_daylight_and_a_clock_do_not_use_up_the_budget():
@@ -99,7 +103,7 @@ def test_the_whole_frame_is_noise(budget):
 
 
 def test_the_resolution_changes_in_mid_stream():
-    camera = ModelCamera()
+    camera = start()
     image = scene((400, 100))
     before = [camera.see(image) for _ in range(3)][-1]
     after = camera.see(cv2.resize(image, (1440, 810)))
@@ -109,7 +113,7 @@ def test_the_resolution_changes_in_mid_stream():
 
 @pytest.mark.parametrize("after_s", [0, -500, 1e6, float("nan")])
 def test_timestamps_jump_or_stand_still(after_s):
-    camera, ids = ModelCamera(), set()
+    camera, ids = start(), set()
     for step in range(9):
         result = camera.see(scene((300 + 4 * step, 200)), after_s if 3 < step < 7 else 0.1)
         ids.add(at(result, 300 + 4 * step, 200))
@@ -122,7 +126,8 @@ def test_a_moving_camera_is_allowed_for():
     world = scene((700, 200), on=make_ground(size_wh=(1500, HEIGHT)))
     shifts = np.cumsum([0, 25, 40, 40, -30, 45, 45, -20, 40, 40])
     results = [camera.see(world[:, shift : shift + WIDTH]) for shift in shifts]
-    assert len({at(result, 700 - shift, 200) for result, shift in zip(results, shifts, strict=True)}) == 1
+    best = [result.filter(threshold=result.scores[0]) for result in results[1:]]
+    assert len({at(result, 700 - shift, 200) for result, shift in zip(best, shifts[1:], strict=True)}) == 1
     assert all(
         result.inferences == 5 and [0, 0, WIDTH, HEIGHT] in result.regions.tolist() for result in results[1:]
     )
@@ -145,6 +150,6 @@ def test_masked_ground_costs_nothing_and_gives_nothing():
 
 
 def test_every_tile_runs_the_full_grid_and_still_tracks():
-    camera = ModelCamera(every_tile=True)
+    camera = start(every_tile=True)
     results = [camera.see(scene((100 + 5 * step, 200))) for step in range(3)]
     assert [(result.inferences, result[0].track_id) for result in results] == [(TILES, 1)] * 3

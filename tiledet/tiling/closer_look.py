@@ -20,7 +20,7 @@ SIGN_SCORE = 0.04
 # On the coarse sheet. A sign's score counts in full up to the first size, and not at all from the second,
 # where the coarse tile has shown all there is to see.
 _TINY_PX, _CLEAR_PX = 16, 40
-_WORTH_A_SHEET = 0.12  # the sum of one crop's signs. Lower buys little, and every hedge gets a second look
+_WORTH_A_SHEET = 0.08  # the sum of one crop's signs. Lower buys little, and every hedge gets a second look
 
 # Crops across and down a sheet. With one they cover too much bare ground; with three they cut off neighbours.
 _CROPS_A_SIDE = 2

@@ -77,7 +77,9 @@ def _recolour(rng: Generator, rgb: Pixels, saturation: float) -> Pixels:
     return np.asarray(changed, np.uint8)
 
 
-def _light_unevenly(rng: Generator, rgb: NDArray[np.uint8 | np.float32], least: float, most: float) -> NDArray[np.float32]:
+def _light_unevenly(
+    rng: Generator, rgb: NDArray[np.uint8 | np.float32], least: float, most: float
+) -> NDArray[np.float32]:
     """Pools of light and shadow, as lamps cast them."""
     light = rng.uniform(least, most, (3, 3)).astype(np.float32)
     return np.asarray(rgb * cv2.resize(light, rgb.shape[1::-1])[..., None], np.float32)

@@ -18,8 +18,9 @@ _BEST_SCORE = 0.99  # some models give 1, which would be endless evidence
 # The doubts, with the score that overcomes each at a threshold of 0.3.
 _PATH_DOUBT = 1.0  # 0.3: new, where visitors of its kind are known to pass
 _NEW_DOUBT = 2.0  # 0.46 once, or 0.3 twice. Insects and glints give one weak sighting
-_STILL_DOUBT = 3.5  # 0.6. Scenery that fools a model scores 0.3 to 0.5, and parked cars mostly more
+_STILL_DOUBT = 3.5  # 0.6. Scenery that fools a model scores mostly 0.3 to 0.5
 _FIRST_LOOK_DOUBT = 5.0  # 0.68: still, and seen in one way only
+_PARKED_SHARE = 0.65  # of those two, for a vehicle: 0.5 and 0.58. Far more cars than people stand still
 _WHOLE_FRAME_DOUBT = 4.0  # times as much for a box that fills the frame: models take a room for a train
 
 # A weak car in a car park is a car. Each sure object of its kind and size takes some doubt away.
@@ -28,7 +29,7 @@ _LEAST_DOUBT = 0.7  # far things in a crowd never score high, and under 1 makes 
 _STRANGER_WEIGHT = 0.1  # of another kind. Only dozens count: then the model sees well at this size
 _COMPANY_SIZE_RATIO = 2.5  # as between the near and far end of a street
 
-_PIECE_SHARE = 0.6  # of either box inside the other. Two people side by side share less
+_PIECE_SHARE = 0.5  # of either box inside the other. Two people side by side share less
 _OTHER_NAME_IOU = 0.4  # a box of another class that fits a visitor this well is that visitor, misnamed
 
 
@@ -67,9 +68,11 @@ def find_pieces(tracks: Tracks, xyxy: Floats) -> Flags:
     return np.bincount(weak[explained], minlength=len(tracks)) > 0
 
 
-def choose_doubts(tracks: Tracks, has_come: Flags, frame_wh: Size) -> Floats:
+def choose_doubts(tracks: Tracks, has_come: Flags, can_park: Flags, frame_wh: Size) -> Floats:
     if_new = np.where(tracks["on_path"], _PATH_DOUBT, _NEW_DOUBT)
-    if_still = np.where(tracks["looks"] > 1, _STILL_DOUBT, _FIRST_LOOK_DOUBT)
+    if_still = np.where(tracks["looks"] > 1, _STILL_DOUBT, _FIRST_LOOK_DOUBT) * np.where(
+        can_park, _PARKED_SHARE, 1
+    )
     filled = areas(tracks["last_xyxy"]) / (frame_wh[0] * frame_wh[1])
     return np.where(has_come, if_new, if_still) * (1 + (_WHOLE_FRAME_DOUBT - 1) * filled**2)
 

@@ -108,12 +108,13 @@ def _weigh_tracks(tracks: Tracks, moment: Moment, classes: Classes) -> Tracks:
     pieces = find_pieces(tracks, xyxy)
     has_come = tracks["is_new"] & ~pieces
     tracks = add_evidence(tracks, has_come, moment.now_s)
-    doubts = choose_doubts(tracks, has_come, moment.frame_wh)
+    doubts = choose_doubts(tracks, has_come, classes.can_park[class_ids], moment.frame_wh)
     sure = weigh(tracks["evidence"], doubts) >= classes.thresholds[class_ids]
     sure &= ~tracks["is_new"] | classes.can_park[class_ids]
     eased = ease_doubts(doubts, xyxy, classes.families[class_ids], sure)
     tracks["belief"] = weigh(tracks["evidence"], np.where(tracks["is_new"] | pieces, doubts, eased))
-    return tracks
+    # A piece that went along with its visitor would sooner or later take the visitor's box.
+    return tracks[~(pieces & tracks["is_new"] & (tracks["belief"] < classes.thresholds[class_ids]))]
 
 
 def _note_visitors(places: Places, tracks: Tracks, now_s: float, families: Ints) -> Places:

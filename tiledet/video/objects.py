@@ -24,7 +24,7 @@ _HIDDEN_S = 0.7  # for which a mover is still reported when missed. After that, 
 _REACH_SIZES = 2.0  # and one more for each second since, as a walker covers
 _LEAST_COLOUR_LIKENESS = 0.4  # the same coat in another light gives more, and another coat less
 _INSIDE_SHARE = 0.7  # with less of it in the frame, it has left, and what comes there is somebody else
-_DOUBLE_IOU = 0.3  # two boxes on one object overlap more, and two people side by side mostly less
+_DOUBLE_IOU = 0.25  # two boxes on one object overlap more, and two people side by side mostly less
 
 
 def name_objects(

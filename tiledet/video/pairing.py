@@ -22,7 +22,7 @@ _OTHER_KIND_IOU = 0.7  # a box of another family must be the very same box
 _REACH, _FIRST_REACH = 1.5, 3.0  # boxes grow by this to meet: more before the speed is known
 _ESTABLISHED = 12  # sightings, after which more give a track no stronger claim
 # A believed track claims the stronger of two boxes on its object, which would otherwise start a second one.
-_OBJECT_CLAIM, _STRONG_SCORE = 2.0, 0.5
+_OBJECT_CLAIM = 4.0  # times the box's score, so under 0.25 it claims less than other tracks do
 
 
 def pair_up(
@@ -47,8 +47,7 @@ def pair_up(
     merit = (overlap + nearness) * compare_colours(tracks["colours"][track], colours[sighting])
     merit *= np.sqrt(boxes.scores[sighting] + 0.2) * claims[track]
     if not moment.motion.travelling:  # then places are less sure, and the stronger box is often a neighbour
-        strength = np.minimum(boxes.scores[sighting] / _STRONG_SCORE, 1)
-        merit *= np.where(tracks["believed"][track], _OBJECT_CLAIM * strength, 1)
+        merit *= np.where(tracks["believed"][track], _OBJECT_CLAIM * boxes.scores[sighting], 1)
     return _assign(track[allowed], sighting[allowed], merit[allowed])
 
 

@@ -42,6 +42,7 @@ _MOST_LABEL_LEAD = 3.0  # some five good sightings, so that a wrong class can st
 _KNOWN_PIECE_SHARE = 0.6  # of a cut box inside a known object. A neighbour who overlaps it has less
 
 # How far one sighting moves a track's box, colours or score towards its own.
+_USUAL_SHARE = 0.7  # of an object's score. A weaker box is often a piece or a neighbour, and steers less
 _BOX_GAIN = 0.7  # with less the box trails a turn, and with more it jitters
 _COLOUR_GAIN = 0.15  # times its score, which is low when something is in front
 # A score rises faster than it falls, since a bad pose lowers it more often than chance raises it.
@@ -133,9 +134,10 @@ def _add_sightings(
         boxes.scores / (boxes.scores + tracks["score"]) * np.where(poor_look, _POOR_LOOK_GAIN, 1),
     )
     gain = np.where(active & (tracks["sightings"] == 1), 1, gain)
-    xyxy = expected + gain[:, None] * (boxes.xyxy - expected)
+    trust = np.where(tracks["believed"], np.minimum(boxes.scores / (_USUAL_SHARE * tracks["score"]), 1), 1)
+    xyxy = expected + (gain * trust)[:, None] * (boxes.xyxy - expected)
     surprise = (centres(boxes.xyxy) - centres(expected)) / gap_s[:, None]
-    speed_gain = np.where(tracks["sightings"] == 1, 0.7, 1 - np.exp(-gap_s / _SPEED_S))
+    speed_gain = trust * np.where(tracks["sightings"] == 1, 0.7, 1 - np.exp(-gap_s / _SPEED_S))
     moved = iou(xyxy, tracks["rest_xyxy"]) < _REST_IOU
     tracks["rest_xyxy"][moved], tracks["rest_s"][moved] = xyxy[moved], now_s
     under_way = active & (now_s - tracks["rest_s"] < REST_S)
