@@ -13,10 +13,13 @@ SETS = {
     "aerial": ["aerial"],
     "near": ["near"],
     "everyday": ["everyday"],
+    "thermal": ["thermal"],
+    "night": ["night"],
     "wide.mp4": ["wide-movers", "wide"],
     "plaza.mp4": ["plaza"],
     "walk.mp4": ["walk"],
 }
+KINDS = ["person", "vehicle", "animal"]
 TITLES = {
     "wide.mp4": "Fixed 1080p camera, far people",
     "plaza.mp4": "Fixed 768 x 576 camera",
@@ -49,6 +52,8 @@ def table(detector):
             print(
                 "{:12} AP50 {ap50}  F1 {f1}  at {inferences_per_frame}".format(labels, **figures), flush=True
             )
+    empty = [result.filter(classes=KINDS) for result in detector.stream(DATA / "empty", threshold=0.3)]
+    print(f"empty        {sum(map(len, empty))} false boxes at 0.3, in {len(empty)} pictures")
 
 
 def plot(detector, path):

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiledet.boxes import Boxes, areas, around, share_inside, sizes
+from tiledet.boxes import Boxes, areas, around, iou, share_inside, sizes
 from tiledet.settings import Tiling
 from tiledet.tiling.closer_look import plan_closer_look
 from tiledet.tiling.plan import plan_tiles
@@ -54,6 +54,9 @@ def test_every_sign_is_shown_in_its_true_shape(count, seed, frame_wh):
     assert are_shown(signs, sheets).all()
     regions, on_sheet = np.concatenate(sheets).transpose(1, 0, 2)
     assert regions.min() >= 0 and (regions <= frame_wh * 2).all() and (on_sheet <= (320, 192) * 2).all()
+    for sheet in sheets:
+        cells = np.array([placement.on_sheet for placement in sheet])
+        assert np.count_nonzero(iou(cells[:, None], cells)) == len(cells)
     assert np.allclose(*(sizes(on_sheet) / sizes(regions)).T, rtol=0.03)
 
 

@@ -177,3 +177,19 @@ def test_a_dozen_small_crops_share_one_sheet_and_the_urgent_come_first():
     assert [len(sheet) for sheet in pack(row(12), (9000, 200), SQUARE, 5)] == [12]
     (sheet,) = pack(row(60), (9000, 200), SQUARE, 1)
     assert {placement.region[0] // 100 for placement in sheet} == set(range(60 - len(sheet), 60))
+
+
+def pack_all(xyxy, scale=1.0):
+    count = len(xyxy)
+    crops = Crops(np.array(xyxy, float), np.full(count, scale), np.ones(count), np.zeros(count, bool))
+    return [placement for sheet in pack(crops, (1920, 1080), SQUARE, 9) for placement in sheet]
+
+
+def test_overlapping_crops_become_one_and_grow_into_spare_room():
+    (both,) = pack_all([(1000, 600, 1200, 800), (1020, 620, 1220, 820)], scale=0.5)
+    assert both == ((1000, 600, 1220, 820), (0, 0, 132, 132))
+
+
+def test_a_long_crop_is_split_into_as_few_overlapping_parts_as_will_do():
+    parts = pack_all([(1000, 600, 1800, 680)])
+    assert sorted(part.region[::2] for part in parts) == [(1000, 1320), (1240, 1560), (1480, 1800)]

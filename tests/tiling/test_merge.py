@@ -9,6 +9,7 @@ from tiledet.boxes import Boxes, areas, clipped, iou
 from tiledet.settings import MERGES, Tiling
 from tiledet.tiling.merge import merge, number_families, suppress
 from tiledet.tiling.plan import plan_tiles
+from tiledet.tiling.seam_merge import mark_down_parts
 from tiledet.tiling.sightings import Sightings
 
 NAMES = ("person", "bicycle", "car", "truck", "bus")
@@ -170,3 +171,15 @@ def test_plain_nms_agrees_with_ensemble_boxes(count):
     )
     _, expected, _ = nms([boxes.xyxy], [boxes.scores], [boxes.class_ids], iou_thr=0.5)
     assert sorted(boxes.scores[suppress(boxes)]) == sorted(expected)
+
+
+def test_a_slice_of_a_bus_is_no_car_but_a_passenger_is_a_person():
+    bus = ("bus", 0.9, (100, 50, 700, 500))
+    seen = merge(
+        view(LEFT, ("car", 0.9, (150, 200, 320, 300)), ("person", 0.9, (290, 90, 320, 150))),
+        FRAME,
+        number_families(NAMES),
+    )
+    wholes = view(WHOLE, bus).boxes
+    marked = mark_down_parts(seen, wholes, number_families(NAMES))
+    assert [NAMES[number] for number in marked.boxes.class_ids[marked.is_part]] == ["car"]

@@ -271,3 +271,33 @@ def test_a_camera_may_rest_only_while_nothing_is_under_way(camera):
         assert not camera.planner.quiet
     camera.watch(4, steps[-1])
     assert camera.planner.quiet
+
+
+def test_a_parked_car_stays_reported_while_a_lorry_passes_before_it():
+    camera = ScriptedCamera()
+    camera.watch(8, CAR)
+    for x in (300, 360):
+        result = camera.see(Thing("vehicle", 0, x, 260, 220, 130, pattern=3))
+        assert [found.track_id for found in result] == [1]
+
+
+def test_somebody_in_the_same_coat_far_away_is_somebody_else(camera):
+    results = [camera.see(step) for step in walk(0.8, 6)] + camera.watch(1)
+    assert len(list_objects(results + [camera.see(step) for step in walk(0.8, 3, x=700)])) == 2
+
+
+def test_scenery_gets_an_enlarged_look_now_and_then_on_a_sheet_that_goes_anyway():
+    camera = ScriptedCamera(sweep_s=1000)
+    camera.watch(3, ROCK)
+    results = [camera.see(ROCK, step) for step in walk(0.8, 20, y=50)]
+    assert all(result.inferences == 1 for result in results)
+    looks = [region for result in results for region in result.regions if iou(region, ROCK.box) > 0]
+    assert 4 <= len(looks) <= 8 and all(region[2] - region[0] < ROCK.width + 44 for region in looks)
+
+
+def test_a_fine_tile_looks_at_weather_every_two_seconds(camera):
+    rng = np.random.default_rng(0)
+    results = [camera.see(on=blow_leaves(rng)) for _ in range(70)][20:]
+    leaves, tiles = np.array([500, 250, 700, 450]), camera.search.plan((WIDTH, HEIGHT)).levels[-1].sheets
+    tile = list(max((sheet[0].region for sheet in tiles), key=lambda region: iou(np.array(region), leaves)))
+    assert 4 <= sum(tile in result.regions.tolist() for result in results) <= 6

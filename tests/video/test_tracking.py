@@ -135,3 +135,11 @@ def test_tracks_go_with_the_camera_and_with_a_new_resolution():
     larger = follow_picture(tracks, Moment(1, image, Motion(np.ones(GRID, bool)), (2, 2)))
     for field, factor in {"xyxy": 2, "velocity": 2, "scale": 0.5}.items():
         assert larger[field] == pytest.approx(factor * tracks[field])
+
+
+def test_a_mover_is_reported_through_one_miss_and_not_two():
+    counts = [
+        len(report_tracks(follow(*drive(5), *[view(LEFT)] * misses), 0.9, FRAME, THRESHOLDS / 4)[0])
+        for misses in (1, 2)
+    ]
+    assert counts == [1, 0]

@@ -11,14 +11,14 @@ from tiledet.video.moment import Moment
 from tiledet.video.objects import name_objects
 from tiledet.video.past import EVERY_S, Past, compare_with_past, remember_picture
 from tiledet.video.places import Places, are_amid_weather, are_on_paths, learn_motion, learn_paths
-from tiledet.video.tracks import HOME_IOU, Tracks, predict_boxes
+from tiledet.video.tracks import Tracks, predict_boxes
 
 _SAME_LIKENESS = 0.85  # scenery mostly matches its past at over 0.93, and visitors at under 0.8
 _SETTLING_S = 3.0  # an unreported thing that has stood this long is compared with its own past, too
 _TRAVEL_SIZES = 2.0  # from where it was first seen. A branch swings less than twice its own size
 _LEFT_IOU = 0.1  # with its first box. A visitor that has left that behind shows a path
+_HOME_IOU = 0.4  # with the place of a piece of scenery. Its own boxes vary less, and a passer-by's more
 _JOLT_S = 0.5  # a camera that has stood, and moves for less than this, was knocked or has begun to shake
-_ANCHOR_IOU = 0.7  # of a track's smoothed box with its home: it has not begun to leave
 
 
 class Classes(NamedTuple):
@@ -62,8 +62,7 @@ def _trust_scores(tracks: Tracks, now_s: float) -> Tracks:
     What the camera knew for scenery before it set off stays so.
     """
     tracks = tracks.copy()
-    tracks["is_new"] = tracks["on_path"] = iou(tracks["last_xyxy"], tracks["home_xyxy"]) <= HOME_IOU
-    tracks["is_anchored"] = False
+    tracks["is_new"] = tracks["on_path"] = iou(tracks["last_xyxy"], tracks["home_xyxy"]) <= _HOME_IOU
     tracks["looks"] += tracks["looked_s"] == now_s
     tracks["evidence"] = np.where(tracks["is_new"], to_evidence(tracks["score"]), tracks["evidence"])
     tracks["belief"] = np.where(tracks["is_new"], tracks["score"], tracks["belief"])
@@ -75,7 +74,7 @@ def _look_back(tracks: Tracks, past: Past, places: Places, moment: Moment, class
     tracks, now_s, xyxy = tracks.copy(), moment.now_s, tracks["last_xyxy"]
     born = tracks["born_s"] == now_s
     tracks["amid_weather"][born] = are_amid_weather(places, xyxy[born], moment)
-    at_home = iou(xyxy, tracks["home_xyxy"]) > HOME_IOU
+    at_home = iou(xyxy, tracks["home_xyxy"]) > _HOME_IOU
     tracks["is_new"] &= ~at_home  # whatever passes in front of it, scenery is new only once it has left
     asked = np.flatnonzero((tracks["seen_s"] == now_s) & ~at_home)
     families = classes.families[tracks["class_id"][asked]]
@@ -97,9 +96,7 @@ def _look_back(tracks: Tracks, past: Past, places: Places, moment: Moment, class
             )
             track["is_new"] = not (is_old or may_be_weather)
             if is_old and now_s - past.times_s[0] >= EVERY_S:  # in less time, a slow walker matches too
-                track["home_xyxy"], at_home[index] = xyxy[index], True
-    tracks["is_anchored"] = at_home & (iou(tracks["xyxy"], tracks["home_xyxy"]) > _ANCHOR_IOU)
-    tracks["velocity"][tracks["is_anchored"]] = 0
+                track["home_xyxy"] = xyxy[index]
     return tracks
 
 

@@ -15,7 +15,7 @@ from tiledet.boxes import (
 )
 from tiledet.video.appearance import compare_colours
 from tiledet.video.moment import Moment
-from tiledet.video.tracks import COAST_S, HOME_IOU, Tracks, is_moving
+from tiledet.video.tracks import COAST_S, Tracks, is_moving
 
 LEAST_IOU = 0.2  # with less, neighbours in a crowd swap
 _OTHER_KIND_IOU = 0.7  # a box of another family must be the very same box
@@ -41,7 +41,6 @@ def pair_up(
     related = families[tracks["class_id"][track]] == families[boxes.class_ids[sighting]]
     may_move = (tracks["changed"] | moving)[track]
     allowed = np.where(related, np.where(may_move, nearness, overlap) > LEAST_IOU, overlap > _OTHER_KIND_IOU)
-    allowed &= ~tracks["is_anchored"][track] | (overlap > HOME_IOU)
     # The offsets keep a young track and a weak sighting in the contest, so that place counts most.
     claims = np.sqrt(tracks["score"] + 0.3) * (np.minimum(tracks["sightings"], _ESTABLISHED) + 3)
     merit = (overlap + nearness) * compare_colours(tracks["colours"][track], colours[sighting])

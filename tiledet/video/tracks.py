@@ -21,7 +21,6 @@ LOST_MISSES = 3  # looks in vain, after which it is looked for only now and then
 REST_S = 1.5  # in one place, after which an object counts as still. A slow walker leaves its box sooner
 SUITABLE_PX = 80  # an object's longer side on the sheet, beyond which more detail does not help
 COAST_S = 1.0  # the farthest ahead that a speed is trusted, and the time over which an unseen mover fades
-HOME_IOU = 0.4  # with the place of a piece of scenery. Its own boxes vary less, and a passer-by's more
 
 
 TRACK = np.dtype(
@@ -51,7 +50,6 @@ TRACK = np.dtype(
         ("amid_weather", bool),  # it first showed where the picture never keeps still
         ("on_path", bool),  # visitors like it have passed its place
         ("home_xyxy", float, 4),  # where it was found to be part of the scene
-        ("is_anchored", bool),  # it is still there, and follows nothing that passes
         ("looks", int),
         ("evidence", float),
         ("belief", float),
