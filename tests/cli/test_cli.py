@@ -189,7 +189,7 @@ def test_a_picture_behind_a_link_can_be_annotated(tmp_path):
 
 
 def test_a_picture_without_a_coco_id_does_not_stop_the_others(tmp_path):
-    ids = {"images": [{"id": 7, "file_name": "sample.jpg"}], "categories": [{"id": 1, "name": "person"}]}
+    ids = {"images": [{"id": 7, "file_name": "sample.jpg"}], "categories": [{"id": 1, "name": "animal"}]}
     (tmp_path / "ids.json").write_text(json.dumps(ids))
     shutil.copy(SAMPLE, tmp_path / "other.jpg")
     run = tiledet("other.jpg", SAMPLE, "--coco", "found.json", "--coco-ids", "ids.json", *QUICK, cwd=tmp_path)

@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from selenium.webdriver import ActionChains, Chrome, ChromeOptions, ChromeService
 
@@ -14,6 +14,7 @@ FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-back
     --disable-component-update --disable-sync --window-size=1280,900"""
 SCREENS = {"desktop": (1280, 800), "phone": (390, 760)}
 PATIENCE_S = 60
+CLICK_S = 5  # from a press to its click, on a busy machine
 POLL_S = 0.1  # each question costs three processes some work, which the page then lacks
 FIND = """
     const [selector, text] = arguments;
@@ -82,8 +83,20 @@ class Page:
         return wait_patiently(lambda: self.run(script, selector, text))
 
     def press(self, selector, text=None):
-        box = self.locate(selector, text)
-        self.drag((box["x"] + box["width"] / 2, box["y"] + box["height"] / 2))
+        """A press misses if the page shifts under it, or if it only ends a fling. A person presses again."""
+        listen = """
+            window.missed = true;
+            const isWanted = (node) => node.matches?.(selector) && node.textContent.includes(text ?? "");
+            const note = (event) => (window.missed &&= !event.composedPath().some(isWanted));
+            addEventListener("click", note, { capture: true, once: true })"""
+        for _ in range(3):
+            box = self.locate(selector, text)
+            self.run(listen, selector, text)
+            self.drag((box["x"] + box["width"] / 2, box["y"] + box["height"] / 2))
+            with suppress(AssertionError):
+                wait_until(lambda: not self.run("return window.missed"), CLICK_S)
+                return
+        raise AssertionError(f"No press reached {selector}")
 
     def drag(self, *path):
         """Press at the first point and let go at the last. One point is a tap."""

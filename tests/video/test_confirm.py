@@ -301,3 +301,8 @@ def test_a_fine_tile_looks_at_weather_every_two_seconds(camera):
     leaves, tiles = np.array([500, 250, 700, 450]), camera.search.plan((WIDTH, HEIGHT)).levels[-1].sheets
     tile = list(max((sheet[0].region for sheet in tiles), key=lambda region: iou(np.array(region), leaves)))
     assert 4 <= sum(tile in result.regions.tolist() for result in results) <= 6
+
+
+def test_an_unfinished_scan_keeps_no_camera_awake():
+    camera = ScriptedCamera(budget=1)
+    assert [result.inferences for result in camera.watch(0.6)] == [1] * 3 and camera.planner.quiet

@@ -122,11 +122,15 @@ def choose_sheets(
 
 
 def is_quiet(state: Schedule, motion: Motion, tracks: Tracks) -> bool:
-    """Whether nothing moves but the weather. Doubts about old pixels can wait for the next key frame."""
+    """Whether nothing moves but the weather.
+
+    Doubts about old pixels can wait for the next key frame. So can the rest of a full scan, which goes faster
+    once decoding leaves it the processor.
+    """
     changing = (motion.cells | state.cell_waiting) & (state.cell_empty_looks < _REPEATED_LOOKS)
     lively = need_watching(tracks) & (is_moving(tracks) | tracks["is_new"])
     stirs = changing.sum() > 1  # a lone cell is a key frame's flicker, unless its crop starts a track
-    return not (state.camera_moving or state.tile_unscanned.any() or stirs or lively.any())
+    return not (state.camera_moving or stirs or lively.any())
 
 
 def _advance(state: Schedule, motion: Motion, now_s: float, sweep_s: float) -> Schedule:
