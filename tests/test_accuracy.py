@@ -7,6 +7,17 @@ import pytest
 from tiledet import Detector
 
 
+def test_real_cameras_give_few_false_objects_and_lose_few_visits(shared):
+    """On all but the long clip. There is slack, since each box that a CPU changes moves the later crops."""
+    alarms, scenes = runpy.run_path(str(shared / "tools/alarms.py")), shared / "data/scenes"
+    clips = [clip for clip in sorted(scenes.glob("*.mp4")) if clip.stem != "lane"]
+    with Detector() as detector:
+        results = [result.to_dict() for clip in clips for result in detector.stream(clip)]
+    figures = alarms["score"](scenes, results)["all"]
+    assert figures["false_objects"] <= 11 and figures["repeats"] <= 12 and figures["found"] >= 64, figures
+    assert figures["inferences_per_frame"] <= 1.5
+
+
 @pytest.mark.parametrize(
     ("source", "most_inferences", "floors"),
     [
