@@ -87,7 +87,12 @@ class Page:
         listen = """
             window.missed = true;
             const isWanted = (node) => node.matches?.(selector) && node.textContent.includes(text ?? "");
-            const note = (event) => (window.missed &&= !event.composedPath().some(isWanted));
+            const note = (event) => {
+                window.missed = !event.composedPath().some(isWanted);
+                if (!window.missed) return;
+                event.preventDefault(); // or it might open something over the target
+                event.stopPropagation();
+            };
             addEventListener("click", note, { capture: true, once: true })"""
         for _ in range(3):
             box = self.locate(selector, text)
