@@ -1,0 +1,131 @@
+"""TIFFs' bands, and the places of a picture that hold no data."""
+
+import sys
+
+import cv2
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+import PIL.TiffImagePlugin
+import pytest
+
+from tests.sources.test_images import (  # noqa: F401
+    BGR,
+    GREY,
+    GREY_BGR,
+    RGB,
+    assert_like,
+    nothing_reaches_the_terminal,
+    png_with,
+    pytestmark,
+    saved,
+)
+from tiledet import SourceError
+from tiledet.sources.images import read_frame, read_image
+
+
+def write_tiff(path, pixels, mask=None, **options):
+    """As GDAL writes it."""
+    rasterio = pytest.importorskip("rasterio")
+    height, width, count = pixels.shape
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(1, 0, 500_000, 0, -1, 0)}
+    with rasterio.open(
+        path, "w", "GTiff", width, height, count, dtype=pixels.dtype, **place, **options
+    ) as file:
+        file.write(pixels.transpose(2, 0, 1))
+        if mask is not None:
+            file.write_mask(mask)
+    return path
+
+
+RGB_16 = RGB.astype(np.uint16) << 8
+
+
+@pytest.mark.parametrize(
+    ("pixels", "options", "expected"),
+    [
+        (RGB, {"compress": "webp", "webp_lossless": True}, BGR),
+        (RGB, {"compress": "zstd", "tiled": True, "bigtiff": "yes"}, BGR),
+        (RGB, {"compress": "lerc"}, BGR),
+        (RGB, {"compress": "lzw", "interleave": "band"}, BGR),
+        (RGB, {"photometric": "minisblack"}, BGR),
+        (RGB_16, {}, BGR),
+        (RGB_16, {"photometric": "rgb", "endianness": "big", "compress": "deflate", "predictor": 2}, BGR),
+        (RGB_16, {"photometric": "rgb", "interleave": "band"}, BGR),
+        (RGB_16 >> 4, {"photometric": "rgb", "nbits": 12}, BGR),
+        (RGB / np.float32(255), {"photometric": "rgb"}, BGR),
+        (RGB.astype(np.float64), {}, BGR),
+        (GREY[..., None].astype(np.int16), {"compress": "lzw"}, GREY_BGR),
+        (RGB, {"bigtiff": "yes", "endianness": "big"}, BGR),
+        (np.dstack([255 - RGB, 0 * GREY]) * np.uint16(257), {"photometric": "cmyk"}, BGR),
+        (~(GREY[..., None] * np.uint16(256)), {"photometric": "miniswhite"}, GREY_BGR),
+        (GREY[..., None].astype(np.complex64) * 1j, {}, GREY_BGR),
+        (GREY[..., None].astype(np.uint32), {}, GREY_BGR),
+        (np.dstack([GREY, 255 - GREY]), {}, GREY_BGR),
+        (np.dstack([RGB, GREY, GREY]), {}, BGR),
+        (np.dstack([RGB_16] * 3), {"interleave": "band"}, BGR),
+    ],
+)
+def test_tiffs_as_gdal_writes_them(tmp_path, pixels, options, expected):
+    path = write_tiff(tmp_path / "a.tif", pixels, **options)
+    for form in (path, path.read_bytes()):
+        assert_like(read_image(form), expected)
+
+
+@pytest.mark.parametrize("bits", [3, 6, 7])
+def test_a_tiff_of_fewer_than_8_bits_is_not_dark(tmp_path, bits):
+    path = write_tiff(tmp_path / "a.tif", RGB >> (8 - bits), nbits=bits)
+    assert_like(read_image(path), np.rint((BGR >> (8 - bits)) * (255 / (2**bits - 1))))
+
+
+def test_without_rasterio_a_plain_geotiff_is_read_and_another_says_what_it_needs(
+    tmp_path, monkeypatch, capfd
+):
+    plain = write_tiff(tmp_path / "plain.tif", RGB_16, photometric="rgb")
+    webp = write_tiff(tmp_path / "webp.tif", RGB, compress="webp", webp_lossless=True)
+    path = write_tiff(tmp_path / "a.tif", RGB_16, interleave="band")
+    monkeypatch.setitem(sys.modules, "rasterio", None)
+    assert_like(read_image(plain), BGR)
+    assert_like(read_image(webp), BGR)
+    capfd.readouterr()  # OpenCV warns of the tags that it does not know
+    with pytest.raises(SourceError, match="pip install rasterio"):
+        read_image(path)
+
+
+LEFT = np.broadcast_to(np.arange(128) < 64, GREY.shape)
+ALPHA = LEFT * np.uint8(255)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda path: saved(PIL.Image.fromarray(np.dstack([RGB, ALPHA])), "PNG"),
+        lambda path: saved(PIL.Image.fromarray(np.dstack([RGB, ALPHA])), "WEBP", lossless=True),
+        lambda path: saved(PIL.Image.fromarray(np.dstack([RGB, ALPHA])).quantize(4), "PNG"),
+        lambda path: PIL.Image.fromarray(np.dstack([RGB, ALPHA])),
+        lambda path: cv2.imencode(".png", np.dstack([BGR, ALPHA]).astype(np.uint16) * 257)[1].tobytes(),
+        lambda path: write_tiff(path, np.dstack([RGB, ALPHA])),
+        lambda path: write_tiff(path, RGB, mask=ALPHA),
+        lambda path: write_tiff(path, RGB * LEFT[..., None], nodata=0),
+        lambda path: write_tiff(path, np.where(LEFT[..., None], RGB / 255, np.nan)),
+        lambda path: write_tiff(path, np.where(LEFT[..., None], RGB / 255, -9999), nodata=-9999),
+    ],
+)
+def test_places_without_data_are_marked(tmp_path, make):
+    frame = read_frame(make(tmp_path / "a.tif"), "a")
+    assert np.array_equal(frame.opaque, LEFT)
+    assert_like(frame.image[:, :64].copy(), BGR[:, :64])
+
+
+@pytest.mark.parametrize("alpha", [0, 255])
+def test_an_alpha_that_is_the_same_everywhere_marks_nothing(alpha):
+    picture = PIL.Image.fromarray(np.dstack([RGB, np.full_like(GREY, alpha)]))
+    assert read_frame(saved(picture, "PNG"), "a").opaque is None
+
+
+def test_a_16_bit_png_is_turned_with_its_alpha():
+    exif = PIL.Image.Exif()
+    exif[274] = 6
+    stored = np.rot90(np.dstack([BGR, ALPHA])) * np.uint16(257)
+    frame = read_frame(png_with(stored, b"eXIf", exif.tobytes()[6:]), "a")
+    assert np.array_equal(frame.opaque, LEFT) and np.array_equal(frame.image[:, :64], BGR[:, :64])
