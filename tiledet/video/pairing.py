@@ -45,7 +45,7 @@ def pair_up(
     claims = np.sqrt(tracks["score"] + 0.3) * (np.minimum(tracks["sightings"], _ESTABLISHED) + 3)
     merit = (overlap + nearness) * compare_colours(tracks["colours"][track], colours[sighting])
     merit *= np.sqrt(boxes.scores[sighting] + 0.2) * claims[track]
-    if not moment.motion.travelling:  # then places are less sure, and the stronger box is often a neighbour
+    if not moment.motion.travelling:  # on the move, the stronger box is too often a neighbour
         merit *= np.where(tracks["believed"][track], _OBJECT_CLAIM * boxes.scores[sighting], 1)
     return _assign(track[allowed], sighting[allowed], merit[allowed])
 
