@@ -31,7 +31,7 @@ from tests.support.servers import RtspCamera, ffmpeg
 from tiledet import Detector
 from tiledet.frames import Source
 from tiledet.sources.base import SourceOptions
-from tiledet.sources.decoder import Decoder
+from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.ffmpeg import read_encoding
 from tiledet.sources.live_decoder import LiveDecoder
 from tiledet.sources.opening import open_source

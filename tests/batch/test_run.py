@@ -17,7 +17,7 @@ from tests.cli.test_cli import clip, frame_count
 from tests.conftest import ROOT, tiledet
 from tiledet import SettingError, TiledetError
 from tiledet.batch import Outputs, local, search_files
-from tiledet.sources.video_file import VideoFile
+from tiledet.sources.decoding.video_file import VideoFile
 
 RECORD = Path(".a.csv.tiledet-resume")
 RESUME = {"recursive": True, "resume": True}

@@ -18,7 +18,7 @@ from tiledet.frames import Source
 from tiledet.sources import resting
 from tiledet.sources.base import SourceOptions
 from tiledet.sources.clips import write_clip
-from tiledet.sources.decoder import Decoder
+from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.frozen import FreezeWatch
 from tiledet.sources.live_decoder import LiveDecoder
 from tiledet.sources.packets import Encoding, Packet

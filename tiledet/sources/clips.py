@@ -13,8 +13,8 @@ import cv2
 
 from tiledet.errors import SourceError
 from tiledet.frames import rotate_image
-from tiledet.sources.decoder import Decoder
-from tiledet.sources.display import Converter
+from tiledet.sources.decoding.decoder import Decoder
+from tiledet.sources.decoding.display import Converter
 from tiledet.sources.encoder import Encoder
 from tiledet.sources.live_decoder import wrap_packet
 from tiledet.sources.packets import Encoding, Packet

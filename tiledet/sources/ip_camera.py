@@ -10,7 +10,7 @@ from tiledet.errors import SourceError
 from tiledet.sources import capture_process, urls, web
 from tiledet.sources.base import SourceOptions
 from tiledet.sources.capture_process import CaptureProcess
-from tiledet.sources.decoder import Decoder
+from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.live_decoder import LiveDecoder
 from tiledet.sources.network_reader import read_camera
 from tiledet.sources.packets import Packet

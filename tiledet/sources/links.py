@@ -31,7 +31,7 @@ def open_link(url: str, options: SourceOptions) -> Source:
         return WebPicture(name, answer, options)
     answer.close()  # a small camera serves one client at a time
     if answer.kind == "recording":
-        from tiledet.sources.video_file import VideoFile  # pictures do without PyAV's start-up time
+        from tiledet.sources.decoding.video_file import VideoFile  # pictures do without PyAV's start-up time
 
         video = VideoFile(address, options)
         if answer.length or video.has_duration:  # or it is an endless MP4, as restreamers send

@@ -11,8 +11,8 @@ from av.video.frame import PictureType
 
 from tiledet.frames import Frame, Source
 from tiledet.sources.base import SourceOptions
-from tiledet.sources.decoder import Decoder
-from tiledet.sources.display import Converter, Picture
+from tiledet.sources.decoding.decoder import Decoder
+from tiledet.sources.decoding.display import Converter, Picture
 from tiledet.sources.packets import Packet
 from tiledet.sources.rate_limit import RateLimit
 from tiledet.sources.resting import LONGEST_INTERVAL_S, MOST_HELD_BYTES, RestRule

@@ -15,7 +15,7 @@ from tiledet.errors import SourceError
 from tiledet.frames import POLL_S, Image
 from tiledet.sources import capture_process
 from tiledet.sources.base import SourceOptions
-from tiledet.sources.display import Picture
+from tiledet.sources.decoding.display import Picture
 from tiledet.sources.live_decoder import Capture
 from tiledet.sources.packets import Encoding, Packet
 from tiledet.sources.rate_limit import RateLimit

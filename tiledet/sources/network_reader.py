@@ -13,7 +13,8 @@ import av
 from av.container import InputContainer
 
 from tiledet.errors import SourceError
-from tiledet.sources import ffmpeg, nal_units, rtsp, web
+from tiledet.sources import ffmpeg, rtsp, web
+from tiledet.sources.decoding import nal_units
 from tiledet.sources.packets import Encoding, Packet
 
 Messages = Generator[tuple[Any, ...], None, None]

@@ -199,7 +199,7 @@ def _open_path(name: str, options: SourceOptions) -> Source:
         raise SourceError(f"Cannot read {name}: it is not a file, folder or camera.")
     if not size:
         raise SourceError(f"Cannot read {name}: it is empty.")
-    from tiledet.sources.video_file import VideoFile  # stills do without PyAV's start-up time
+    from tiledet.sources.decoding.video_file import VideoFile  # stills do without PyAV's start-up time
 
     return VideoFile(name, options)
 

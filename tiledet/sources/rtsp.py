@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from urllib.parse import urlsplit
 
-from tiledet.sources.nal_units import START_CODE, read_units
+from tiledet.sources.decoding.nal_units import START_CODE, read_units
 from tiledet.sources.packets import Encoding, Packet
 
 _TRUSTED_AFTER = 20  # frames in a row of one pattern

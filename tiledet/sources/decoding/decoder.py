@@ -7,7 +7,7 @@ from typing import cast
 
 import av
 
-from tiledet.sources import nal_units
+from tiledet.sources.decoding import nal_units
 from tiledet.sources.ffmpeg import MAX_PIXELS
 from tiledet.sources.hardware import create_hardware_decoder
 from tiledet.sources.packets import Encoding

@@ -20,8 +20,8 @@ from tiledet.errors import SourceError
 from tiledet.frames import Frame
 from tiledet.sources import capture_process, ffmpeg, urls
 from tiledet.sources.base import BaseSource, Frames, SourceOptions
-from tiledet.sources.decoder import Decoder
-from tiledet.sources.display import Converter, UnconvertibleError, read_matrix
+from tiledet.sources.decoding.decoder import Decoder
+from tiledet.sources.decoding.display import Converter, UnconvertibleError, read_matrix
 from tiledet.sources.images import check_pixels
 from tiledet.sources.live_decoder import LiveDecoder
 from tiledet.sources.packets import Encoding, Packet

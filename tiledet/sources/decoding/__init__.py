@@ -1,0 +1,1 @@
+"""Compressed video into frames, and the reading of a video file. The capture process imports `nal_units`."""
