@@ -137,12 +137,13 @@ def _write_geotiff(
                 "rpcs": original.rpcs,
             }
             profile |= {} if original.transform.is_identity else {"transform": original.transform}
-    with replace_when_done(path) as draft:
-        draft.unlink(missing_ok=True)  # GDAL would try to open what a killed run left
-        with open_dataset(draft, "w", driver="GTiff", photometric="rgb", **profile) as dataset:
-            for (x1, y1, x2, y2), image, opaque in parts:
-                dataset.write(image.transpose(2, 0, 1)[::-1], window=((y1, y2), (x1, x2)))
-                dataset.write_mask(opaque, window=((y1, y2), (x1, x2)))
+    with (
+        replace_when_done(path) as draft,
+        open_dataset(draft, "w", driver="GTiff", photometric="rgb", **profile) as dataset,
+    ):
+        for (x1, y1, x2, y2), image, opaque in parts:
+            dataset.write(image.transpose(2, 0, 1)[::-1], window=((y1, y2), (x1, x2)))
+            dataset.write_mask(opaque, window=((y1, y2), (x1, x2)))
 
 
 def _draw_overview(item: Input, result: Result, draw_regions: bool) -> Image:

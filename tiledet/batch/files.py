@@ -1,17 +1,16 @@
-"""Writing files so that a failure or a kill leaves the old one or the new one, and never half of either."""
+"""Where a run may write, and what it says when it cannot."""
 
 import errno
 import filecmp
-import hashlib
 import itertools
 import logging
 import os
-import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from tiledet.errors import SettingError, SourceError, TiledetError
+from tiledet.files import draft_of
 
 log = logging.getLogger(__name__)
 
@@ -38,21 +37,10 @@ def replace_when_done(path: Path, *, keep_old: bool = False) -> Iterator[Path]:
         if is_stream(path):
             yield path
             return
-        target = Path(os.path.realpath(path))  # a link stays a link
-        target.parent.mkdir(parents=True, exist_ok=True)
-        # The same name in every run, so that a resumed one uses up the draft that a killed one left.
-        digest = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]
-        draft = target.with_name(f".tiledet-{digest}{path.suffix}")
-        try:
+        with draft_of(path, hidden=True) as draft:
             yield draft
-            if target.is_file():
-                with suppress(OSError):  # a memory card's file system has no permissions
-                    shutil.copymode(target, draft)
-                if keep_old and not filecmp.cmp(target, draft, shallow=False):
-                    set_aside(target)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+            if keep_old and path.is_file() and not filecmp.cmp(path, draft, shallow=False):
+                set_aside(path.resolve())
 
 
 def write_file(path: Path, content: bytes, *, keep_old: bool = False) -> Path:

@@ -16,9 +16,9 @@ from tiledet.daemon.config.loading import explain_mistakes
 from tiledet.daemon.config.tables import MaskConfig, ZoneConfig, check_names
 from tiledet.daemon.dismissals import make_dismissal
 from tiledet.daemon.events import Box
-from tiledet.daemon.files import name_cause
 from tiledet.daemon.refusal import RefusalError
 from tiledet.daemon.state import KINDS, Edit, Kind, Shape, StateFile, list_configured
+from tiledet.files import name_cause
 from tiledet.frames import Image
 from tiledet.settings import Polygon
 

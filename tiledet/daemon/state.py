@@ -13,8 +13,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tiledet.daemon.config.tables import CameraConfig, Names, Polygon
 from tiledet.daemon.dismissals import Dismissal
-from tiledet.daemon.files import name_cause, replace_file, sync_folder
 from tiledet.daemon.names import slug
+from tiledet.files import name_cause, replace_file
 
 log = logging.getLogger(__name__)
 
@@ -126,5 +126,4 @@ class StateFile:
             if self.problem and self.path.exists():
                 file.flush()
                 self.path.replace(self.path.with_suffix(".unreadable"))
-        sync_folder(self.path.parent)
         self.state, self.problem = changed, None

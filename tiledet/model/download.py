@@ -2,14 +2,15 @@
 
 import hashlib
 import os
-import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from tiledet.errors import DownloadError, ModelError
+from tiledet.files import draft_of
 
 MIRROR_VARIABLE = "TILEDET_MIRROR"
 STALL_S = 15.0  # of silence; a working link is rarely quiet this long, and someone is waiting
@@ -61,7 +62,9 @@ def fetch(remotes: Sequence[Remote], folder: Path) -> None:
         except ModelError as reason:
             raise _by_hand(remote, missing, folder, reason) from reason.__cause__
     try:
-        _store(contents, folder)
+        with ExitStack() as drafts:  # none takes its place until all are written
+            for name, content in contents.items():
+                drafts.enter_context(draft_of(folder / name)).write_bytes(content)
     except OSError as error:
         raise ModelError(
             f"Cannot write to {folder} ({error.strerror}): set TILEDET_CACHE to a writable folder."
@@ -118,14 +121,3 @@ def _by_hand(failed: Remote, missing: Sequence[Remote], folder: Path, reason: Mo
         f"{damaged}Cannot download {failed.url} ({reason}). "
         f"Try again, or fetch it{others} yourself and put {'them' if others else 'it'} in {folder}"
     )
-
-
-def _store(contents: dict[str, bytes], folder: Path) -> None:
-    if not contents:
-        return
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as staging:
-        for name, content in contents.items():
-            Path(staging, name).write_bytes(content)
-        for name in contents:
-            Path(staging, name).replace(folder / name)

@@ -10,6 +10,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from tiledet.errors import SettingError
+from tiledet.files import write_file
 from tiledet.model.attachments import attach
 from tiledet.toolkit.subgraph import ABSENT, Op, Subgraph, Tensor
 
@@ -128,13 +129,7 @@ def pack(network: Subgraph) -> bytes:
 
 def save(path: Path, content: bytes) -> None:
     """Write all of `content` or nothing."""
-    partial = path.with_name(f".{path.name}.partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_bytes(content)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_file(path, content)
     except OSError as error:
         raise SettingError(f"Cannot write {path}: {error.strerror}. Name another place with -o.") from error

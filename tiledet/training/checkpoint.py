@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from tiledet.errors import SettingError
+from tiledet.files import replace_file
 
 VERSION = 2
 # What version 1 leaves out. Its runs all started from ImageNet, at the full rate.
@@ -14,10 +15,9 @@ _SINCE_VERSION_1 = {"rate": 1.0, "false_boxes": torch.zeros(0, 6)}
 
 
 def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
-    partial = path.with_suffix(".partial")
     try:
-        torch.save({"version": VERSION, **state}, partial)
-        partial.replace(path)
+        with replace_file(path) as file:
+            torch.save({"version": VERSION, **state}, file)
     except (OSError, RuntimeError) as error:  # PyTorch's own writer raises the latter for a full disk
         raise SettingError(
             f"Cannot write {path}: {error}. Make room, and run the same command again."

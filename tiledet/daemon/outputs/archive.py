@@ -26,8 +26,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from tiledet.daemon.clock import RetentionClock
 from tiledet.daemon.events import OBJECT_ID, Event, new_id
-from tiledet.daemon.files import name_cause, replace_file, sync_folder
 from tiledet.daemon.trouble import Trouble
+from tiledet.files import name_cause, replace_file, sync_folder
 
 log = logging.getLogger(__name__)
 

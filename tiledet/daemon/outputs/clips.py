@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tiledet.daemon.events import Event
-from tiledet.daemon.files import name_cause
 from tiledet.daemon.outputs.archive import Archive
 from tiledet.daemon.trouble import Mishap
+from tiledet.files import name_cause
 from tiledet.sources.packets import Packet
 
 log = logging.getLogger(__name__)

@@ -13,11 +13,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tiledet.daemon.config.tables import RecordConfig
 from tiledet.daemon.events import OBJECT_ID, Event
-from tiledet.daemon.files import name_cause, replace_file
 from tiledet.daemon.outputs.archive import Archive
 from tiledet.daemon.outputs.history import History
 from tiledet.daemon.trouble import Mishap, Trouble
 from tiledet.daemon.visit import Scene
+from tiledet.files import name_cause, replace_file
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,101 @@
+"""Writing a file so that a kill, a power cut, a full disk or a second writer leaves it whole: old, or new.
+
+Failures are raised as `OSError`. The caller knows what the file is for, and so what to advise.
+"""
+
+import errno
+import hashlib
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+_WAIT_S = 10.0  # for another writer of the same file: enough for a model to reach a slow card
+_POLL_S = 0.02
+
+
+def write_file(path: Path, content: bytes) -> None:
+    with replace_file(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replace_file(path: Path) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of `path` only if the block ends well."""
+    with draft_of(path) as draft, draft.open("w+b") as file:
+        yield file
+
+
+@contextmanager
+def draft_of(path: Path, *, hidden: bool = False) -> Iterator[Path]:
+    """Like `replace_file`, for a writer that wants a name: that of an empty file, NAME.part.
+
+    A `hidden` draft keeps the suffix, by which some writers choose a format, and has a short name.
+    Either name is the same every time, so the next write uses up what a killed one left.
+    """
+    target = Path(os.path.realpath(path))  # a link stays a link
+    target.parent.mkdir(parents=True, exist_ok=True)
+    digest = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]
+    draft = target.with_name(f".tiledet-{digest}{path.suffix}" if hidden else f"{target.name}.part")
+    with lock_file(draft, wait_s=_WAIT_S):
+        try:
+            draft.write_bytes(b"")
+            yield draft
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
+            with suppress(OSError):  # there is no old file, or its memory card knows no permissions
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
+    sync_folder(target.parent)
+
+
+@contextmanager
+def lock_file(path: Path, *, wait_s: float = 0.0) -> Iterator[None]:
+    """Make this file if need be, and keep other lockers out: they get a `BlockingIOError`.
+
+    The holder may rename or delete it. Windows and some network file systems have no such locks.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    deadline = time.monotonic() + wait_s
+    while True:
+        with path.open("ab") as file:
+            if _try_to_lock(file, path):
+                yield
+                return
+        if time.monotonic() >= deadline:
+            raise BlockingIOError(errno.EAGAIN, "Another program is writing it", str(path))
+        time.sleep(_POLL_S)
+
+
+def _try_to_lock(file: BinaryIO, path: Path) -> bool:
+    import fcntl
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())  # the last holder may have renamed it
+    except OSError as error:
+        return not isinstance(error, BlockingIOError | FileNotFoundError)
+
+
+def sync_folder(folder: Path) -> None:
+    """A new file's name is safe only once its folder is on the disk too."""
+    with suppress(OSError):  # some file systems cannot
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def name_cause(error: OSError) -> str:
+    """Why a write failed, as the end of a sentence."""
+    return "the disk is full" if error.errno == errno.ENOSPC else str(error.strerror or error).lower()
