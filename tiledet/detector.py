@@ -32,9 +32,9 @@ from tiledet.settings import (
     check_count,
     check_rotation,
 )
-from tiledet.sources.arrays import check_color
-from tiledet.sources.images import read_frame
 from tiledet.sources.opening import open_source
+from tiledet.sources.pictures.arrays import check_color
+from tiledet.sources.pictures.images import read_frame
 from tiledet.stream import Feed, Stream
 from tiledet.tiling.masks import Masks
 from tiledet.tiling.plan import Plan

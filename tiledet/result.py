@@ -16,7 +16,7 @@ from tiledet.frames import Image, rotate_image
 from tiledet.labels import COCO_80, COCO_90, select_classes
 from tiledet.limits import apply_limit
 from tiledet.settings import Limit, check_rotation
-from tiledet.sources.images import read_image
+from tiledet.sources.pictures.images import read_image
 
 
 class Detection(NamedTuple):

@@ -21,8 +21,8 @@ from tiledet.pipeline.runner import FeedSource, Runner
 from tiledet.pipeline.steering import clip_to_frame
 from tiledet.result import Result
 from tiledet.settings import Polygon, parse_box, parse_masks
-from tiledet.sources.depth import Scale
-from tiledet.sources.images import read_image
+from tiledet.sources.pictures.depth import Scale
+from tiledet.sources.pictures.images import read_image
 from tiledet.sources.rate_limit import RateLimit
 from tiledet.tiling.masks import Masks
 

@@ -15,7 +15,7 @@ from tiledet.labels import COCO_80, COCO_90
 from tiledet.model import loading as model_module
 from tiledet.model.graph import Tensor
 from tiledet.model.loading import load_model
-from tiledet.sources.images import read_image
+from tiledet.sources.pictures.images import read_image
 from tiledet.tiling.sheets import compose, letterbox, locate
 
 DETECTORS = [

@@ -21,7 +21,7 @@ from tests.sources.test_images import (  # noqa: F401
     saved,
 )
 from tiledet import SourceError
-from tiledet.sources.images import read_frame, read_image
+from tiledet.sources.pictures.images import read_frame, read_image
 
 
 def write_tiff(path, pixels, mask=None, **options):

@@ -9,9 +9,9 @@ import pytest
 from tests.conftest import SAMPLE, draw_person
 from tests.support.servers import ffmpeg
 from tiledet import Detector
-from tiledet.sources.depth import Scale
-from tiledet.sources.images import read_image
 from tiledet.sources.opening import open_source
+from tiledet.sources.pictures.depth import Scale
+from tiledet.sources.pictures.images import read_image
 
 GREY = cv2.normalize(cv2.imread(str(SAMPLE), cv2.IMREAD_GRAYSCALE)[::4, ::4], None, 0, 255, cv2.NORM_MINMAX)
 THERMAL = 29_300 + 5 * GREY.astype(np.uint16)

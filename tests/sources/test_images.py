@@ -15,9 +15,9 @@ import pytest
 
 from tests.support.servers import ffmpeg
 from tiledet import SettingError, SourceError, TiledetError
-from tiledet.sources import images
-from tiledet.sources.images import TooLargeError, read_frame, read_image, write_image
 from tiledet.sources.opening import open_source, pictures_in
+from tiledet.sources.pictures import images
+from tiledet.sources.pictures.images import TooLargeError, read_frame, read_image, write_image
 
 # Four flat quarters, wider than tall: any flip, turn or swap of channels shows.
 QUARTERS = np.array([[[250, 20, 30], [40, 230, 50]], [[10, 60, 240], [200, 200, 200]]], np.uint8)
@@ -270,7 +270,7 @@ def test_100_megapixels_are_read_in_memory_proportional_to_them(tmp_path):
     picture.save(tmp_path / "ortho.tif", compression="packbits")
     script = """
 import re, sys
-from tiledet.sources.images import read_image
+from tiledet.sources.pictures.images import read_image
 image = read_image(sys.argv[1])
 print(*image[9_998, 9_999], re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """

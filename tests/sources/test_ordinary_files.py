@@ -8,7 +8,7 @@ import pytest
 from tests.conftest import ROOT, json_lines, tiledet
 from tests.support.servers import RtspCamera, ffmpeg, make_clip
 from tiledet import Detector
-from tiledet.sources.images import read_image
+from tiledet.sources.pictures.images import read_image
 
 # The photographer beside a row of parked cars: wider than tall, and needing tiles.
 BGR = np.ascontiguousarray(read_image(ROOT / "docs/sample.jpg")[56:376, 866:1506])

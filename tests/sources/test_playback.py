@@ -13,8 +13,8 @@ from tests.sources.test_images import BGR, assert_like
 from tests.sources.test_videos import frames_of
 from tests.support.servers import ffmpeg, make_clip
 from tiledet import Detector, SettingError, SourceError
-from tiledet.sources.images import TooLargeError, read_image, write_image
 from tiledet.sources.opening import open_source
+from tiledet.sources.pictures.images import TooLargeError, read_image, write_image
 from tiledet.sources.video_writer import VideoWriter
 
 HEVC = ["-c:v", "libx265", "-preset", "ultrafast", "-x265-params", "log-level=none:keyint=10:bframes=0"]

@@ -9,8 +9,8 @@ from tests.sources.test_images import BGR, RGB
 from tests.support.servers import http_server, make_clip
 from tiledet import SettingError, SourceError
 from tiledet.sources import web
-from tiledet.sources.images import write_image
 from tiledet.sources.opening import is_picture, open_source, pictures_in
+from tiledet.sources.pictures.images import write_image
 from tiledet.sources.rate_limit import RateLimit
 
 

@@ -13,8 +13,8 @@ from tests.sources.test_images import BGR, assert_like, nothing_reaches_the_term
 from tests.support.servers import ffmpeg, make_clip, need
 from tiledet import SettingError, SourceError, TiledetError
 from tiledet.sources import ffmpeg as ffmpeg_module
-from tiledet.sources.images import TooLargeError, write_image
 from tiledet.sources.opening import open_source
+from tiledet.sources.pictures.images import TooLargeError, write_image
 from tiledet.sources.video_writer import VideoWriter
 
 pytestmark = pytest.mark.filterwarnings("error")

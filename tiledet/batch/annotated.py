@@ -23,7 +23,7 @@ from tiledet.errors import SettingError
 from tiledet.frames import Image, Source
 from tiledet.result import Result
 from tiledet.sources.cameras import is_camera
-from tiledet.sources.images import encode_image, read_exif
+from tiledet.sources.pictures.images import encode_image, read_exif
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tiledet.batch.files import write_file
 from tiledet.batch.pixels import Pixels
 from tiledet.result import Detection, Result
-from tiledet.sources.images import encode_image
+from tiledet.sources.pictures.images import encode_image
 
 _BETTER_VIEW = 1.2  # a track's crop is written again for a view this much better, and not for every frame
 

@@ -22,7 +22,7 @@ from tiledet.batch.windows import cut_result, plan_windows
 from tiledet.boxes import Rect, clipped, share_inside
 from tiledet.labels import UNUSED
 from tiledet.result import Result
-from tiledet.sources.images import encode_image, read_exif
+from tiledet.sources.pictures.images import encode_image, read_exif
 
 _PART_PX = 2048  # a huge map is saved in parts of about this size, which every tool can open
 _LEAST_SHARE = 0.25  # of an object, for a part to have its label: a sliver teaches a model nothing

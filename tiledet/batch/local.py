@@ -17,7 +17,7 @@ from tiledet.detector import Detector
 from tiledet.errors import DeviceError, SettingError, SourceError, TiledetError
 from tiledet.frames import POLL_S, Frame, Source
 from tiledet.result import Result
-from tiledet.sources.images import read_frame
+from tiledet.sources.pictures.images import read_frame
 from tiledet.sources.urls import redact
 
 _WINDOWS_HELD = 2  # one is read while the other is searched

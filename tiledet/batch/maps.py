@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from tiledet.boxes import Flags, Rect, Size
 from tiledet.errors import SourceError
 from tiledet.frames import Image
-from tiledet.sources.depth import Range, find_range, to_8_bits
-from tiledet.sources.images import MAX_PIXELS
-from tiledet.sources.tiff import read_planes
+from tiledet.sources.pictures.depth import Range, find_range, to_8_bits
+from tiledet.sources.pictures.images import MAX_PIXELS
+from tiledet.sources.pictures.tiff import read_planes
 
 INSTALL = "run `pip install rasterio`, which is tiledet's `geo` extra"
 TIFF_SUFFIXES = (".tif", ".tiff")

@@ -9,7 +9,7 @@ from tiledet.boxes import Rect
 from tiledet.errors import SourceError
 from tiledet.frames import Image, rotate_image
 from tiledet.result import Result
-from tiledet.sources.images import read_image
+from tiledet.sources.pictures.images import read_image
 
 
 class Pixels:

@@ -11,7 +11,7 @@ from typing import Any
 from PIL.ExifTags import GPS, IFD, Base
 
 from tiledet.batch.record import Entry
-from tiledet.sources.images import read_exif
+from tiledet.sources.pictures.images import read_exif
 
 COLUMNS = (
     *("source", "label", "score", "x1", "y1", "x2", "y2"),

@@ -19,8 +19,8 @@ from tiledet.devices.choose import find_model
 from tiledet.errors import SourceError
 from tiledet.frames import Image
 from tiledet.settings import Tiling, parse_size
-from tiledet.sources.images import encode_image
 from tiledet.sources.opening import open_source
+from tiledet.sources.pictures.images import encode_image
 from tiledet.tiling.plan import plan_tiles
 
 CORAL_S_A_PIXEL = 0.0222 / 320**2  # YOLOv8n on a USB Coral and a Raspberry Pi 5, as Ultralytics publishes it

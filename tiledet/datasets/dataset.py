@@ -11,7 +11,7 @@ import numpy as np
 from tiledet.boxes import Flags, Floats, Ints
 from tiledet.errors import SettingError
 from tiledet.frames import Image
-from tiledet.sources.images import read_image
+from tiledet.sources.pictures.images import read_image
 
 ANY_CLASS = -1  # of a region that is ignored for every class
 ASPECT_TOLERANCE = 0.02  # a picture that was scaled after labelling changes its shape only by rounding

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from unicodedata import normalize
 
 from tiledet.errors import SettingError
-from tiledet.sources.images import SUFFIXES
+from tiledet.sources.pictures.images import SUFFIXES
 
 MAX_BYTES = 2**30  # twice the labels of all COCO; parsing takes about ten times a file's size in memory
 

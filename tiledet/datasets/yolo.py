@@ -13,7 +13,7 @@ from tiledet.datasets.dataset import SHARES, Dataset, Label, LabelledPicture, pa
 from tiledet.datasets.files import PictureFolder, list_files, parse_path, read_text
 from tiledet.errors import ModelError, SettingError
 from tiledet.labels import UNUSED, parse_labels
-from tiledet.sources.images import SUFFIXES
+from tiledet.sources.pictures.images import SUFFIXES
 
 # Where LabelImg, Label Studio, CVAT, Darknet and Ultralytics keep the class names.
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "labels.txt", "data.yaml", "dataset.yaml")

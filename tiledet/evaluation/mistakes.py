@@ -10,7 +10,7 @@ from tiledet.boxes import Floats, Ints
 from tiledet.datasets import Dataset
 from tiledet.evaluation.matching import Case, Matches
 from tiledet.frames import Image
-from tiledet.sources.images import write_image
+from tiledet.sources.pictures.images import write_image
 
 MOST_PICTURES = 10  # enough to show a pattern, and few enough to look through
 RIGHT, FALSE, MISSED, IGNORED = (80, 255, 80), (70, 70, 255), (0, 230, 255), (170, 170, 170)  # BGR

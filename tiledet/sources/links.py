@@ -9,9 +9,10 @@ from typing import Literal
 
 from tiledet.errors import SourceError
 from tiledet.frames import Source
-from tiledet.sources import capture_process, images, urls, web
+from tiledet.sources import capture_process, urls, web
 from tiledet.sources.base import RECORDING_SUFFIXES, BaseSource, Frames, SourceOptions
 from tiledet.sources.cameras import open_camera
+from tiledet.sources.pictures import images
 
 
 def open_link(url: str, options: SourceOptions) -> Source:

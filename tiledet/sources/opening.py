@@ -15,11 +15,12 @@ import PIL.Image
 
 from tiledet.errors import SettingError, SourceError
 from tiledet.frames import Frame, Source
-from tiledet.sources import cameras, images, urls
-from tiledet.sources.arrays import check_color
+from tiledet.sources import cameras, urls
 from tiledet.sources.base import RECORDING_SUFFIXES, BaseSource, Frames, SourceOptions
-from tiledet.sources.depth import Scale
 from tiledet.sources.packets import Packet
+from tiledet.sources.pictures import images
+from tiledet.sources.pictures.arrays import check_color
+from tiledet.sources.pictures.depth import Scale
 from tiledet.sources.rate_limit import NOMINAL_FPS, RateLimit
 
 VIDEO_SUFFIXES = RECORDING_SUFFIXES | {".mjpeg", ".mjpg"}  # the last two start like a JPEG

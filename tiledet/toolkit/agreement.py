@@ -18,7 +18,7 @@ from tiledet.model.graph import Tensor
 from tiledet.model.loading import Model, load_model
 from tiledet.model.sample import FAINT, SAME_IOU, SURE
 from tiledet.model.tflite_file import read_graph
-from tiledet.sources.images import read_image
+from tiledet.sources.pictures.images import read_image
 from tiledet.tiling.sheets import compose, letterbox, locate
 from tiledet.toolkit.child import answer_parent, ask_child
 from tiledet.toolkit.soundness import require

@@ -12,8 +12,8 @@ from av.video.reformatter import VideoReformatter
 
 from tiledet.errors import SourceError
 from tiledet.frames import Image
-from tiledet.sources.arrays import to_bgr
-from tiledet.sources.depth import Scale
+from tiledet.sources.pictures.arrays import to_bgr
+from tiledet.sources.pictures.depth import Scale
 
 log = logging.getLogger(__name__)
 

@@ -22,9 +22,9 @@ from tiledet.sources import capture_process, ffmpeg, urls
 from tiledet.sources.base import BaseSource, Frames, SourceOptions
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.display import Converter, UnconvertibleError, read_matrix
-from tiledet.sources.images import check_pixels
 from tiledet.sources.live_decoder import LiveDecoder
 from tiledet.sources.packets import Encoding, Packet
+from tiledet.sources.pictures.images import check_pixels
 from tiledet.sources.rate_limit import NOMINAL_FPS, RateLimit
 
 _MISSING_S = 0.5  # a whole file's last packet may end this long before its stated duration

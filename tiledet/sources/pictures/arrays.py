@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tiledet.errors import SettingError, SourceError
 from tiledet.frames import Image
-from tiledet.sources.depth import Scale, find_range, to_8_bits
+from tiledet.sources.pictures.depth import Scale, find_range, to_8_bits
 
 __all__ = ["Scale", "check_color", "check_shape", "to_bgr"]
 

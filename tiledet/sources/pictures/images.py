@@ -20,9 +20,9 @@ from PIL.ImageFile import ImageFile
 
 from tiledet.errors import SettingError, SourceError, TiledetError
 from tiledet.frames import Frame, Image
-from tiledet.sources import rare_pictures, tiff
-from tiledet.sources.arrays import check_color, check_shape, to_bgr
-from tiledet.sources.depth import BAND_PIXELS, Scale, find_range, to_8_bits
+from tiledet.sources.pictures import rare_formats, tiff
+from tiledet.sources.pictures.arrays import check_color, check_shape, to_bgr
+from tiledet.sources.pictures.depth import BAND_PIXELS, Scale, find_range, to_8_bits
 from tiledet.sources.urls import redact
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ _FORMATS = {
     "AVIF": (".avif",),
 }
 _HEIC_SUFFIXES = (".heic", ".heif", ".hif")
-SUFFIXES = frozenset(_HEIC_SUFFIXES).union(*_FORMATS.values(), rare_pictures.SUFFIXES)
+SUFFIXES = frozenset(_HEIC_SUFFIXES).union(*_FORMATS.values(), rare_formats.SUFFIXES)
 
 # Full-resolution colour, or thin boxes bleed. PNG's default compression takes four times as long.
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -124,7 +124,7 @@ def holds_picture(path: Path) -> bool:
         with _reading(str(path)), _open_file(path) as file:
             start = _read_start(file)
             is_known = start.startswith((*tiff.SIGNATURES, _PNG_SIGNATURE))
-            if not (is_known or rare_pictures.find_codec(start, "")):
+            if not (is_known or rare_formats.find_codec(start, "")):
                 _identify(file, path.suffix)
     except SourceError as error:
         return isinstance(error, TooLargeError) and path.stat().st_size <= MAX_BYTES
@@ -236,14 +236,14 @@ def _decode(file: IO[bytes], suffix: str, max_pixels: int) -> tuple[NDArray[Any]
     try:
         picture = _identify(file, suffix)
     except SourceError:
-        if not (codec := rare_pictures.find_codec(start, suffix)):
+        if not (codec := rare_formats.find_codec(start, suffix)):
             raise
         if codec == "pfm":  # FFmpeg gives its rows bottom up, which not every PyAV can follow
             width, height = map(int, start.split()[1:3])
             check_pixels(width, height, max_pixels)
             return _from_opencv(file)
         file.seek(0)
-        return rare_pictures.decode(file.read(), codec, max_pixels)
+        return rare_formats.decode(file.read(), codec, max_pixels)
     check_pixels(*picture.size, max_pixels)
     try:
         return _from_opencv(file) if _may_be_deep_colour(picture) else _from_pillow(picture)
