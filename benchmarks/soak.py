@@ -26,7 +26,7 @@ from tests.devices.edgetpu.models import compile_model
 from tests.devices.edgetpu.stand_in import StandIn
 from tests.support.daemon import Broker, Daemon, Subscriber
 from tests.support.servers import RtspCamera, make_clip
-from tiledet.daemon.pace import OVERLOAD
+from tiledet.daemon.cameras.pace import OVERLOAD
 
 RECOVERY_S = 10
 GIVE_UP_S = 20  # the run has failed by then, but its sizes are still worth having

@@ -11,7 +11,7 @@ import pytest
 from tests.conftest import wait_until
 from tests.daemon.door import DOOR, RIGHT, InProcess, configure, draw, film, tell_story, wait_for_story
 from tests.support.servers import RtspCamera, make_clip
-from tiledet.daemon import camera, pace
+from tiledet.daemon.cameras import camera, pace
 from tiledet.sources import frozen, resting
 from tiledet.stream import Stream
 

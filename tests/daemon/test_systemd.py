@@ -13,7 +13,8 @@ from tests.conftest import ROOT, wait_until
 from tests.daemon.door import InProcess, configure
 from tests.support.daemon import Daemon
 from tests.support.servers import make_clip, need
-from tiledet.daemon import camera, lifecycle
+from tiledet.daemon import lifecycle
+from tiledet.daemon.cameras import camera
 from tiledet.daemon.presence import Presence
 from tiledet.daemon.web import server
 

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from tiledet import __version__
-from tiledet.daemon import reports
-from tiledet.daemon.camera import Camera
+from tiledet.daemon.cameras import reports
+from tiledet.daemon.cameras.camera import Camera
+from tiledet.daemon.cameras.controls import Controls
+from tiledet.daemon.cameras.state import StateFile, choose_state_path, drop_overtaken_edits
 from tiledet.daemon.checks import make_alerts, make_presence
 from tiledet.daemon.clock import steady_time
 from tiledet.daemon.config.loading import blame
 from tiledet.daemon.config.tables import Config
-from tiledet.daemon.controls import Controls
 from tiledet.daemon.events import OBJECT_ID, Counts, Event, Tally
 from tiledet.daemon.metrics import Metrics
 from tiledet.daemon.names import default_node
@@ -26,7 +27,6 @@ from tiledet.daemon.outputs.journal import RECENT_EVENTS, Journal
 from tiledet.daemon.outputs.mqtt import Mqtt
 from tiledet.daemon.outputs.recorder import Recorder
 from tiledet.daemon.recovery import recover_scenes
-from tiledet.daemon.state import StateFile, choose_state_path, drop_overtaken_edits
 from tiledet.daemon.visit import Scene
 from tiledet.detector import Detector
 

@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.metrics import disable_created_metrics
 from prometheus_client.registry import Collector
 
-from tiledet.daemon.camera import Camera
+from tiledet.daemon.cameras.camera import Camera
 from tiledet.daemon.events import Event, EventType
 from tiledet.daemon.outputs.base import Output
 from tiledet.detector import Detector

@@ -6,13 +6,13 @@ from typing import Any, cast
 
 from aiohttp import web
 
-from tiledet.daemon.camera import Camera
+from tiledet.daemon.cameras.camera import Camera
+from tiledet.daemon.cameras.controls import MAX_SHAPES, export_shapes
+from tiledet.daemon.cameras.reports import describe_camera
+from tiledet.daemon.cameras.state import Kind
 from tiledet.daemon.config.tables import MAX_NAME, MAX_POINTS
-from tiledet.daemon.controls import MAX_SHAPES, export_shapes
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.refusal import RefusalError
-from tiledet.daemon.reports import describe_camera
-from tiledet.daemon.state import Kind
 from tiledet.daemon.web.guard import Guard
 
 MAX_BODY_BYTES = 65536  # several times the largest shape, however it is indented

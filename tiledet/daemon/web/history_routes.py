@@ -8,7 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
-from tiledet.daemon.camera import Camera
+from tiledet.daemon.cameras.camera import Camera
 from tiledet.daemon.events import OBJECT_ID, Event
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.outputs.history import Cursor, Query

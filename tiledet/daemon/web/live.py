@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from tiledet.daemon.camera import Camera, View
+from tiledet.daemon.cameras.camera import Camera, View
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.snapshots import encode_jpeg
 

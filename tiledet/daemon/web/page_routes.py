@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from aiohttp import MultipartWriter, web
 
-from tiledet.daemon.camera import View
+from tiledet.daemon.cameras.camera import View
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.web.live import Crop, Live
 

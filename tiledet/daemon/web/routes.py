@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import web
 
 from tiledet.daemon import metrics
-from tiledet.daemon.camera import Camera, View
+from tiledet.daemon.cameras.camera import Camera, View
 from tiledet.daemon.config.tables import HttpConfig
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.refusal import RefusalError

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tiledet.daemon.camera import STARTING, Camera, View
+from tiledet.daemon.cameras.camera import STARTING, Camera, View
 
 
 def describe_camera(camera: Camera) -> dict[str, Any]:

@@ -9,13 +9,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from tiledet.daemon.cameras.pace import Pace
+from tiledet.daemon.cameras.state import KINDS, CameraState, Kind, ShapeInForce, merge_shapes
 from tiledet.daemon.clock import steady_time
 from tiledet.daemon.config.tables import CameraConfig
 from tiledet.daemon.dismissals import Dismissed
 from tiledet.daemon.events import Counts, Event, Tally
-from tiledet.daemon.pace import Pace
 from tiledet.daemon.presence import Presence
-from tiledet.daemon.state import KINDS, CameraState, Kind, ShapeInForce, merge_shapes
 from tiledet.daemon.trouble import Trouble
 from tiledet.daemon.visit import Scene, Visit
 from tiledet.daemon.zones import Groups, Zone, narrow_groups
