@@ -10,7 +10,7 @@ import pytest
 from tests.conftest import ROOT, SAMPLE, draw_person, wait_until
 from tests.support import simulated_ros as ros
 from tiledet.sources.pictures.images import read_image
-from tiledet.sources.video_writer import VideoWriter
+from tiledet.writing.video_writer import VideoWriter
 
 EXAMPLES = ROOT / "examples"
 

@@ -19,7 +19,7 @@ import numpy as np
 import pytest
 
 from tests.conftest import SAMPLE, json_lines, tiledet
-from tiledet.sources.video_writer import VideoWriter
+from tiledet.writing.video_writer import VideoWriter
 
 QUICK = ("--tile", "none", "--threshold", "0.15")
 

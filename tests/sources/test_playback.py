@@ -15,7 +15,7 @@ from tests.support.servers import ffmpeg, make_clip
 from tiledet import Detector, SettingError, SourceError
 from tiledet.sources.opening import open_source
 from tiledet.sources.pictures.images import TooLargeError, read_image, write_image
-from tiledet.sources.video_writer import VideoWriter
+from tiledet.writing.video_writer import VideoWriter
 
 HEVC = ["-c:v", "libx265", "-preset", "ultrafast", "-x265-params", "log-level=none:keyint=10:bframes=0"]
 

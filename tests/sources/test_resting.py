@@ -17,11 +17,11 @@ from tiledet import SourceError
 from tiledet.frames import Source
 from tiledet.sources import resting
 from tiledet.sources.base import SourceOptions
-from tiledet.sources.clips import write_clip
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.frozen import FreezeWatch
 from tiledet.sources.live_decoder import LiveDecoder
 from tiledet.sources.packets import Encoding, Packet
+from tiledet.writing.clips import write_clip
 
 FPS, COUNT = 5, 100
 START_S = time.monotonic() + 1e6  # ahead, so that no packet is ever stale

@@ -15,7 +15,7 @@ from tiledet import SettingError, SourceError, TiledetError
 from tiledet.sources import ffmpeg as ffmpeg_module
 from tiledet.sources.opening import open_source
 from tiledet.sources.pictures.images import TooLargeError, write_image
-from tiledet.sources.video_writer import VideoWriter
+from tiledet.writing.video_writer import VideoWriter
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -202,7 +202,7 @@ def test_written_video_is_h264_whatever_the_sizes(tmp_path, name):
 def test_written_video_plays_after_the_process_is_ended(tmp_path, ending, least_frames):
     script = f"""
 import os, sys, numpy
-from tiledet.sources.video_writer import VideoWriter
+from tiledet.writing.video_writer import VideoWriter
 with VideoWriter(sys.argv[1], 5) as writer:
     for shade in range(25):
         writer.write(numpy.full((64, 64, 3), shade, "uint8"))

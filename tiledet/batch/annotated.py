@@ -163,7 +163,7 @@ def _draw_overview(item: Input, result: Result, draw_regions: bool) -> Image:
 @contextmanager
 def write_video(path: Path, source: Source, draw_regions: bool) -> Iterator[Callable[[Result], None]]:
     """A new file is written in place, and plays even after a kill. An old one stays until this is whole."""
-    from tiledet.sources.video_writer import VideoWriter  # stills do without PyAV's start-up time
+    from tiledet.writing.video_writer import VideoWriter  # stills do without PyAV's start-up time
 
     writer = None
 

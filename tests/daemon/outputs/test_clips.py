@@ -79,7 +79,7 @@ def test_the_clips_that_a_stop_saves_do_not_leave_the_recording_over_its_limit(
         time.sleep(0.2)  # so that the recorder has closed
         file.write(bytes(1_100_000))
 
-    monkeypatch.setattr("tiledet.sources.clips.write_clip", write_slowly)
+    monkeypatch.setattr("tiledet.writing.clips.write_clip", write_slowly)
     with InProcess(tmp_path, configure(parcel_clip, RECORD.replace("}", ", max_size_mb = 1 }"))) as daemon:
         wait_for_story(daemon, "arrival")
     assert sum(path.stat().st_size for path in tmp_path.glob("recorded/*/*")) <= 1e6
@@ -108,7 +108,7 @@ class Cinema:
         self.clips.add_camera("yard", 0)
         self.clock_s, self.encoding = 0.0, Encoding("h264")
         monkeypatch.setattr(clips_module, "time", self)
-        monkeypatch.setattr("tiledet.sources.clips.write_clip", self._write)
+        monkeypatch.setattr("tiledet.writing.clips.write_clip", self._write)
 
     def monotonic(self):
         return self.clock_s

@@ -166,7 +166,7 @@ class Clips:
             del packets
 
     def _save(self, object_ids: list[str], packets: list[Packet]) -> None:
-        from tiledet.sources.clips import write_clip  # so that only a daemon with clips loads the encoder
+        from tiledet.writing.clips import write_clip  # so that only a daemon with clips loads the encoder
 
         try:
             self._archive.check_room(sum(len(packet.payload) for packet in packets))

@@ -15,10 +15,10 @@ from tiledet.errors import SourceError
 from tiledet.frames import rotate_image
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.display import Converter
-from tiledet.sources.encoder import Encoder
 from tiledet.sources.live_decoder import wrap_packet
 from tiledet.sources.packets import Encoding, Packet
 from tiledet.sources.rate_limit import RateLimit
+from tiledet.writing.encoder import Encoder
 
 ENCODED_SIDE = 1280  # at most, and at this rate, so that a Raspberry Pi encodes a clip as fast as it comes
 ENCODED_FPS = 15.0

@@ -9,7 +9,7 @@ import av
 
 from tiledet.errors import SettingError, TiledetError
 from tiledet.frames import Image, Source
-from tiledet.sources.encoder import Encoder
+from tiledet.writing.encoder import Encoder
 
 _KINDS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
 _USUAL_FPS = 15.0  # of a camera that does not say

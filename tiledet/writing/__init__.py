@@ -1,0 +1,1 @@
+"""Writing video: encoding pictures, and copying frames that are already compressed."""
