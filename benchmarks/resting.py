@@ -32,8 +32,8 @@ from tiledet import Detector
 from tiledet.frames import Source
 from tiledet.sources.base import SourceOptions
 from tiledet.sources.decoding.decoder import Decoder
+from tiledet.sources.decoding.live_decoder import LiveDecoder
 from tiledet.sources.ffmpeg import read_encoding
-from tiledet.sources.live_decoder import LiveDecoder
 from tiledet.sources.opening import open_source
 from tiledet.sources.packets import Packet
 

@@ -12,7 +12,8 @@ from tests.conftest import wait_until
 from tests.daemon.door import DOOR, RIGHT, InProcess, configure, draw, film, tell_story, wait_for_story
 from tests.support.servers import RtspCamera, make_clip
 from tiledet.daemon.cameras import camera, pace
-from tiledet.sources import frozen, resting
+from tiledet.sources import frozen
+from tiledet.sources.decoding import resting
 from tiledet.stream import Stream
 
 

@@ -18,7 +18,8 @@ from tests.conftest import wait_until
 from tests.sources.test_images import BGR, assert_like
 from tests.support.servers import RtspCamera, free_port, http_server, make_clip
 from tiledet import SourceError
-from tiledet.sources import capture_process, live_decoder, urls
+from tiledet.sources import deadlines, urls
+from tiledet.sources.decoding import live_decoder
 from tiledet.sources.opening import open_source
 
 pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning")
@@ -34,7 +35,7 @@ def clip(tmp_path_factory):
 def receivers():
     found = []
     for child in psutil.Process().children():
-        if child.status() != psutil.STATUS_ZOMBIE and "tiledet.sources.capture_child" in child.cmdline():
+        if child.status() != psutil.STATUS_ZOMBIE and "tiledet.sources.live.capture_child" in child.cmdline():
             found.append(child)
     return found
 
@@ -113,7 +114,7 @@ def test_what_ffmpeg_is_given(url, spellings):
 
 def test_a_camera_is_followed_through_a_freeze_a_crash_and_a_new_size(clip, tmp_path, monkeypatch, caplog):
     larger = make_clip(tmp_path / "larger.mp4", "testsrc2=size=480x270:rate=10")
-    monkeypatch.setattr(capture_process, "READ_TIMEOUT_S", 2)
+    monkeypatch.setattr(deadlines, "READ_TIMEOUT_S", 2)
     with RtspCamera(clip, tmp_path, PASSWORD) as camera:
         source, start_s = open_source(camera.url), time.time()
         with watching(source) as frames:
@@ -143,7 +144,7 @@ def test_a_camera_is_followed_through_a_freeze_a_crash_and_a_new_size(clip, tmp_
 
 def test_stop_needs_no_deadline_to_end_a_hung_read_or_open(clip, tmp_path, monkeypatch):
     for name in ("OPEN_TIMEOUT_S", "READ_TIMEOUT_S"):
-        monkeypatch.setattr(capture_process, name, 3600)
+        monkeypatch.setattr(deadlines, name, 3600)
     with RtspCamera(clip, tmp_path) as camera, watching(open_source(camera.url)) as frames:
         wait_until(lambda: frames)
         camera.freeze()
@@ -154,7 +155,7 @@ def test_stop_needs_no_deadline_to_end_a_hung_read_or_open(clip, tmp_path, monke
 
 
 def test_a_server_that_never_answers_meets_the_deadline(monkeypatch):
-    monkeypatch.setattr(capture_process, "OPEN_TIMEOUT_S", 0.5)
+    monkeypatch.setattr(deadlines, "OPEN_TIMEOUT_S", 0.5)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(SourceError, match="sent nothing"):
         first_frames(f"rtsp://127.0.0.1:{silent.getsockname()[1]}/camera")
 

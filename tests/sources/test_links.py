@@ -17,7 +17,7 @@ from tests.sources.test_cameras import first_frames, nothing_is_left_or_printed 
 from tests.sources.test_images import BGR, assert_like
 from tests.support.servers import http_server, make_certificate, make_clip
 from tiledet import SourceError
-from tiledet.sources import web
+from tiledet.sources.http import client
 from tiledet.sources.opening import open_source
 
 JPEG, PNG, WEBP = (cv2.imencode(suffix, BGR)[1].tobytes() for suffix in (".jpg", ".png", ".webp"))
@@ -79,7 +79,7 @@ def test_pictures_are_found_wherever_the_chunks_end(sizes):
     chunks = itertools.takewhile(
         bool, (bytes(itertools.islice(rest, size)) for size in itertools.cycle(sizes))
     )
-    assert list(web.split_pictures(chunks)) == [*pictures[:2], JPEG, PNG]
+    assert list(client.split_pictures(chunks)) == [*pictures[:2], JPEG, PNG]
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from tests.sources.test_cameras import (  # noqa: F401
 )
 from tests.sources.test_images import BGR, RGB
 from tiledet import SourceError
-from tiledet.sources import capture_process
+from tiledet.sources import deadlines
 from tiledet.sources.opening import open_source
 
 
@@ -57,7 +57,7 @@ cv2.VideoCapture = VideoCapture
 def test_a_simulated_usb_camera_that_hangs_is_opened_again(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(SIMULATED_USB_CAMERA)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(capture_process, "READ_TIMEOUT_S", 1)
+    monkeypatch.setattr(deadlines, "READ_TIMEOUT_S", 1)
     frames = first_frames(os.devnull, 4)
     assert [frame.image[0, 0, 0] for frame in frames] == [1, 2, 3, 1]
     assert frames[0].image.shape == (1080, 1920, 3)
@@ -127,7 +127,7 @@ def picamera2(monkeypatch):
 
 
 def test_simulated_picamera2_has_its_channels_right_and_is_opened_again_after_a_hang(picamera2, monkeypatch):
-    monkeypatch.setattr(capture_process, "READ_TIMEOUT_S", 0.1)
+    monkeypatch.setattr(deadlines, "READ_TIMEOUT_S", 0.1)
     frames = first_frames("picamera2", 3, color="rgb")
     assert [np.array_equal(frame.image, BGR) for frame in frames] == [True] * 3
     assert [camera.is_open for camera in Picamera2.opened] == [False, False]
@@ -158,7 +158,7 @@ def test_simulated_picamera2_shows_its_whole_sensor(picamera2, monkeypatch, mode
 
 
 def test_simulated_picamera2_stops_in_mid_hang(picamera2, monkeypatch):
-    monkeypatch.setattr(capture_process, "READ_TIMEOUT_S", 3600)
+    monkeypatch.setattr(deadlines, "READ_TIMEOUT_S", 3600)
     with watching(open_source("picamera2")):
         wait_until(lambda: Picamera2.opened and Picamera2.opened[0].pending)
     assert not Picamera2.opened[0].is_open

@@ -15,11 +15,11 @@ from tests.support.daemon import Daemon
 from tests.support.servers import RtspCamera, make_clip
 from tiledet import SourceError
 from tiledet.frames import Source
-from tiledet.sources import resting
 from tiledet.sources.base import SourceOptions
+from tiledet.sources.decoding import resting
 from tiledet.sources.decoding.decoder import Decoder
+from tiledet.sources.decoding.live_decoder import LiveDecoder
 from tiledet.sources.frozen import FreezeWatch
-from tiledet.sources.live_decoder import LiveDecoder
 from tiledet.sources.packets import Encoding, Packet
 from tiledet.writing.clips import write_clip
 

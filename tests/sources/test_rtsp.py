@@ -7,8 +7,8 @@ from tests.sources.test_cameras import clip, first_frames, nothing_is_left_or_pr
 from tests.sources.test_playback import HEVC, damage
 from tests.support.servers import RtspCamera, ffmpeg, make_certificate
 from tiledet import SourceError
+from tiledet.sources.live.rtsp import FrameJoiner
 from tiledet.sources.packets import Encoding
-from tiledet.sources.rtsp import FrameJoiner
 
 FIRST_SLICE, LATER_SLICE = b"\0\0\0\1\x41\x9a", b"\0\0\0\1\x41\x20"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tiledet.errors import SettingError
 from tiledet.sources.base import SourceOptions
-from tiledet.sources.reconnecting import Camera
+from tiledet.sources.live.reconnecting import Camera
 from tiledet.sources.urls import is_url
 
 
@@ -24,8 +24,8 @@ def is_camera(source: Any) -> bool:
 
 def open_camera(source: Any, options: SourceOptions) -> Camera:
     # Imported here, so that stills do without PyAV's start-up time.
-    from tiledet.sources.ip_camera import NetworkCamera
-    from tiledet.sources.local_cameras import PiCamera, UsbCamera
+    from tiledet.sources.live.ip_camera import NetworkCamera
+    from tiledet.sources.live.local_cameras import PiCamera, UsbCamera
 
     name = os.fspath(source) if isinstance(source, os.PathLike) else str(source)
     if name.startswith("-"):

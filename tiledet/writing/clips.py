@@ -15,7 +15,7 @@ from tiledet.errors import SourceError
 from tiledet.frames import rotate_image
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.display import Converter
-from tiledet.sources.live_decoder import wrap_packet
+from tiledet.sources.decoding.live_decoder import wrap_packet
 from tiledet.sources.packets import Encoding, Packet
 from tiledet.sources.rate_limit import RateLimit
 from tiledet.writing.encoder import Encoder

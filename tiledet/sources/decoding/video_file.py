@@ -18,11 +18,11 @@ from av.video.frame import PictureType
 
 from tiledet.errors import SourceError
 from tiledet.frames import Frame
-from tiledet.sources import capture_process, ffmpeg, urls
+from tiledet.sources import deadlines, ffmpeg, urls
 from tiledet.sources.base import BaseSource, Frames, SourceOptions
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.display import Converter, UnconvertibleError, read_matrix
-from tiledet.sources.live_decoder import LiveDecoder
+from tiledet.sources.decoding.live_decoder import LiveDecoder
 from tiledet.sources.packets import Encoding, Packet
 from tiledet.sources.pictures.images import check_pixels
 from tiledet.sources.rate_limit import NOMINAL_FPS, RateLimit
@@ -131,7 +131,7 @@ class VideoFile(BaseSource):
 
     @contextmanager
     def _open(self, **options: str) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-        timeout_s = capture_process.READ_TIMEOUT_S if self._is_link else None
+        timeout_s = deadlines.READ_TIMEOUT_S if self._is_link else None
         options |= ffmpeg.choose_tls_options(self._options.verify_tls)
         try:
             container = ffmpeg.open_input(self._address, options, timeout_s)

@@ -13,9 +13,9 @@ from tiledet.frames import Frame, Source
 from tiledet.sources.base import SourceOptions
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.display import Converter, Picture
+from tiledet.sources.decoding.resting import LONGEST_INTERVAL_S, MOST_HELD_BYTES, RestRule
 from tiledet.sources.packets import Packet
 from tiledet.sources.rate_limit import RateLimit
-from tiledet.sources.resting import LONGEST_INTERVAL_S, MOST_HELD_BYTES, RestRule
 
 STALE_S = 1.0  # a packet that has waited longer is skipped, with all up to the next key frame
 CATCH_UP_S = 5.0  # after a wake, packets may be this late for this long: they queued behind the replay

@@ -18,9 +18,7 @@ from typing import Any
 from tiledet.children import start_child
 from tiledet.errors import SourceError
 from tiledet.frames import POLL_S
-
-OPEN_TIMEOUT_S = 10.0  # a slow camera takes several seconds to start a session
-READ_TIMEOUT_S = 5.0  # rides out a hiccup of Wi-Fi, and still finds a dead camera before anyone misses it
+from tiledet.sources import deadlines
 
 _START_TIMEOUT_S = 60.0  # for the imports, on a busy Raspberry Pi
 _REAP_S = 2.0  # a child that is stuck in a driver outlives even SIGKILL; subprocess reaps it later
@@ -66,7 +64,11 @@ class CaptureProcess:
                         if message[1]:
                             raise SourceError(message[1])
                         return
-                    timeout_s = OPEN_TIMEOUT_S if message[0] in ("opening", "opened") else READ_TIMEOUT_S
+                    timeout_s = (
+                        deadlines.OPEN_TIMEOUT_S
+                        if message[0] in ("opening", "opened")
+                        else deadlines.READ_TIMEOUT_S
+                    )
                     if message[0] != "opening":
                         yield message
         except (EOFError, OSError):
@@ -87,7 +89,10 @@ class CaptureProcess:
             if self._child is None or self._child[0].poll() is not None:
                 self.kill()
                 self._child, self._has_answered = _start(), False
-            child, timeout_s = self._child, OPEN_TIMEOUT_S if self._has_answered else _START_TIMEOUT_S
+            child, timeout_s = (
+                self._child,
+                deadlines.OPEN_TIMEOUT_S if self._has_answered else _START_TIMEOUT_S,
+            )
             socket.send_fds(child[1], [b"."], [theirs.fileno()])
         try:
             _receive(ours, timeout_s, stop)
@@ -105,7 +110,7 @@ def _start() -> tuple["subprocess.Popen[bytes]", socket.socket]:
     with theirs:
         nowhere = subprocess.DEVNULL
         return start_child(
-            "tiledet.sources.capture_child", stdin=theirs, stdout=nowhere, stderr=nowhere
+            "tiledet.sources.live.capture_child", stdin=theirs, stdout=nowhere, stderr=nowhere
         ), ours
 
 

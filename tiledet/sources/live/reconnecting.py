@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from tiledet.errors import SourceError
 from tiledet.sources.base import BaseSource, Frames, SourceOptions
-from tiledet.sources.capture_process import CaptureProcess
+from tiledet.sources.live.capture_process import CaptureProcess
 
 if TYPE_CHECKING:
-    from tiledet.sources.live_decoder import Capture
+    from tiledet.sources.decoding.live_decoder import Capture
 
 FIRST_RETRY_S = 0.25  # most losses are one dropped connection, and the camera is there at once
 LONGEST_RETRY_S = 3.0  # with a wait for a key frame, a camera that is back is seen within 10 s

@@ -7,14 +7,15 @@ from collections.abc import Generator
 from contextlib import closing
 
 from tiledet.errors import SourceError
-from tiledet.sources import capture_process, urls, web
+from tiledet.sources import deadlines, urls
 from tiledet.sources.base import SourceOptions
-from tiledet.sources.capture_process import CaptureProcess
 from tiledet.sources.decoding.decoder import Decoder
-from tiledet.sources.live_decoder import LiveDecoder
-from tiledet.sources.network_reader import read_camera
+from tiledet.sources.decoding.live_decoder import LiveDecoder
+from tiledet.sources.http import client
+from tiledet.sources.live.capture_process import CaptureProcess
+from tiledet.sources.live.network_reader import read_camera
+from tiledet.sources.live.reconnecting import Camera, Captures
 from tiledet.sources.packets import Packet
-from tiledet.sources.reconnecting import Camera, Captures
 
 KEY_FRAME_TIMEOUT_S = 30.0  # "smart" codecs send one only every 10 s or more
 SNAPSHOT_PERIOD_S = 1.0  # unless `max_fps` says: small cameras take about this long to make one
@@ -46,7 +47,7 @@ class NetworkCamera(Camera):
                 unseen_s = packet.clock_s - (live.pictured_s or started_s)
                 if unseen_s > KEY_FRAME_TIMEOUT_S and not self.resting:
                     raise SourceError(f"it sent no whole picture for {KEY_FRAME_TIMEOUT_S:g} s")
-                if unseen_s > capture_process.READ_TIMEOUT_S and not self.resting:
+                if unseen_s > deadlines.READ_TIMEOUT_S and not self.resting:
                     self.problem = f"Waiting for a whole picture from {self._title}."
         if not (live and live.pictured_s) and not stop.is_set():
             raise SourceError("it sent no whole picture")
@@ -74,12 +75,12 @@ class NetworkCamera(Camera):
             try:
                 return (yield from self._read_answer(self._spellings[0], stop))
             except SourceError as error:
-                if str(error) != web.REFUSED_LOGIN or not spellings_left:
+                if str(error) != client.REFUSED_LOGIN or not spellings_left:
                     raise
                 self._spellings.rotate()
 
     def _read_answer(self, url: str, stop: threading.Event) -> Generator[Packet, None, None]:
-        left_behind_s = capture_process.OPEN_TIMEOUT_S + capture_process.READ_TIMEOUT_S
+        left_behind_s = deadlines.OPEN_TIMEOUT_S + deadlines.READ_TIMEOUT_S
         arguments, count = (url, self._options.transport, self._options.verify_tls, left_behind_s), 0
         with closing(self._process.run(read_camera, arguments, _BACKLOG, stop)) as messages:
             for subject, content in messages:

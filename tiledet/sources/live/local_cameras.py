@@ -13,13 +13,14 @@ import cv2
 
 from tiledet.errors import SourceError
 from tiledet.frames import POLL_S, Image
-from tiledet.sources import capture_process
+from tiledet.sources import deadlines
 from tiledet.sources.base import SourceOptions
 from tiledet.sources.decoding.display import Picture
-from tiledet.sources.live_decoder import Capture
+from tiledet.sources.decoding.live_decoder import Capture
+from tiledet.sources.live import capture_process
+from tiledet.sources.live.reconnecting import Camera, Captures
 from tiledet.sources.packets import Encoding, Packet
 from tiledet.sources.rate_limit import RateLimit
-from tiledet.sources.reconnecting import Camera, Captures
 
 WIDTH, HEIGHT = 1920, 1080  # the drivers' default of 640 x 480 loses small objects
 _CLIP_QUALITY = 80  # of JPEG: a clip is encoded again, which hides any finer detail
@@ -156,7 +157,7 @@ def _configure_whole_view(camera: Any) -> Any:
 
 
 def _wait_for_array(camera: Any, stop: threading.Event) -> Image | None:
-    job, timeout_s = camera.capture_array("main", wait=False), capture_process.READ_TIMEOUT_S
+    job, timeout_s = camera.capture_array("main", wait=False), deadlines.READ_TIMEOUT_S
     deadline_s = time.monotonic() + timeout_s
     while not stop.is_set():
         with suppress(concurrent.futures.TimeoutError, TimeoutError):  # two types before Python 3.11

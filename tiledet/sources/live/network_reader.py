@@ -13,8 +13,10 @@ import av
 from av.container import InputContainer
 
 from tiledet.errors import SourceError
-from tiledet.sources import ffmpeg, rtsp, web
+from tiledet.sources import ffmpeg
 from tiledet.sources.decoding import nal_units
+from tiledet.sources.http import client
+from tiledet.sources.live import rtsp
 from tiledet.sources.packets import Encoding, Packet
 
 Messages = Generator[tuple[Any, ...], None, None]
@@ -35,7 +37,7 @@ _RTSP = {
 def read_camera(url: str, transport: str, verify_tls: bool, timeout_s: float) -> Messages:
     """The parent keeps the deadlines. `timeout_s` only ends a reader that it has left behind."""
     if url.startswith("http"):
-        with suppress(web.LeftToFFmpegError), closing(web.Answer(url, verify_tls, timeout_s)) as answer:
+        with suppress(client.LeftToFFmpegError), closing(client.Answer(url, verify_tls, timeout_s)) as answer:
             if answer.kind == "page":
                 raise SourceError(WEB_PAGE)
             if answer.kind == "mjpeg" or (answer.kind == "picture" and answer.is_jpeg_or_png):
@@ -55,9 +57,9 @@ def read_camera(url: str, transport: str, verify_tls: bool, timeout_s: float) ->
         raise SourceError(_explain(error, url, transport, timeout_s)) from None
 
 
-def _read_pictures(answer: web.Answer) -> Messages:
+def _read_pictures(answer: client.Answer) -> Messages:
     yield "opened", "stream" if answer.kind == "mjpeg" else "snapshot"
-    for picture in web.split_pictures(answer.read_chunks()):
+    for picture in client.split_pictures(answer.read_chunks()):
         now_s = time.monotonic()
         yield (
             "packet",
@@ -113,7 +115,7 @@ def _explain(error: Any, url: str, transport: str, timeout_s: float) -> str:
                 f"it asks for a {algorithm} digest, and FFmpeg can log in only with MD5. "
                 "In the camera's security settings, set the RTSP digest algorithm to MD5 alone"
             )
-        return web.REFUSED_LOGIN
+        return client.REFUSED_LOGIN
     if isinstance(error, av.error.HTTPNotFoundError):
         return "it has no stream at that path"
     if isinstance(error, av.error.InvalidDataError):
@@ -121,5 +123,5 @@ def _explain(error: Any, url: str, transport: str, timeout_s: float) -> str:
     if url.startswith("rtsp") and error.errno == errno.EPROTONOSUPPORT:
         return f"it refuses that transport. Try transport {'udp' if transport == 'tcp' else 'tcp'}"
     if url.startswith(("https", "rtsps", "rtmps")) and error.errno == errno.EIO:
-        return web.UNTRUSTED
+        return client.UNTRUSTED
     return str(error.strerror)  # the error itself quotes the URL

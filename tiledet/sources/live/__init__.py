@@ -1,0 +1,1 @@
+"""Cameras: reading them in a child process, and finding them again when they are lost."""
