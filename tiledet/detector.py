@@ -187,6 +187,7 @@ class Detector:
             rotate=chosen.rotate,
             idle_decode=chosen.idle_decode,
             hardware_decode=chosen.hardware_decode,
+            video_track=chosen.video_track,
             verify_tls=chosen.verify_tls,
             on_packet=chosen.on_packet,
         )

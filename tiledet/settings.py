@@ -61,6 +61,7 @@ class StreamKeywords(FeedKeywords, total=False):
     verify_tls: bool
     idle_decode: IdleDecode
     hardware_decode: str | None
+    video_track: int | None
     loop: bool
     wait: bool
     on_error: Callable[[SourceError], object] | None
@@ -88,6 +89,7 @@ class StreamOptions:
     verify_tls: bool = True
     idle_decode: IdleDecode = "all"  # what is decoded of a camera's stream while nothing happens
     hardware_decode: str | None = None
+    video_track: int | None = None  # of a file that has several, counted from 1. By default, the main one
     loop: bool = False  # play a video file for ever at its own rate, like a camera
     wait: bool = False  # wait for a camera that is not there yet, rather than raise
     with_images: bool = False
@@ -109,6 +111,7 @@ class StreamOptions:
             check_switch(name, getattr(self, name))
         check_rotation(self.rotate)
         check_count("budget", self.budget)
+        check_count("video track", self.video_track)
         check_callback("on_error", self.on_error)
         check_callback("on_packet", self.on_packet)
         if self.budget and self.every_tile:

@@ -34,7 +34,8 @@ def search_files(
         on_result: Called for each picture and frame in order, also for those that an earlier run searched.
         on_error: Called for each source that fails. By default the failure is logged.
         settings: Any argument of `Detector`, and these of `Detector.stream`: `rotate`, `budget`,
-            `every_tile`, `sweep_s`, `max_fps`, `transport`, `verify_tls`, `idle_decode`, `hardware_decode`.
+            `every_tile`, `sweep_s`, `max_fps`, `transport`, `verify_tls`, `idle_decode`, `hardware_decode`,
+            `video_track`.
     """
 
     class Callbacks(Listener):

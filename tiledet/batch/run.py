@@ -39,7 +39,15 @@ from tiledet.stream import Stream
 log = logging.getLogger(__name__)
 
 _DETECTOR_DEFAULTS = {name: each.default for name, each in inspect.signature(Detector).parameters.items()}
-_SOURCE_OPTIONS = ("rotate", "max_fps", "transport", "verify_tls", "idle_decode", "hardware_decode")
+_SOURCE_OPTIONS = (
+    "rotate",
+    "max_fps",
+    "transport",
+    "verify_tls",
+    "idle_decode",
+    "hardware_decode",
+    "video_track",
+)
 _VIDEO_OPTIONS = ("budget", "every_tile", "sweep_s")
 # These change no result, or only through the model and its class names, which are compared instead.
 _FREE_TO_CHANGE = ("model", "labels", "threads", "transport", "verify_tls", "idle_decode")

@@ -65,6 +65,7 @@ _run_options = group_options(
 _source_options = group_options(
     "Reading the source",
     rotate_option,
+    click.option("--video-track", type=int, metavar="N", help="Of a file that has several, counted from 1."),
     click.option(
         "--hardware-decode", metavar="NAME", help="Decode video with vaapi, v4l2m2m, cuda or another."
     ),

@@ -28,6 +28,7 @@ class SourceOptions:
     rotate: int = 0
     idle_decode: str = "all"
     hardware_decode: str | None = None
+    video_track: int | None = None
     verify_tls: bool = True
     on_packet: Callable[[Packet], object] | None = None
 

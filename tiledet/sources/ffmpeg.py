@@ -34,13 +34,14 @@ def choose_video(container: InputContainer) -> av.VideoStream | None:
         is_default = bool(stream.disposition & Disposition.default)
         return stream.frames != 1, is_default, stream.codec_context.width * stream.codec_context.height
 
+    return max(list_videos(container), key=rank, default=None)
+
+
+def list_videos(container: InputContainer) -> list[av.VideoStream]:
     if container.format.name == "tty":  # FFmpeg offers to film a text file as it scrolls past
-        return None
+        return []
     videos = container.streams.video
-    tracks = [
-        each for each in videos if each.codec_context is not None and not each.disposition & _NOT_A_TRACK
-    ]
-    return max(tracks, key=rank, default=None)
+    return [each for each in videos if each.codec_context is not None and not each.disposition & _NOT_A_TRACK]
 
 
 def read_encoding(stream: av.VideoStream) -> Encoding:

@@ -37,6 +37,7 @@ def open_source(
     rotate: int = 0,
     idle_decode: str = "all",
     hardware_decode: str | None = None,
+    video_track: int | None = None,
     verify_tls: bool = True,
     on_packet: Callable[[Packet], object] | None = None,
 ) -> Source:
@@ -58,6 +59,7 @@ def open_source(
         rotate=rotate,
         idle_decode=idle_decode,
         hardware_decode=hardware_decode,
+        video_track=video_track,
         verify_tls=verify_tls,
         on_packet=on_packet,
     )

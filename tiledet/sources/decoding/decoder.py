@@ -21,6 +21,7 @@ class Decoder:
         self.encoding = encoding
         self.is_sound = True  # False from a damaged or skipped packet until the next key frame
         self.damages = 0
+        self.pictures = 0  # that it was given to show, whether or not they came out
         created = create_hardware_decoder(encoding.codec, hardware) if hardware else None
         if created or not context:
             context = created or cast(av.VideoCodecContext, av.CodecContext.create(encoding.codec, "r"))
@@ -37,16 +38,24 @@ class Decoder:
         return self.encoding.pixel_aspect or float(self.context.sample_aspect_ratio or 1)
 
     def decode(self, packet: av.Packet) -> list[av.VideoFrame]:  # type: ignore[type-arg]
-        if not (self.is_sound or packet.is_keyframe or packet.is_corrupt):
-            return []
         codec = self.encoding.codec
         units = nal_units.split_units(bytes(packet), self.encoding) if codec in nal_units.CODECS else []
+        if codec == "hevc" and units:
+            # Cameras send malformed side messages beside good pictures, which a strict decoder would refuse.
+            packet.update(nal_units.mute_hevc_messages(bytes(packet), units))
+        if not packet.is_corrupt and nal_units.holds_no_picture(units, codec):
+            with suppress(av.FFmpegError):  # FFmpeg takes in the headers, and then misses the picture
+                return self._keep_whole(self.context.decode(packet))
+            return []
+        self.pictures += not packet.is_discard
+        if not (self.is_sound or packet.is_keyframe or packet.is_corrupt):
+            return []
         if packet.is_corrupt or any(nal_units.is_erased(unit, codec) for unit in units):
             self.damages += 1
             return self.drain()
         self.is_sound = True
         try:
-            frames = self.context.decode(self._remove_messages(packet, units) if codec == "hevc" else packet)
+            frames = self.context.decode(packet)
         except av.FFmpegError:
             return self._give_up()
         return self._keep_whole(frames)
@@ -65,15 +74,6 @@ class Decoder:
             self.context.flush_buffers()
         self.is_sound = False
         return self._deinterlacer.drain()
-
-    def _remove_messages(self, packet: av.Packet, units: list[bytes]) -> av.Packet:  # type: ignore[type-arg]
-        """Cameras send malformed side messages beside good pictures, which a strict decoder would refuse."""
-        kept = [unit for unit in units if not nal_units.is_hevc_message(unit)]
-        if packet.is_discard or not 0 < len(kept) < len(units):
-            return packet
-        plain = av.Packet(nal_units.join_units(kept, self.encoding))
-        plain.pts, plain.dts, plain.is_keyframe = packet.pts, packet.dts, packet.is_keyframe
-        return plain
 
     def _keep_whole(self, frames: list[av.VideoFrame]) -> list[av.VideoFrame]:
         whole: list[av.VideoFrame] = []

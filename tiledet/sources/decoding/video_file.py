@@ -1,37 +1,40 @@
 """A video file, on disk or behind a link: every frame, or played for ever like a camera."""
 
 import itertools
+import logging
 import math
 import threading
 import time
-from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from fractions import Fraction
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import av
 from av.container import InputContainer
-from av.format import Flags
-from av.video.frame import PictureType
 
 from tiledet.errors import SourceError
 from tiledet.frames import Frame
 from tiledet.sources import deadlines, ffmpeg, urls
 from tiledet.sources.base import BaseSource, Frames, SourceOptions
+from tiledet.sources.decoding.clock import Stamped, measure_rate, tell_times
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.display import Converter, UnconvertibleError, read_matrix
 from tiledet.sources.decoding.live_decoder import LiveDecoder
+from tiledet.sources.decoding.track import MOST_REORDERED, Track
 from tiledet.sources.packets import Encoding, Packet
 from tiledet.sources.pictures.images import check_pixels
 from tiledet.sources.rate_limit import NOMINAL_FPS, RateLimit
 
 _MISSING_S = 0.5  # a whole file's last packet may end this long before its stated duration
 _LATE_S = 0.5  # a looped file that is later than this waits for its reader, and does not race after a pause
-_MOST_REORDERED = 16  # frames that H.264 may hold back, and so laps of a one-frame file before it shows
-# A longer step is a break in the clock rather than a pause. These are ffplay's figures.
-_LONGEST_STEP_S, _LONGEST_BROADCAST_STEP_S = 3600.0, 10.0
+_LONGEST_PLAYED_GAP_S = 10.0  # a looped file skips a longer one, as ffplay does in a broadcast
+_LEAST_REST_BYTES = 20_000  # less than this after the last frame is no recording
+_LEAST_BUSY = 0.6  # an average rate under this share of the stamps' finest one may count pauses in
+_RATE_PACKETS = 32  # from which the rate is then measured
+
+log = logging.getLogger(__name__)
 
 
 class VideoFile(BaseSource):
@@ -44,9 +47,8 @@ class VideoFile(BaseSource):
         self._address = name if self._is_link else str(Path(name).absolute())
         with self._open() as (container, stream):
             self.has_duration = bool(container.duration)
-            # A bare stream has no duration, and its average rate is only FFmpeg's default.
-            average = stream.average_rate if container.duration else stream.codec_context.framerate
-            self._native_fps = float(average or stream.guessed_rate or NOMINAL_FPS)
+            self._tell_of_other_tracks(container, stream)
+            self._native_fps = self._find_rate(container, stream)
             count = stream.frames or (container.duration or 0) / av.time_base * self._native_fps
         self.fps = min(self._native_fps, options.max_fps or math.inf)
         self.length = None if options.loop else round(count * self.fps / self._native_fps) or None
@@ -67,25 +69,38 @@ class VideoFile(BaseSource):
     ) -> Frames:
         """Damage is reported after the last good frame."""
         converter, limit = Converter(self.name, decoder.encoding.matrix), RateLimit(self._options.max_fps)
-        packets, clock, count = _Packets(container, stream), self._make_clock(container, stream), 0
-        for frame in _decode_all(packets, decoder):
+        track, count = Track(container, stream), 0
+        for number, time_s, frame in tell_times(track.read_frames(decoder), 1 / self._native_fps):
             if stop.is_set():
                 return
-            time_s = clock.tick(frame.dts if frame.pts is None else frame.pts)
             if limit.admits(time_s):
                 image, stored = converter.convert(frame, decoder.pixel_aspect)
-                yield Frame(image, self.name, count, time_s, time_s, stored=stored)
+                yield Frame(image, self.name, number, time_s, time_s, stored=stored)
             count += 1
         stated_s = (container.duration or 0) / av.time_base
         if not count:
             raise self._explain_no_frames()
-        if packets.end_s and stated_s - packets.end_s > max(_MISSING_S, 2 / self._native_fps):
+        if track.end_s and stated_s - track.end_s > max(_MISSING_S, 2 / self._native_fps):
             raise SourceError(
-                f"{self.name} is cut short at {packets.end_s:.1f} of {stated_s:.1f} s. "
+                f"{self.name} is cut short at {track.end_s:.1f} of {stated_s:.1f} s. "
                 f"Its first {count} frames were read."
             )
-        if decoder.damages:
+        if decoder.damages or track.is_cut:
             raise SourceError(f"{self.name} is damaged or cut short. Its {count} good frames were read.")
+        if container.format.name == "mpegts" and self._goes_on(container, track.last_byte):
+            raise SourceError(
+                f"{self.name} goes on with another programme after {count} frames, which were read. "
+                f"Search the rest as a file of its own: it starts at about byte {track.last_byte:,}."
+            )
+
+    def _goes_on(self, container: InputContainer, last_byte: int) -> bool:
+        """Whether a transport stream has later video in a track that its start did not announce."""
+        known = {stream.id for stream in container.streams}
+        with suppress(SourceError):
+            if (container.size or 0) - last_byte > _LEAST_REST_BYTES:
+                with self._open(skip_initial_bytes=str(last_byte)) as (rest, _):
+                    return any(stream.id not in known for stream in rest.streams.video)
+        return False
 
     def _play(self, decoder: Decoder, stop: threading.Event) -> Frames:
         """The good frames go round, through all that a camera's go through.
@@ -93,26 +108,33 @@ class VideoFile(BaseSource):
         It waits for a slow reader, and counts the frames that a camera would have dropped in that time.
         """
         live, indexes = LiveDecoder(self, self._options, decoder), itertools.count()
-        start_s, played_s, part_missed = time.monotonic(), 0.0, 0.0
+        start_s, time_s, part_missed = time.monotonic(), -1 / self._native_fps, 0.0
         for lap in itertools.count():
             with self._open() as (container, stream):
-                clock = self._make_clock(container, stream)
-                for count, packet in enumerate(each for each in _Packets(container, stream) if each.size):
-                    time_s = played_s + clock.tick(packet.dts)
+                for count, (step_s, lead_s, packet) in enumerate(self._pace(Track(container, stream))):
+                    time_s += step_s
                     slip_s = max(time.monotonic() - start_s - time_s - _LATE_S, 0)
                     start_s += slip_s
                     missed, part_missed = divmod(part_missed + slip_s * (self.fps or 0), 1)
                     self.dropped_frames += int(missed)
                     if stop.wait(max(0, start_s + time_s - time.monotonic())):
                         return
-                    shown_s = played_s + clock.locate(packet.pts)
                     is_key = packet.is_keyframe or not count
-                    played = Packet(bytes(packet), is_key, time.monotonic(), shown_s, live.encoding)
+                    played = Packet(bytes(packet), is_key, time.monotonic(), time_s + lead_s, live.encoding)
                     for capture in live.decode(played):
                         yield capture.to_frame(self.name, next(indexes))
-                played_s += clock.tick(None)
-            if live.pictured_s is None and (lap > _MOST_REORDERED or not decoder.is_sound):
+            if live.pictured_s is None and (lap > MOST_REORDERED or not decoder.is_sound):
                 raise self._explain_no_frames()
+
+    def _pace(self, track: Track) -> Iterator[tuple[float, float, Any]]:
+        """Each packet, with the seconds since the last one, and those from its decoding to its showing."""
+        period_s, packets = 1 / self._native_fps, (each for each in track.read_packets() if each.size)
+        stamped = ((Stamped(number, track.to_seconds(each.dts)), each) for number, each in enumerate(packets))
+        last_s = -period_s
+        for _, time_s, packet in tell_times(stamped, period_s):
+            step_s, last_s = time_s - last_s, time_s
+            lead_s = None if None in (packet.pts, packet.dts) else track.to_seconds(packet.pts - packet.dts)
+            yield step_s if step_s <= _LONGEST_PLAYED_GAP_S else period_s, lead_s or 0.0, packet
 
     def _describe(self, stream: av.VideoStream) -> Encoding:
         """PyAV gives a file's display matrix only on the frames of the file's own decoder."""
@@ -121,18 +143,48 @@ class VideoFile(BaseSource):
             return encoding
         with self._open() as (container, again):
             decoder = Decoder(encoding, None, again.codec_context)
-            with closing(_decode_all(_Packets(container, again), decoder)) as frames:
-                return replace(encoding, matrix=next(map(read_matrix, frames), None))
+            with closing(Track(container, again).read_frames(decoder)) as frames:
+                return replace(encoding, matrix=next((read_matrix(frame) for _, frame in frames), None))
 
-    def _make_clock(self, container: InputContainer, stream: av.VideoStream) -> "_Clock":
-        is_broadcast = container.format.flags & cast(int, Flags.ts_discont.value)
-        longest_step_s = _LONGEST_BROADCAST_STEP_S if is_broadcast else _LONGEST_STEP_S
-        return _Clock(stream.time_base or Fraction(0), 1 / self._native_fps, longest_step_s)
+    def _find_rate(self, container: InputContainer, stream: av.VideoStream) -> float:
+        # A bare stream has no duration, and its average rate is only FFmpeg's default.
+        average = stream.average_rate if container.duration else stream.codec_context.framerate
+        if average and average < (stream.guessed_rate or 0) * _LEAST_BUSY:
+            track = Track(container, stream)
+            stamps_s = (track.to_seconds(each.dts) for each in track.read_packets())
+            if measured := measure_rate(filter(None, itertools.islice(stamps_s, _RATE_PACKETS))):
+                return measured
+        return float(average or stream.guessed_rate or NOMINAL_FPS)
+
+    def _tell_of_other_tracks(self, container: InputContainer, stream: av.VideoStream) -> None:
+        tracks = ffmpeg.list_videos(container)
+        others = [
+            str(number) for number, each in enumerate(tracks, 1) if each is not stream and each.frames != 1
+        ]
+        if others and self._options.video_track is None:
+            log.warning(
+                "%s has %d video tracks, and only track %d is searched. For another, give --video-track %s.",
+                self.name,
+                len(tracks),
+                tracks.index(stream) + 1,
+                " or ".join(others),
+            )
+
+    def _choose_track(self, container: InputContainer) -> av.VideoStream:
+        if (main := ffmpeg.choose_video(container)) is None:
+            raise self._explain_no_track(container)
+        tracks, number = ffmpeg.list_videos(container), self._options.video_track
+        if number and number > len(tracks):
+            raise SourceError(
+                f"Cannot read video track {number} of {self.name}: it has only {len(tracks)}, counted from 1."
+            )
+        return tracks[number - 1] if number else main
 
     @contextmanager
     def _open(self, **options: str) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         timeout_s = deadlines.READ_TIMEOUT_S if self._is_link else None
         options |= ffmpeg.choose_tls_options(self._options.verify_tls)
+        options["merge_pmt_versions"] = "1"  # joined transport streams may number their tracks differently
         try:
             container = ffmpeg.open_input(self._address, options, timeout_s)
         except av.error.ExitError:
@@ -142,8 +194,7 @@ class VideoFile(BaseSource):
         except av.FFmpegError:
             raise self._explain_not_video() from None
         with container:
-            if (stream := ffmpeg.choose_video(container)) is None:
-                raise self._explain_no_track(container)
+            stream = self._choose_track(container)
             if not stream.codec_context.width and "skip_frame" not in options:
                 # FFmpeg forgets a size that is over the limit. Read it from the headers, decoding nothing.
                 with self._open(skip_frame="all", max_pixels=str(2**31 - 1)):
@@ -172,64 +223,3 @@ class VideoFile(BaseSource):
     def _explain_no_frames(self) -> SourceError:
         remedy = " Try downloading it first." if self._is_link else ""  # the server may not seek
         return SourceError(f"Cannot read {self.name}: no frame of it can be decoded.{remedy}")
-
-
-class _Packets:
-    """One stream's packets. A read error becomes a last, corrupt packet."""
-
-    def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
-        self.end_s = 0.0  # of any stream, since the stated duration is the longest one's
-        self._container, self._stream = container, stream
-
-    def __iter__(self) -> Iterator[Any]:
-        try:
-            for packet in self._container.demux():
-                stamp = packet.dts if packet.pts is None else packet.pts
-                if stamp is not None and packet.time_base:
-                    self.end_s = max(self.end_s, float((stamp + (packet.duration or 0)) * packet.time_base))
-                if packet.stream is self._stream and packet.size:
-                    yield packet
-        except av.FFmpegError:
-            failed = av.Packet()
-            failed.is_corrupt = True
-            yield failed
-
-
-class _Clock:
-    """Seconds from the first frame. They go forward through missing stamps and the joins of a recording."""
-
-    def __init__(self, tick_s: Fraction, period_s: float, longest_step_s: float) -> None:
-        self._tick_s, self._period_s, self._longest_step_s = tick_s, period_s, longest_step_s
-        self._time_s, self._offset_s = -period_s, math.nan
-
-    def tick(self, stamp: int | None) -> float:
-        """The time of the next frame, which has this stamp."""
-        expected_s = self._time_s + self._period_s
-        if stamp is not None and not 0 < self.locate(stamp) - self._time_s <= self._longest_step_s:
-            self._offset_s = float(stamp * self._tick_s) - expected_s
-        self._time_s = expected_s if stamp is None else self.locate(stamp)
-        return self._time_s
-
-    def locate(self, stamp: int | None) -> float:
-        if stamp is None or math.isnan(self._offset_s):
-            return self._time_s
-        return float(stamp * self._tick_s) - self._offset_s  # rounded once: a last digit can change a track
-
-
-def _decode_all(packets: _Packets, decoder: Decoder) -> Generator[av.VideoFrame, None, None]:
-    """B-frames wait for the frame after them, since they build on it and its damage shows only then."""
-    has_started = False
-    waiting: list[av.VideoFrame] = []
-    for packet in itertools.chain(packets, [None]):
-        if packet is not None and packet.is_keyframe and not has_started:
-            has_started, decoder.damages = True, 0  # a recording may start between key frames, undamaged
-        damages = decoder.damages
-        for frame in decoder.drain() if packet is None else decoder.decode(packet):
-            waiting.append(frame)
-            is_between = frame.pict_type == PictureType.B and decoder.context.has_b_frames
-            if not is_between or len(waiting) > _MOST_REORDERED:
-                yield from waiting
-                waiting = []
-        if decoder.damages > damages:
-            waiting = []
-    yield from waiting
