@@ -34,10 +34,9 @@ def test_it_finds_what_litert_finds():
 
 
 def test_kernels_that_overflow_are_caught_at_load(monkeypatch):
-    if not openvino._saturates():  # on such a CPU, spoil the outputs instead
-        run = openvino._run
-        monkeypatch.setattr(openvino, "_run", lambda *given: [output // 2 for output in run(*given)])
-    monkeypatch.setattr(openvino, "_prevent_saturation", lambda convolution: None)
+    """Only some processors overflow, so the outputs are spoiled here as they would be there."""
+    run = openvino._run
+    monkeypatch.setattr(openvino, "_run", lambda *given: [output // 2 for output in run(*given)])
     with pytest.raises(ModelError, match=r"does not find what LiteRT finds .* use --device cpu"):
         Detector(device="openvino", threads=1)
 
