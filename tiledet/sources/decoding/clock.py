@@ -70,7 +70,7 @@ class _Clock:
 
     def _is_outvoted(self, own_s: float, due_s: float, ahead: Sequence[tuple[int, float]]) -> bool:
         """Whether a stamp jumps past later ones, most of which carry on from the frame before it."""
-        if all(time_s > own_s for _, time_s in ahead):
+        if own_s < due_s + self._period_s / 2 or all(time_s > own_s for _, time_s in ahead):
             return False
         implied_s = statistics.median(time_s - by * self._period_s for by, time_s in ahead)
         return abs(implied_s - due_s) < abs(implied_s - own_s)

@@ -40,9 +40,8 @@ class Decoder:
     def decode(self, packet: av.Packet) -> list[av.VideoFrame]:  # type: ignore[type-arg]
         codec = self.encoding.codec
         units = nal_units.split_units(bytes(packet), self.encoding) if codec in nal_units.CODECS else []
-        if codec == "hevc" and units:
-            # Cameras send malformed side messages beside good pictures, which a strict decoder would refuse.
-            packet.update(nal_units.mute_hevc_messages(bytes(packet), units))
+        if codec == "hevc":
+            packet = self._remove_messages(packet, units)
         if not packet.is_corrupt and nal_units.holds_no_picture(units, codec):
             with suppress(av.FFmpegError):  # FFmpeg takes in the headers, and then misses the picture
                 return self._keep_whole(self.context.decode(packet))
@@ -74,6 +73,17 @@ class Decoder:
             self.context.flush_buffers()
         self.is_sound = False
         return self._deinterlacer.drain()
+
+    def _remove_messages(self, packet: av.Packet, units: list[bytes]) -> av.Packet:  # type: ignore[type-arg]
+        """Cameras send malformed side messages beside good pictures, which a strict decoder would refuse."""
+        kept = [unit for unit in units if not nal_units.is_hevc_message(unit)]
+        if packet.is_discard or packet.is_corrupt or not 0 < len(kept) < len(units):
+            return packet
+        plain = av.Packet(nal_units.join_units(kept, self.encoding))
+        plain.pts, plain.dts, plain.is_keyframe = packet.pts, packet.dts, packet.is_keyframe
+        for entry in packet.iter_sidedata():  # such as the new header of a recording that changes its size
+            plain.set_sidedata(entry)
+        return plain
 
     def _keep_whole(self, frames: list[av.VideoFrame]) -> list[av.VideoFrame]:
         whole: list[av.VideoFrame] = []

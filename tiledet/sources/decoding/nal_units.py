@@ -10,7 +10,6 @@ START_CODE = b"\0\0\1"
 
 _BLANK_BYTES = 32  # so that a camera which bends the rules by a few bytes is still seen
 _HEVC_MESSAGES = (39, 40)  # supplemental enhancement information, before and after a picture
-_HEVC_FILLER = 38
 # The kinds of unit from messages to filler, and those that the standards leave to the makers of cameras.
 _PICTURELESS = {"h264": {*range(6, 16), *range(24, 32)}, "hevc": {*range(32, 41), *range(48, 64)}}
 _H264_RECOVERY_POINT = 6  # the message by which a stream without whole key frames says "start here"
@@ -45,15 +44,8 @@ def holds_no_picture(units: list[bytes], codec: str) -> bool:
     return bool(kinds) and _PICTURELESS[codec].issuperset(kinds)
 
 
-def mute_hevc_messages(payload: bytes, units: list[bytes]) -> bytes:
-    """The same frame and size, with each side message marked as filler."""
-    muted, start = bytearray(payload), 0
-    for unit in filter(None, units):
-        start = payload.index(unit, start)
-        if unit[0] >> 1 in _HEVC_MESSAGES:
-            muted[start] = _HEVC_FILLER << 1
-        start += len(unit)
-    return bytes(muted)
+def is_hevc_message(unit: bytes) -> bool:
+    return bool(unit) and unit[0] >> 1 in _HEVC_MESSAGES
 
 
 def is_erased(unit: bytes, codec: str) -> bool:
