@@ -6,6 +6,7 @@ import logging
 import socket
 import threading
 import time
+import uuid
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler
 from typing import ClassVar
@@ -84,7 +85,15 @@ def watching(source):
         ),
         ("http://cam/a?pwd=12&size=2", "http://cam/a?pwd=***&size=2"),
         ("rtsp://cam/user=admin&password=hunter2&channel=1", "rtsp://cam/user=***&password=***&channel=1"),
-        ("rtsp://cam/user=admin_password=hunter2_channel=1.sdp", "rtsp://cam/user=***"),
+        (
+            "rtsp://cam/user=admin_password=hunter2_channel=1.sdp",
+            "rtsp://cam/user=***_password=***_channel=1.sdp",
+        ),
+        ("rtsps://nvr:7441/Kq3v9XbT2mWz", "rtsps://nvr:7441/***~fcf68b"),
+        ("https://cam/Kq3v9XbT2mWz.m3u8", "https://cam/***~fcf68b.m3u8"),
+        ("rtsp://cam/Streaming/Channels/101", "rtsp://cam/Streaming/Channels/101"),
+        ("rtsp://cam/h264Preview_01_main", "rtsp://cam/h264Preview_01_main"),
+        ("https://cam/images/IMG_20310517_060000.JPG", "https://cam/images/IMG_20310517_060000.JPG"),
         ("srt://cam:9000?passphrase=hunter2", "srt://cam:9000?passphrase=***"),
         (" rtsp://admin:hunter2@cam/live\n", "rtsp://***@cam/live"),
         ("admin:hunter2@cam/live", "***@cam/live"),
@@ -94,6 +103,37 @@ def watching(source):
 def test_names_hold_no_secret(url, name):
     assert urls.redact(url) == name
     assert urls.redact(name) == name
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "rtsps://nvr:7441/{}?enableSrtp",
+        "rtmp://nvr/live/{}",
+        "https://nvr/{}/live/index.m3u8",
+        "https://nvr/snapshot/{}.jpg",
+        "rtsp://nvr/{}==",
+        "rtsp://nvr/{}=x/live",
+        "rtsp://nvr/live;id={}",
+        "http://nvr/video?{}",
+        "http://nvr/video?user=a&password=b&src={}",
+        "http://nvr/video#{}",
+    ],
+)
+def test_a_key_is_hidden_wherever_it_stands_and_cameras_still_differ(form):
+    keys = [
+        "Kq3v9XbT2mWz",
+        "kqevoxbitamu",
+        "829174650318",
+        "3f9a1c07e5b2",
+        "OpenSesame",
+        str(uuid.UUID(int=7**45)),
+    ]
+    names = [urls.redact(form.format(key)) for key in keys]
+    files = [urls.name_file(form.format(key)) for key in keys]
+    assert not any(key[:6] in "".join(names + files) for key in keys)
+    assert len(set(names)) == len(keys) and list(map(urls.redact, names)) == names
+    assert "*" not in "".join(files)
 
 
 @pytest.mark.parametrize(

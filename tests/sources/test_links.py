@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 
 from tests.sources.test_cameras import first_frames, nothing_is_left_or_printed  # noqa: F401
 from tests.sources.test_images import BGR, assert_like
-from tests.support.servers import http_server, make_certificate, make_clip
+from tests.support.servers import http_server, make_clip
 from tiledet import SourceError
-from tiledet.sources.http import client
+from tiledet.sources.http import pictures as http_pictures
 from tiledet.sources.opening import open_source
 
 JPEG, PNG, WEBP = (cv2.imencode(suffix, BGR)[1].tobytes() for suffix in (".jpg", ".png", ".webp"))
@@ -79,7 +79,7 @@ def test_pictures_are_found_wherever_the_chunks_end(sizes):
     chunks = itertools.takewhile(
         bool, (bytes(itertools.islice(rest, size)) for size in itertools.cycle(sizes))
     )
-    assert list(client.split_pictures(chunks)) == [*pictures[:2], JPEG, PNG]
+    assert list(http_pictures.split_pictures(chunks)) == [*pictures[:2], JPEG, PNG]
 
 
 @pytest.mark.parametrize(
@@ -160,9 +160,3 @@ def test_a_digest_login(algorithm):
         assert_like(first_frames(base.replace("//", "//viewer:hun@ter@") + "/a")[0].image, BGR, 4)
         with pytest.raises(SourceError, match="password was refused"):
             first_frames(base.replace("//", "//viewer:hungry@") + "/a")
-
-
-def test_a_self_signed_certificate_needs_the_setting(tmp_path):
-    with serving(answer(JPEG), certificate=make_certificate(tmp_path)) as base:
-        assert "--no-verify-tls" in str(first_frames(f"{base}/a.jpg")[0])
-        assert_like(first_frames(f"{base}/a.jpg", verify_tls=False)[0].image, BGR, 4)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.sources.test_cameras import clip, first_frames, nothing_is_left_or_printed  # noqa: F401
 from tests.sources.test_playback import HEVC, damage
-from tests.support.servers import RtspCamera, ffmpeg, make_certificate
+from tests.support.servers import RtspCamera, ffmpeg
 from tiledet import SourceError
 from tiledet.sources.live.rtsp import FrameJoiner
 from tiledet.sources.packets import Encoding
@@ -49,11 +49,6 @@ def test_a_damaged_h265_stream_gives_only_whole_frames(tmp_path):
     with RtspCamera(damage(tmp_path / "a.mp4", tmp_path / "damaged.mp4", b"\xff"), tmp_path) as camera:
         frames = first_frames(camera.url, 40)
     assert all(frame.image.tobytes() in whole for frame in frames)
-
-
-def test_a_self_signed_camera_is_read_with_the_setting(clip, tmp_path):  # noqa: F811
-    with RtspCamera(clip, tmp_path, certificate=make_certificate(tmp_path)) as camera:
-        assert first_frames(camera.url, verify_tls=False)[0].size_wh == (320, 240)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from tests.sources.test_images import BGR, RGB
 from tests.support.servers import http_server, make_clip
 from tiledet import SettingError, SourceError
-from tiledet.sources.http import client
+from tiledet.sources.http import pictures as http_pictures
 from tiledet.sources.opening import is_picture, open_source, pictures_in
 from tiledet.sources.pictures.images import write_image
 from tiledet.sources.rate_limit import RateLimit
@@ -119,7 +119,7 @@ def test_plain_links_are_files(tmp_path, monkeypatch):
         assert "absent.png: it answers 404" in str(everything(open_source(f"{base}/absent.png"))[0])
         with pytest.raises(SourceError, match=r"absent\.mp4: .*404"):
             open_source(f"{base}/absent.mp4")
-        monkeypatch.setattr(client, "MAX_BYTES", 10)
+        monkeypatch.setattr(http_pictures, "MAX_BYTES", 10)
         assert "Download it first" in str(everything(open_source(f"{base}/é a.png"))[0])
 
 

@@ -39,11 +39,12 @@ def make_clip(path, source="testsrc2=size=320x240:rate=10", seconds=2, options=(
     return path
 
 
-def make_certificate(folder):
+def make_certificate(folder, name="camera", host="IP:127.0.0.1"):
     """The files of a self-signed certificate and its key."""
     need("openssl")
-    certificate, key = folder / "camera.crt", folder / "camera.key"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=camera"
+    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
+    command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN={name}"
+    command += f" -addext subjectAltName={host}"
     subprocess.run([*command.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
     return certificate, key
 
@@ -69,10 +70,12 @@ class RtspCamera:
     """Plays `clip` for ever at `url`, without encoding it again. Use it in a `with` block.
 
     With a `password`, readers must log in as "viewer"; `url` holds the password as a user would type it.
-    With the files of `make_certificate`, `url` is encrypted.
+    With the files of `make_certificate`, `url` is encrypted. `settings` are mediamtx's.
     """
 
-    def __init__(self, clip, folder, password=None, transports=("tcp",), digest=False, certificate=None):
+    def __init__(
+        self, clip, folder, password=None, transports=("tcp",), digest=False, certificate=None, **settings
+    ):
         need("mediamtx", "ffmpeg")
         self.clip, self.port = clip, free_port()
         self.address = f"127.0.0.1:{self.port}"
@@ -104,8 +107,8 @@ class RtspCamera:
             address = f"127.0.0.1:{free_port()}"
             config |= {"rtspEncryption": "optional", "rtspsAddress": address}
             config |= dict(zip(("rtspServerCert", "rtspServerKey"), map(str, certificate), strict=True))
-            self.url = f"rtsps://{address}/camera"
-        self._config.write_text(json.dumps(config))
+            self.url = self.url.replace("rtsp:", "rtsps:").replace(self.address, address)
+        self._config.write_text(json.dumps(config | settings))
         self._transport = transports[0]
 
     def start(self, clip=None):

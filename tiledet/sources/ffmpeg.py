@@ -22,11 +22,6 @@ def open_input(address: str, options: dict[str, str], timeout_s: float | None) -
     return container
 
 
-def choose_tls_options(verify_tls: bool) -> dict[str, str]:
-    """FFmpeg checks certificates from PyAV 19 on. Earlier wheels have no authorities to check against."""
-    return {} if verify_tls else {"tls_verify": "0"}
-
-
 def choose_video(container: InputContainer) -> av.VideoStream | None:
     """The track that a player would show: the default one, or the largest, and never a cover picture."""
 

@@ -9,10 +9,10 @@ from typing import Literal
 
 from tiledet.errors import SourceError
 from tiledet.frames import Source
-from tiledet.sources import deadlines, urls
+from tiledet.sources import deadlines, trust, urls
 from tiledet.sources.base import RECORDING_SUFFIXES, BaseSource, Frames, SourceOptions
 from tiledet.sources.cameras import open_camera
-from tiledet.sources.http import client
+from tiledet.sources.http import client, pictures
 from tiledet.sources.pictures import images
 
 
@@ -23,7 +23,7 @@ def open_link(url: str, options: SourceOptions) -> Source:
     except SourceError as error:
         # With no answer, the address is all there is to go by.
         suffix = urls.read_suffix(url)
-        if options.wait or (isinstance(error, client.LeftToFFmpegError) and suffix not in images.SUFFIXES):
+        if options.wait or (isinstance(error, client.BentAnswerError) and suffix not in images.SUFFIXES):
             return open_camera(url, options)
         failure = SourceError(f"Cannot read {name}: {error}.")
         if suffix in RECORDING_SUFFIXES:
@@ -44,11 +44,11 @@ def open_link(url: str, options: SourceOptions) -> Source:
 def _log_in(url: str, options: SourceOptions) -> tuple[str, client.Answer]:
     first, *others = urls.spellings(url)
     try:
-        return first, client.Answer(first, options.verify_tls, deadlines.OPEN_TIMEOUT_S)
+        return first, client.Client(first, options.verify_tls, deadlines.OPEN_TIMEOUT_S).ask()
     except SourceError as error:
-        if str(error) != client.REFUSED_LOGIN or not others:
+        if str(error) != trust.REFUSED_LOGIN or not others:
             raise
-    return others[0], client.Answer(others[0], options.verify_tls, deadlines.OPEN_TIMEOUT_S)
+    return others[0], client.Client(others[0], options.verify_tls, deadlines.OPEN_TIMEOUT_S).ask()
 
 
 class DeadLink(BaseSource):
@@ -89,12 +89,12 @@ class WebPicture(BaseSource):
             with closing(answer):
                 if answer.is_jpeg_or_png and answer.length is None:  # such a camera may never hang up
                     chunks, searched = itertools.tee(chunks)  # or may hang up in place of an end marker
-                    if picture := next(client.split_pictures(searched), None):
+                    if picture := next(pictures.split_pictures(searched), None):
                         return io.BytesIO(picture)
                 for chunk in chunks:
                     encoded.write(chunk)
-                    if max(encoded.tell(), answer.length or 0) > client.MAX_BYTES:
-                        raise SourceError(f"it is over {client.MAX_BYTES // 10**6} MB. Download it first")
+                    if max(encoded.tell(), answer.length or 0) > pictures.MAX_BYTES:
+                        raise SourceError(f"it is over {pictures.MAX_BYTES // 10**6} MB. Download it first")
         except SourceError as error:
             raise SourceError(f"Cannot read {self.name}: {error}.") from None
         return encoded

@@ -5,11 +5,12 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
+from tiledet.sources.hiding import hide_keys
+
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _SURELY_A_HOST = re.compile(r"([\w-]+(\.[\w-]+)+|localhost|\[[^\]]+\])(:\d+)?")
 _PORT_THEN_QUERY = re.compile(r"([^/]*@)?[\w-]+:\d+/[^@]*\?[^@]*=")
 _MISTYPED_LOGIN = re.compile(r"^(\w+:/|\w+//)?[\w.-]+:[^/\\\s]\S*@")  # after rtsp:/, rtsp// or no scheme
-_HARMLESS = re.compile(r"(?!.*(pass|pw|pin|key|token|secret))\w+=\d{0,2}", re.IGNORECASE)  # channel=1
 
 
 class Url(NamedTuple):
@@ -39,25 +40,20 @@ def read_suffix(url: str) -> str:
 
 
 def redact(text: str) -> str:
-    """A source's name without its login, and without any value in its query but small numbers."""
+    """A source's name, with nothing in it that might be a login or a key."""
     if not is_url(text):
         return re.sub(_MISTYPED_LOGIN, r"\1***@", text)
     url = split(text)
     if url.login is not None and "@" in url.rest.partition("?")[0]:  # the password may run on to that @
         url = split(f"{url.scheme}://@{url.rest.rpartition('@')[2]}")
-    # Some cameras put the query in the path: /user=admin&password=x.sdp
-    start = re.search(r"[?#]|[^/?#]*=|$", url.rest)
-    assert start is not None
-    cut = start.end() if start[0] in ("?", "#") else start.start()
-    query = "&".join(_hidden(pair) for pair in url.rest[cut:].split("&"))
-    return f"{url.scheme}://{'' if url.login is None else '***@'}{url.host}{url.rest[:cut]}{query}"
+    rest = hide_keys(url.rest, has_files=url.scheme in ("http", "https"))
+    return f"{url.scheme}://{'' if url.login is None else '***@'}{url.host}{rest}"
 
 
-def _hidden(pair: str) -> str:
-    if not pair or _HARMLESS.fullmatch(pair):
-        return pair
-    key, equals, _ = pair.partition("=")
-    return f"{key}=***" if equals else "***"
+def name_file(url: str) -> str:
+    """A name for what is made of a linked file: its own, unless that might be a key."""
+    path = PurePosixPath(split(redact(url)).rest.partition("?")[0])
+    return path.name.replace("***~", "link-").replace("***", "link") or "link"
 
 
 def spellings(text: str) -> list[str]:

@@ -6,7 +6,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from tiledet.sources.decoding.track import MOST_REORDERED, Track
 from tiledet.sources.packets import Encoding, Packet
 from tiledet.sources.pictures.images import check_pixels
 from tiledet.sources.rate_limit import NOMINAL_FPS, RateLimit
+from tiledet.sources.remote import open_remote
 
 _MISSING_S = 0.5  # a whole file's last packet may end this long before its stated duration
 _LATE_S = 0.5  # a looped file that is later than this waits for its reader, and does not race after a pause
@@ -183,17 +184,23 @@ class VideoFile(BaseSource):
     @contextmanager
     def _open(self, **options: str) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         timeout_s = deadlines.READ_TIMEOUT_S if self._is_link else None
-        options |= ffmpeg.choose_tls_options(self._options.verify_tls)
         options["merge_pmt_versions"] = "1"  # joined transport streams may number their tracks differently
+        opened = ExitStack()
         try:
-            container = ffmpeg.open_input(self._address, options, timeout_s)
+            container = opened.enter_context(
+                open_remote(self._address, options, self._options.verify_tls, timeout_s)
+                if timeout_s
+                else ffmpeg.open_input(self._address, options, None)
+            )
+        except SourceError as error:
+            raise SourceError(f"Cannot read {self.name}: {error}.") from None
         except av.error.ExitError:
             raise SourceError(f"Cannot read {self.name}: it sent nothing for {timeout_s:g} s.") from None
         except (OSError, av.error.HTTPError, av.error.HTTPClientError) as error:
             raise SourceError(f"Cannot read {self.name}: {error.strerror}.") from None
         except av.FFmpegError:
             raise self._explain_not_video() from None
-        with container:
+        with opened:
             stream = self._choose_track(container)
             if not stream.codec_context.width and "skip_frame" not in options:
                 # FFmpeg forgets a size that is over the limit. Read it from the headers, decoding nothing.

@@ -7,11 +7,10 @@ from collections.abc import Generator
 from contextlib import closing
 
 from tiledet.errors import SourceError
-from tiledet.sources import deadlines, urls
+from tiledet.sources import deadlines, trust, urls
 from tiledet.sources.base import SourceOptions
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.live_decoder import LiveDecoder
-from tiledet.sources.http import client
 from tiledet.sources.live.capture_process import CaptureProcess
 from tiledet.sources.live.network_reader import read_camera
 from tiledet.sources.live.reconnecting import Camera, Captures
@@ -75,7 +74,7 @@ class NetworkCamera(Camera):
             try:
                 return (yield from self._read_answer(self._spellings[0], stop))
             except SourceError as error:
-                if str(error) != client.REFUSED_LOGIN or not spellings_left:
+                if str(error) != trust.REFUSED_LOGIN or not spellings_left:
                     raise
                 self._spellings.rotate()
 

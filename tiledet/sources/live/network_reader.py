@@ -6,18 +6,19 @@ First comes ("opened", kind), where the kind is "stream", "recording" or "snapsh
 import errno
 import time
 from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any
 
 import av
 from av.container import InputContainer
 
 from tiledet.errors import SourceError
-from tiledet.sources import ffmpeg
+from tiledet.sources import ffmpeg, trust
 from tiledet.sources.decoding import nal_units
-from tiledet.sources.http import client
+from tiledet.sources.http import client, pictures
 from tiledet.sources.live import rtsp
 from tiledet.sources.packets import Encoding, Packet
+from tiledet.sources.remote import open_remote
 
 Messages = Generator[tuple[Any, ...], None, None]
 
@@ -36,30 +37,36 @@ _RTSP = {
 
 def read_camera(url: str, transport: str, verify_tls: bool, timeout_s: float) -> Messages:
     """The parent keeps the deadlines. `timeout_s` only ends a reader that it has left behind."""
-    if url.startswith("http"):
-        with suppress(client.LeftToFFmpegError), closing(client.Answer(url, verify_tls, timeout_s)) as answer:
-            if answer.kind == "page":
-                raise SourceError(WEB_PAGE)
-            if answer.kind == "mjpeg" or (answer.kind == "picture" and answer.is_jpeg_or_png):
-                yield from _read_pictures(answer)
-                return
-    options = _QUICK | ffmpeg.choose_tls_options(verify_tls)
+    is_http_bent = False
+    if url.startswith(("http:", "https:")):
+        try:
+            with closing(client.Client(url, verify_tls, timeout_s).ask()) as answer:
+                if answer.kind == "page":
+                    raise SourceError(WEB_PAGE)
+                if answer.kind == "mjpeg" or (answer.kind == "picture" and answer.is_jpeg_or_png):
+                    yield from _read_pictures(answer)
+                    return
+        except client.BentAnswerError:
+            is_http_bent = True
+    options = _QUICK
     try:
         if url.startswith("rtsp"):
-            options |= _RTSP | {"rtsp_transport": transport}
-            with ffmpeg.open_input(url, options | {"fflags": "noparse+nofillin"}, timeout_s) as container:
+            options = options | _RTSP | {"rtsp_transport": transport}
+            with open_remote(
+                url, options | {"fflags": "noparse+nofillin"}, verify_tls, timeout_s
+            ) as container:
                 if (stream := _choose_video(container)).codec_context.name in nal_units.CODECS:
                     yield from _read_pieces(container, stream)
                     return
-        with ffmpeg.open_input(url, options, timeout_s) as container:
+        with open_remote(url, options, verify_tls, timeout_s, is_http_bent) as container:
             yield from _read_frames(container, _choose_video(container))
     except av.FFmpegError as error:
-        raise SourceError(_explain(error, url, transport, timeout_s)) from None
+        raise SourceError(_explain(error, url, transport, verify_tls, timeout_s)) from None
 
 
 def _read_pictures(answer: client.Answer) -> Messages:
     yield "opened", "stream" if answer.kind == "mjpeg" else "snapshot"
-    for picture in client.split_pictures(answer.read_chunks()):
+    for picture in pictures.split_pictures(answer.read_chunks()):
         now_s = time.monotonic()
         yield (
             "packet",
@@ -108,20 +115,23 @@ def _choose_video(container: InputContainer) -> av.VideoStream:
     return stream
 
 
-def _explain(error: Any, url: str, transport: str, timeout_s: float) -> str:
+def _explain(error: Any, url: str, transport: str, verify_tls: bool, timeout_s: float) -> str:
     if isinstance(error, av.error.HTTPUnauthorizedError | av.error.HTTPForbiddenError):
-        if url.startswith("rtsp") and (algorithm := rtsp.find_unknown_digest(url, timeout_s)):
+        if url.startswith("rtsp") and (algorithm := rtsp.find_unknown_digest(url, verify_tls, timeout_s)):
             return (
                 f"it asks for a {algorithm} digest, and FFmpeg can log in only with MD5. "
                 "In the camera's security settings, set the RTSP digest algorithm to MD5 alone"
             )
-        return client.REFUSED_LOGIN
+        return trust.REFUSED_LOGIN
     if isinstance(error, av.error.HTTPNotFoundError):
         return "it has no stream at that path"
     if isinstance(error, av.error.InvalidDataError):
         return NOT_VIDEO
     if url.startswith("rtsp") and error.errno == errno.EPROTONOSUPPORT:
         return f"it refuses that transport. Try transport {'udp' if transport == 'tcp' else 'tcp'}"
-    if url.startswith(("https", "rtsps", "rtmps")) and error.errno == errno.EIO:
-        return client.UNTRUSTED
+    if verify_tls and error.errno == errno.EINVAL:  # which is all that FFmpeg says of a forbidden protocol
+        return (
+            "its address is invalid, or it leads to an encrypted connection that cannot be verified. "
+            f"Give an https, rtsps or rtmps address directly, or {trust.REMEDY}"
+        )
     return str(error.strerror)  # the error itself quotes the URL

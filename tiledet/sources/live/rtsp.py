@@ -1,12 +1,11 @@
 """What FFmpeg's RTSP client leaves undone: giving a frame as soon as it is whole, and explaining a login."""
 
 import re
-import socket
-import ssl
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from urllib.parse import urlsplit
 
+from tiledet.sources import trust
 from tiledet.sources.decoding.nal_units import START_CODE, read_units
 from tiledet.sources.packets import Encoding, Packet
 
@@ -71,19 +70,14 @@ class FrameJoiner:
         return packet
 
 
-def find_unknown_digest(url: str, timeout_s: float) -> str | None:
-    """The algorithm of the camera's last digest, which is the one that FFmpeg answers, unless that is MD5.
-
-    No login is sent, so it does not matter whose certificate answers.
-    """
+def find_unknown_digest(url: str, verify_tls: bool, timeout_s: float) -> str | None:
+    """The algorithm of the camera's last digest, which is the one that FFmpeg answers, unless that is MD5."""
     parts = urlsplit(url)
     address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
     algorithm = "MD5"
     with suppress(OSError), ExitStack() as stack:
-        port = parts.port or (322 if parts.scheme == "rtsps" else 554)
-        link = stack.enter_context(socket.create_connection((parts.hostname, port), timeout_s))
-        if parts.scheme == "rtsps":
-            link = stack.enter_context(ssl._create_unverified_context().wrap_socket(link))
+        port = 322 if parts.scheme == "rtsps" else 554
+        link = stack.enter_context(trust.connect(url, port, verify_tls, timeout_s))
         link.sendall(f"DESCRIBE {address} RTSP/1.0\r\nCSeq: 1\r\nAccept: application/sdp\r\n\r\n".encode())
         answer = stack.enter_context(link.makefile("r", encoding="latin-1"))
         for _ in range(100):  # far more headers than any camera sends

@@ -1,0 +1,78 @@
+"""Opening a URL with FFmpeg, which is led through a port on the loopback address wherever trust matters."""
+
+import socket
+import socketserver
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import av
+from av.container import InputContainer
+
+from tiledet.errors import SourceError
+from tiledet.sources import ffmpeg, trust, tunnel, urls
+from tiledet.sources.http.relay import Relay
+
+_CLOSE_S = 0.05  # how soon the port's thread notices that it is no longer needed
+# Neither a proxy nor UDP for the hop to our own port. FFmpeg takes any other word than a URL as "no proxy".
+_LOOPBACK = {"http_proxy": "none", "rtsp_transport": "tcp"}
+
+
+class _Port(socketserver.ThreadingTCPServer):
+    """Each of FFmpeg's connections is served by a thread, which ends when either side hangs up."""
+
+    daemon_threads = True
+
+    def __init__(self, url: str, verify_tls: bool, timeout_s: float) -> None:
+        super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
+        here = f"127.0.0.1:{self.server_address[1]}"
+        is_http = url.startswith("http")
+        self.go_between = (
+            Relay(url, here, verify_tls, timeout_s) if is_http else tunnel.Tunnel(url, here, timeout_s)
+        )
+        self.failure: SourceError | None = None
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        try:
+            self.go_between.serve(request)
+        except SourceError as error:
+            if not isinstance(self.failure, trust.UntrustedError):
+                self.failure = error
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """FFmpeg hangs up in mid-answer whenever it seeks, and the default would print that."""
+
+
+@contextmanager
+def open_remote(
+    url: str, options: dict[str, str], verify_tls: bool, timeout_s: float, is_http_bent: bool = False
+) -> Iterator[InputContainer]:
+    """What went wrong on our side of the connection is a `SourceError`, which holds the reason alone.
+
+    `url` is escaped, as `urls.spellings` gives it. `is_http_bent` leaves a server to FFmpeg's own HTTP,
+    which takes status lines that Python does not. It is still forbidden whatever would have to be verified.
+    """
+    options, scheme = options | trust.choose_ffmpeg_options(verify_tls), urls.split(url).scheme
+    is_ours = (scheme in ("http", "https") and not is_http_bent) or (scheme in tunnel.PLAIN and verify_tls)
+    if not is_ours:
+        with ffmpeg.open_input(url, options, timeout_s) as container:
+            yield container
+        return
+    with ExitStack() as stack:
+        port = stack.enter_context(_Port(url, verify_tls, timeout_s))
+        threading.Thread(
+            target=port.serve_forever, args=(_CLOSE_S,), name="tiledet-relay", daemon=True
+        ).start()
+        stack.callback(port.shutdown)
+        try:
+            yield stack.enter_context(
+                ffmpeg.open_input(port.go_between.address, options | _LOOPBACK, timeout_s)
+            )
+        except av.FFmpegError:
+            if port.failure is None:
+                raise
+            raise port.failure from None
+        if isinstance(port.failure, trust.UntrustedError):  # FFmpeg passes over a segment that it cannot get
+            raise port.failure
