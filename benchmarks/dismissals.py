@@ -18,15 +18,17 @@ import numpy as np
 from benchmarks.common import tool
 from tiledet import Result
 from tiledet.boxes import iou
-from tiledet.daemon.dismissals import SAME_PLACE_IOU, Dismissed, make_dismissal
-from tiledet.daemon.snapshots import open_close_up, take_close_up
+from tiledet.daemon.cameras.dismissals import make_dismissal
+from tiledet.life.dismissals import NEAR_IOU, Dismissal, Dismissed
+from tiledet.life.snapshots import open_close_up, take_close_up
 
 ALARMS = tool("alarms")
 FPS = ALARMS["FPS"]
 
 
 def dismiss(image, box):
-    return make_dismissal("thing", *open_close_up(take_close_up(image, box), box, (0, 0)), 0)
+    stored = make_dismissal("thing", *open_close_up(take_close_up(image, box), box, (0, 0)), 0)
+    return Dismissal(stored.label, stored.box, stored.pixels)
 
 
 def list_shown(dismissed, frames, number, boxes):
@@ -41,9 +43,8 @@ def list_shown(dismissed, frames, number, boxes):
         ages_s=np.zeros(count),
         names=("thing",),
         regions=np.zeros((0, 4)),
-        image=frames[number],
     )
-    return result.track_ids[~dismissed.hide(result, number / FPS)].tolist()
+    return result.track_ids[~dismissed.hide(result, frames[number], number / FPS)].tolist()
 
 
 def find_false_tracks(labels, results):
@@ -77,7 +78,7 @@ def count_repeats(frames, labels, results, totals):
 
 
 def is_among(box, others):
-    return any(iou(np.array(box), np.array(other)) >= SAME_PLACE_IOU for other in others)
+    return any(iou(np.array(box), np.array(other)) >= NEAR_IOU for other in others)
 
 
 def count_visitors(frames, labels, totals):

@@ -8,7 +8,7 @@ from tiledet.errors import DeviceError, ModelError, SettingError, SourceError, T
 
 if TYPE_CHECKING:
     from tiledet.detector import Detector, DeviceHealth
-    from tiledet.result import Detection, Result
+    from tiledet.result import Detection, Event, Presence, Result
     from tiledet.stream import Feed, Status, Stream
 
 __version__ = "0.2.0"
@@ -17,8 +17,10 @@ __all__ = [
     "Detector",
     "DeviceError",
     "DeviceHealth",
+    "Event",
     "Feed",
     "ModelError",
+    "Presence",
     "Result",
     "SettingError",
     "SourceError",
@@ -31,7 +33,9 @@ _MODULE_OF = {
     "Detection": "result",
     "Detector": "detector",
     "DeviceHealth": "detector",
+    "Event": "result",
     "Feed": "stream",
+    "Presence": "result",
     "Result": "result",
     "Status": "stream",
     "Stream": "stream",

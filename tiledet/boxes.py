@@ -12,6 +12,7 @@ Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 Size = tuple[int, int]  # width, height
 Rect = tuple[int, int, int, int]
+Box = tuple[float, float, float, float]
 
 _ALL_PAIRS_UP_TO = 60_000  # below this, comparing everything is faster than bucketing
 _MAX_BUCKETS_A_SIDE = 256  # bounds the entries of one huge rectangle among many tiny ones

@@ -14,6 +14,7 @@ from tiledet.devices.choose import open_engine
 from tiledet.devices.pool import Pool
 from tiledet.errors import DeviceError
 from tiledet.frames import Source
+from tiledet.life.keeper import Life
 from tiledet.model.loading import Anchors, Labels
 from tiledet.pipeline.forks import REMEDY, Home
 from tiledet.pipeline.runner import FeedSource, OnResult, Runner
@@ -169,12 +170,18 @@ class Detector:
         return planner.finish(frame, sightings)
 
     def stream(
-        self, source: Any, on_result: OnResult | None = None, **options: Unpack[StreamKeywords]
+        self,
+        source: Any,
+        on_result: OnResult | None = None,
+        *,
+        _life: Life | None = None,
+        **options: Unpack[StreamKeywords],
     ) -> Stream:
         """Search a picture, folder, video, camera, URL, or an iterable of paths or arrays.
 
         With `on_result` it runs in the background until its `with` block ends.
-        `tiledet.settings.StreamOptions` explains the options.
+        `tiledet.settings.StreamOptions` explains the options. `_life` is the daemon's, whose objects outlast
+        its streams.
         """
         chosen = self._parse_options(options)
         opened = open_source(
@@ -191,7 +198,7 @@ class Detector:
             verify_tls=chosen.verify_tls,
             on_packet=chosen.on_packet,
         )
-        return Stream(self._start(opened, on_result, chosen))
+        return Stream(self._start(opened, on_result, chosen, _life))
 
     def feed(self, on_result: OnResult | None = None, **options: Unpack[FeedKeywords]) -> Feed:
         """A stream for a caller that owns the camera and `put`s its frames."""
@@ -228,10 +235,14 @@ class Detector:
         check_color(options.color)
         return options
 
-    def _start(self, source: Source, on_result: OnResult | None, options: StreamOptions) -> Runner:
+    def _start(
+        self, source: Source, on_result: OnResult | None, options: StreamOptions, life: Life | None = None
+    ) -> Runner:
         check_callback("on_result", on_result)
         search = self._search.narrow(options.threshold, options.classes, options.min_size, options.max_size)
-        return Runner(Worker(source, search, options, self._pool, self._share), on_result, self._runners)
+        return Runner(
+            Worker(source, search, options, self._pool, self._share, life), on_result, self._runners
+        )
 
     def _share(self) -> float:
         """The part of the devices' time that each busy stream gets."""

@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, overload
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tiledet.bearings import compute_bearings
-from tiledet.boxes import Floats, Ints, centres
+from tiledet.boxes import Box, Floats, Ints, centres
 from tiledet.drawing import draw_detections
 from tiledet.errors import SettingError
 from tiledet.frames import Image, rotate_image
@@ -18,14 +18,48 @@ from tiledet.limits import apply_limit
 from tiledet.settings import Limit, check_rotation
 from tiledet.sources.pictures.images import read_image
 
+EventType = Literal["arrival", "departure"]
+State = Literal["moving", "parked", "hidden"]
+
 
 class Detection(NamedTuple):
     label: str
     class_id: int
     score: float
-    box: tuple[float, float, float, float]  # x1, y1, x2, y2 in pixels of the upright picture
+    box: Box  # x1, y1, x2, y2 in pixels of the upright picture
     track_id: int | None  # None in a still
     age_s: float  # since the model last saw it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """An object has come into the picture or a zone, or has left it."""
+
+    event_type: EventType
+    object_id: str  # of the visit: an object that comes back after its departure gets a new one
+    track_id: int | None
+    zone: str | None  # None for the whole picture
+    label: str
+    score: float  # the highest so far; without confirming, the last
+    box: Box  # where it was last reported
+    width: int
+    height: int
+    frame: int  # on which it was decided
+    timestamp: Any  # of that frame
+    duration_s: float  # of a departure: from when it was first reported there to when it last was
+    snapshot: bytes | None = field(default=None, repr=False)  # a JPEG close-up, with `with_snapshots=True`
+
+
+class Presence(NamedTuple):
+    """An object that has arrived and not departed."""
+
+    object_id: str
+    track_id: int | None
+    label: str
+    score: float
+    box: Box  # where it was last reported
+    state: State
+    zones: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -46,6 +80,8 @@ class Result:
     names: tuple[str, ...]  # of all the model's classes
     regions: Floats  # the rectangles that this frame's inferences looked at
     image: Image | None = None  # only from a stream with `with_images=True`
+    events: tuple[Event, ...] = ()  # of a video, since the last result that was taken
+    present: tuple[Presence, ...] = ()
 
     def __post_init__(self) -> None:
         for array in (self.xyxy, self.scores, self.class_ids, self.track_ids, self.ages_s, self.regions):
@@ -93,15 +129,24 @@ class Result:
         return f"<Result of {self.source!r}, frame {self.frame}: {len(self)} found>"
 
     def filter(self, *, classes: Iterable[str] | None = None, threshold: Limit = 0) -> "Result":
-        """Only the objects of these classes that score `threshold` or more, which may be given by class."""
+        """Only the objects of these classes that score `threshold` or more, which may be given by class.
+
+        `events` and `present` go by class alone, so that every arrival keeps its departure.
+        """
         least: Any = threshold
         if isinstance(threshold, str | Mapping):
             by_class = apply_limit("threshold", threshold, self.names, [0] * len(self.names))
             least = np.array(by_class, self.scores.dtype)[self.class_ids]
         keep = self.scores >= least
-        if classes is not None:
-            keep &= np.isin(self.class_ids, list(select_classes(self.names, classes)))
-        return self[keep]
+        if classes is None:
+            return self[keep]
+        class_ids = list(select_classes(self.names, classes))
+        labels = {self.names[class_id] for class_id in class_ids}
+        return replace(
+            self[keep & np.isin(self.class_ids, class_ids)],
+            events=tuple(event for event in self.events if event.label in labels),
+            present=tuple(each for each in self.present if each.label in labels),
+        )
 
     def bearings(self, camera_matrix: ArrayLike, distortion: ArrayLike | None = None) -> Floats:
         """A row of azimuth and elevation for each box's centre, in radians, positive to the left and up.

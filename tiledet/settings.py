@@ -5,7 +5,7 @@ import logging
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, Literal, TypedDict
 
@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 THRESHOLD = 0.3  # for a model that names none of its own; trained models are calibrated to it
 KEEP_SHARE = 0.4  # of the threshold. An object's score dips as it turns, and should not end its track
 SWEEP_S = 10.0  # a 1080p scan spread over this long costs a 5 fps camera under one inference a frame
+LEAVE_AFTER_S = 5.0  # unseen, after which an object has gone. A walker passes behind a bus in less
+MAX_ZONES = 100  # each is tested for each object on every frame
 MERGES = ("seam", "nms", "soft-nms", "wbf")
 ROTATIONS = (0, 90, 180, 270)
 
@@ -49,8 +51,12 @@ class FeedKeywords(TypedDict, total=False):
     every_tile: bool
     sweep_s: float
     masks: Sequence[Polygon]
+    zones: Mapping[str, Polygon]
+    arrive_after_s: float
+    leave_after_s: float
     max_fps: float | None
     with_images: bool
+    with_snapshots: bool
 
 
 class StreamKeywords(FeedKeywords, total=False):
@@ -84,6 +90,9 @@ class StreamOptions:
     every_tile: bool = False
     sweep_s: float = SWEEP_S  # the longest that any part of the picture goes unseen
     masks: Sequence[Polygon] = ()  # ground to ignore, with corners in 0-1
+    zones: Mapping[str, Polygon] = field(default_factory=dict)  # by name; each gets events of its own
+    arrive_after_s: float = 0.0  # how long an object is seen before it arrives
+    leave_after_s: float = LEAVE_AFTER_S  # and unseen before it departs
     max_fps: float | None = None
     transport: str = "tcp"  # of RTSP
     verify_tls: bool = True
@@ -93,6 +102,7 @@ class StreamOptions:
     loop: bool = False  # play a video file for ever at its own rate, like a camera
     wait: bool = False  # wait for a camera that is not there yet, rather than raise
     with_images: bool = False
+    with_snapshots: bool = False  # give each event a close-up
     on_error: Callable[[SourceError], object] | None = None  # takes unreadable stills, and the rest go on
     on_packet: Callable[[Any], object] | None = None  # takes a camera's frames still compressed, for clips
 
@@ -109,6 +119,7 @@ class StreamOptions:
     def __post_init__(self) -> None:
         for name in ("confirm", "quick", "every_tile", "verify_tls", "loop", "wait", "with_images"):
             check_switch(name, getattr(self, name))
+        check_switch("with_snapshots", self.with_snapshots)
         check_rotation(self.rotate)
         check_count("budget", self.budget)
         check_count("video track", self.video_track)
@@ -122,6 +133,11 @@ class StreamOptions:
             raise SettingError(f"The sweep must be a number of seconds above 0, not {self.sweep_s!r}.")
         if self.max_fps is not None and not (_is_number(self.max_fps) and self.max_fps > 0):
             raise SettingError(f"The most frames a second must be a number above 0, not {self.max_fps!r}.")
+        if not (_is_number(self.arrive_after_s) and 0 <= self.arrive_after_s < math.inf):
+            raise SettingError(f"`arrive_after_s` must be 0 or more seconds, not {self.arrive_after_s!r}.")
+        if not (_is_number(self.leave_after_s) and 0 < self.leave_after_s < math.inf):
+            raise SettingError(f"`leave_after_s` must be seconds above 0, not {self.leave_after_s!r}.")
+        object.__setattr__(self, "zones", parse_zones(self.zones))
         object.__setattr__(self, "classes", parse_classes(self.classes))
         object.__setattr__(self, "masks", parse_masks(self.masks))
 
@@ -176,6 +192,29 @@ def parse_masks(polygons: Iterable[Polygon] | None) -> tuple[Polygon, ...]:
     )
 
 
+def parse_zones(zones: Mapping[str, Polygon] | None) -> dict[str, Polygon]:
+    """A copy, as of masks."""
+    zones = {} if zones is None else zones
+    if not (isinstance(zones, Mapping) and all(isinstance(name, str) and name for name in zones)):
+        raise SettingError(
+            "Zones are names with their corners, as in {'gate': [(0, 0), (0.5, 0), (0.5, 1)]}."
+        )
+    if len(zones) > MAX_ZONES:
+        raise SettingError(f"A stream may have up to {MAX_ZONES} zones, not {len(zones)}.")
+    parsed = {}
+    for name, corners in zones.items():
+        try:
+            (parsed[name],) = parse_masks([corners])
+        except SettingError:
+            raise SettingError(
+                f"The zone {name!r} needs three or more corners (x, y), as shares of the frame from 0 to 1. "
+                "Divide pixels by the frame's width and height."
+            ) from None
+        if _are_in_line(parsed[name]):
+            raise SettingError(f"The zone {name!r} has no area: give corners that are not all on one line.")
+    return parsed
+
+
 def parse_box(box: Iterable[float]) -> tuple[float, float, float, float]:
     try:
         x1, y1, x2, y2 = map(float, box if _is_collection(box) else ())
@@ -215,6 +254,12 @@ def check_callback(name: str, value: Any) -> None:
 def _is_number(value: Any) -> bool:
     """NumPy's numbers count, and True and False do not."""
     return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _are_in_line(corners: Polygon) -> bool:
+    offsets = [(x - corners[0][0], y - corners[0][1]) for x, y in corners]
+    far_x, far_y = max(offsets, key=lambda offset: math.hypot(*offset))
+    return all(math.isclose(x * far_y, y * far_x, abs_tol=1e-12) for x, y in offsets)
 
 
 def _is_collection(value: Any) -> bool:

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import FrameType, TracebackType
 from typing import Any, TypeVar
@@ -15,12 +15,13 @@ import numpy as np
 
 from tiledet.errors import SettingError, SourceError
 from tiledet.frames import JOIN_S, POLL_S, Frame, rotate_image
+from tiledet.life.zones import make_zones
 from tiledet.pipeline.channel import Channel
 from tiledet.pipeline.forks import Home
 from tiledet.pipeline.runner import FeedSource, Runner
 from tiledet.pipeline.steering import clip_to_frame
-from tiledet.result import Result
-from tiledet.settings import Polygon, parse_box, parse_masks
+from tiledet.result import Event, Result
+from tiledet.settings import Polygon, parse_box, parse_masks, parse_zones
 from tiledet.sources.pictures.depth import Scale
 from tiledet.sources.pictures.images import read_image
 from tiledet.sources.rate_limit import RateLimit
@@ -47,6 +48,7 @@ class Status:
     stalled_s: float  # since the working loop last turned
     resting: bool = False  # nothing happens before the camera, so only its key frames are decoded
     frozen_s: float = 0.0  # how long the camera has been sending the very same picture
+    dropped_events: int = 0  # arrivals with their departures, once thousands waited for the consumer
 
     @property
     def problem(self) -> str | None:
@@ -63,6 +65,7 @@ class Stream:
 
     def __init__(self, runner: Runner) -> None:
         self._runner, self._worker, self._home = runner, runner.worker, Home()
+        self._last_events: tuple[Event, ...] = ()
         self._told_of_end: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
         if not runner.on_result:  # once this handle is dropped, nobody can take the results
             self._end_when_dropped(runner.worker.results)
@@ -83,7 +86,14 @@ class Stream:
             stalled_s=time.monotonic() - worker.turned_at,
             resting=worker.source.resting,
             frozen_s=worker.source.frozen_s,
+            dropped_events=worker.life.dropped_events,
         )
+
+    @property
+    def last_events(self) -> tuple[Event, ...]:
+        """Once it has stopped, the events that no result carried: the departures of what was still there."""
+        self._last_events += self._worker.take_last_events()
+        return self._last_events
 
     def look_at(self, box: Iterable[float] | None) -> None:
         """From the next frame on, search x1, y1, x2, y2 first and in full detail, until `look_at(None)`.
@@ -98,7 +108,12 @@ class Stream:
 
     def set_masks(self, polygons: Iterable[Polygon]) -> None:
         """Replace the `masks` option from the next frame on. Any thread may call it."""
-        self._worker.steering.masks = Masks(parse_masks(polygons))
+        self._worker.steering.masks = masks = Masks(parse_masks(polygons))
+        self._worker.life.revise(masks=masks)
+
+    def set_zones(self, zones: Mapping[str, Polygon]) -> None:
+        """Replace the `zones` option from the next frame on. Any thread may call it."""
+        self._worker.life.revise(zones=make_zones(parse_zones(zones)))
 
     def get(self, timeout_s: float) -> Result | None:
         """The next result, or None if there was none in time. Raises `StopIteration` at the end."""
@@ -146,7 +161,7 @@ class Stream:
         try:
             while not results.drained:
                 await asyncio.to_thread(results.wait, POLL_S)
-                if (result := results.get(0)) is not None:
+                if (result := self._worker.take(0)) is not None:
                     yield result
         finally:
             results.end()  # at once, in case the event loop is shutting down
@@ -167,7 +182,7 @@ class Stream:
 
     def _take(self, timeout_s: float) -> Result | None:
         results = self._claim_results()
-        result = results.get(timeout_s)
+        result = self._worker.take(timeout_s)
         if result is None and results.drained:
             self.close()
             raise _EndOfStream

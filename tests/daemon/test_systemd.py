@@ -15,8 +15,8 @@ from tests.support.daemon import Daemon
 from tests.support.servers import make_clip, need
 from tiledet.daemon import lifecycle
 from tiledet.daemon.cameras import camera
-from tiledet.daemon.presence import Presence
 from tiledet.daemon.web import server
+from tiledet.life.keeper import Life
 
 UNIT = (ROOT / "systemd/tiledet.service").read_text()
 
@@ -89,7 +89,7 @@ def test_sigterm_is_a_success_even_while_start_up_hangs(tmp_path):
 def test_the_watchdog_starves_while_a_working_loop_is_stuck(tmp_path, empty_clip, systemd, monkeypatch):
     monkeypatch.setattr(lifecycle, "STUCK_S", 1)
     release = threading.Event()
-    monkeypatch.setattr(Presence, "update", lambda *_: release.wait(60) and [])
+    monkeypatch.setattr(Life, "follow", lambda _, result, *__: release.wait(60) and result)
     with InProcess(tmp_path, configure(empty_clip)):
         stuck = "STATUS=The loop of camera door is stuck: restart tiledet."
         wait_until(lambda: systemd and systemd[-1] == stuck)
@@ -103,7 +103,7 @@ def test_the_watchdog_starves_while_a_working_loop_is_stuck(tmp_path, empty_clip
 def test_an_unexpected_error_restarts_only_its_camera(tmp_path, empty_clip, systemd, monkeypatch, caplog):
     monkeypatch.setattr(camera, "REOPEN_S", 0.3)
     with monkeypatch.context() as faulty:
-        faulty.setattr(Presence, "update", lambda *_: 1 / 0)
+        faulty.setattr(Life, "follow", lambda *_: 1 / 0)
         with InProcess(tmp_path, configure(empty_clip)):
             wait_until(lambda: "It failed unexpectedly (division by zero)" in caplog.text)
             faulty.undo()

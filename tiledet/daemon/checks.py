@@ -1,18 +1,17 @@
 """Checking a configuration against its model. Nothing here opens a device, a camera or a port."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from tiledet.daemon.cameras.counts import Groups, group_labels, narrow_groups
 from tiledet.daemon.config.loading import blame
 from tiledet.daemon.config.tables import CameraConfig, Config, DetectorConfig
 from tiledet.daemon.outputs.alerts import Alerts
 from tiledet.daemon.outputs.broker import tls_context
-from tiledet.daemon.presence import Presence
-from tiledet.daemon.zones import group_labels, narrow_groups
 from tiledet.devices.choose import find_model
 from tiledet.errors import SettingError
 from tiledet.limits import apply_limit
-from tiledet.settings import THRESHOLD, Tiling
+from tiledet.settings import Tiling
 from tiledet.sources.cameras import is_camera
 from tiledet.tiling.merge import check_method
 
@@ -28,17 +27,15 @@ def check(path: Path, config: Config) -> None:
     with blame(path, "detector", "classes"):
         group_labels(model.names, detector.classes)
     for name in config.cameras:
-        make_presence(path, config, name, model.names, dict.fromkeys(model.names, THRESHOLD))
+        check_camera(path, config, name, model.names)
     if config.mqtt:
         with blame(path, "mqtt"):
             tls_context(config.mqtt)
     make_alerts(path, config, model.names)
 
 
-def make_presence(
-    path: Path, config: Config, name: str, names: Sequence[str], thresholds: Mapping[str, float]
-) -> Presence:
-    """What makes a camera's events, for a detector with these classes and thresholds. Checks its table."""
+def check_camera(path: Path, config: Config, name: str, names: Sequence[str]) -> Groups:
+    """Checks its table against a model with these classes, and gives those that it counts."""
     camera = config.cameras[name]
     with blame(path, "cameras", name, "source"):
         _check_source(camera)
@@ -49,14 +46,7 @@ def make_presence(
     for zone_name, zone in camera.zones.items():
         with blame(path, "cameras", name, "zones", zone_name, "classes"):
             narrow_groups(names, groups, zone.classes)
-    return Presence(
-        name,
-        groups,
-        thresholds=apply_limit("threshold", camera.threshold, names, [thresholds.get(n, 0) for n in names]),
-        confirmed=config.detector.confirm is not False if camera.confirm is None else camera.confirm,
-        arrive_after_s=camera.arrive_after_s,
-        leave_after_s=camera.leave_after_s,
-    )
+    return groups
 
 
 def make_alerts(path: Path, config: Config, names: Sequence[str]) -> Alerts | None:

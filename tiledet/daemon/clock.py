@@ -8,12 +8,12 @@ log = logging.getLogger(__name__)
 BELIEVED_JUMP_S = 86400.0  # a night or a day switched off is ordinary, and costs a day of recordings at most
 CATCH_UP = 24  # an hour with a wrong clock costs a day of recordings; a month switched off takes 30 hours
 
-_EPOCH_S = time.time() - time.monotonic()
+EPOCH_S = time.time() - time.monotonic()  # the Unix time at which the monotonic clock began
 
 
 def steady_time() -> float:
     """Unix time as it was at the start, running on without jumps. Every duration is measured by it."""
-    return _EPOCH_S + time.monotonic()
+    return EPOCH_S + time.monotonic()
 
 
 class RetentionClock:

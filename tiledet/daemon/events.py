@@ -4,15 +4,14 @@ import re
 import secrets
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from tiledet import result
+from tiledet.boxes import Box
 from tiledet.daemon.names import slug
 
 VERSION = 1
 OBJECT_ID = re.compile(r"\d{8}T\d{6}Z-[A-Za-z0-9_-]{1,80}-[0-9a-f]{8}")
-
-Box = tuple[float, float, float, float]
-EventType = Literal["arrival", "departure"]
 
 
 class Tally(NamedTuple):
@@ -28,7 +27,7 @@ Counts = dict[Tally, int]
 
 @dataclass(frozen=True)
 class Event:
-    event_type: EventType
+    event_type: result.EventType
     object_id: str
     camera: str
     zone: str | None
@@ -40,6 +39,12 @@ class Event:
     timestamp: float
     duration_s: float
     snapshot: bytes | None = field(default=None, repr=False)  # the object's best so far, as JPEG
+
+    @staticmethod
+    def at(camera: str, event: result.Event) -> "Event":
+        """The library's event, with its camera's name."""
+        told = {key: value for key, value in vars(event).items() if key not in ("track_id", "frame")}
+        return Event(camera=camera, **told)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -13,8 +13,7 @@ from tiledet.daemon.cameras import reports
 from tiledet.daemon.cameras.camera import Camera
 from tiledet.daemon.cameras.controls import Controls
 from tiledet.daemon.cameras.state import StateFile, choose_state_path, drop_overtaken_edits
-from tiledet.daemon.checks import make_alerts, make_presence
-from tiledet.daemon.clock import steady_time
+from tiledet.daemon.checks import check_camera, make_alerts
 from tiledet.daemon.config.loading import blame
 from tiledet.daemon.config.tables import Config
 from tiledet.daemon.events import OBJECT_ID, Counts, Event, Tally
@@ -27,8 +26,8 @@ from tiledet.daemon.outputs.journal import RECENT_EVENTS, Journal
 from tiledet.daemon.outputs.mqtt import Mqtt
 from tiledet.daemon.outputs.recorder import Recorder
 from tiledet.daemon.recovery import recover_scenes
-from tiledet.daemon.visit import Scene
 from tiledet.detector import Detector
+from tiledet.life.visits import Scene
 
 # A stop may take 4 s. The outputs all work on meanwhile, so the last to be closed has had the longest.
 CAMERAS_CLOSE_S = 1.0
@@ -41,12 +40,9 @@ class Hub:
         self.config, self.detector, self.hide = config, detector, hide
         self.on_news: Callable[[], None] = lambda: None
         self.state_file = StateFile(config.state_file or choose_state_path(path, os.environ))
-        present = {
-            name: make_presence(path, config, name, detector.names, detector.thresholds)
-            for name in config.cameras
-        }
         self.cameras = {
-            name: Camera(config.cameras[name], present[name], detector, self, hide) for name in present
+            name: Camera(name, table, check_camera(path, config, name, detector.names), detector, self, hide)
+            for name, table in config.cameras.items()
         }
         self.controls = Controls(self.state_file, self.cameras)
         self.journal, self.history = Journal(), History(MAX_EVENTS if config.record else RECENT_EVENTS)
@@ -56,7 +52,7 @@ class Hub:
             self.clips = Clips(self.recorder.archive, self.recorder.wake) if config.record.clips else None
         if config.mqtt:
             with blame(path, "mqtt"):
-                tallies = {name: presence.tallies for name, presence in present.items()}
+                tallies = {name: camera.tallies for name, camera in self.cameras.items()}
                 self.mqtt = Mqtt(config.mqtt, default_node(path), tallies, self.controls.switch)
         alerts = make_alerts(path, config, detector.names)
         outputs = {"record": self.recorder, "mqtt": self.mqtt, "notify": alerts, "clips": self.clips}
@@ -68,8 +64,7 @@ class Hub:
         for event in departures:
             self.add_event(event)
         for name, camera in self.cameras.items():
-            present[name].resume(scenes.get(name, Scene()), steady_time())
-            self.set_scene(name, present[name].copy_scene())
+            camera.resume(scenes.get(name, Scene()))
             self._set_up(camera)
 
     def start(self) -> None:
@@ -87,7 +82,7 @@ class Hub:
         for camera in self.cameras.values():
             camera.join(max(0, began + CAMERAS_CLOSE_S - time.monotonic()))
             if not self.recorder:
-                camera.see_off()
+                camera.send_all_away()
         for output in self.outputs.values():
             left_s = max(0, began + CLOSE_S - time.monotonic())
             output.close(left_s if output is self.clips else min(left_s, OUTPUT_CLOSE_S))

@@ -9,9 +9,10 @@ from prometheus_client.metrics import disable_created_metrics
 from prometheus_client.registry import Collector
 
 from tiledet.daemon.cameras.camera import Camera
-from tiledet.daemon.events import Event, EventType
+from tiledet.daemon.events import Event
 from tiledet.daemon.outputs.base import Output
 from tiledet.detector import Detector
+from tiledet.result import EventType
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # Finest round a frame's 0.2 s at the default rate.

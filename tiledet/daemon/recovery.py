@@ -4,11 +4,12 @@ Scenes are saved only every few seconds, but events at once. Where the two diffe
 """
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from tiledet.daemon.events import Event
 from tiledet.daemon.outputs.history import History
-from tiledet.daemon.presence import MAX_BREAK_S, Presence
-from tiledet.daemon.visit import Scene, Stay, Visit
+from tiledet.life.machine import MAX_BREAK_S, Tick, depart
+from tiledet.life.visits import Scene, Stay, Visit
 
 MAX_UNFINISHED = 250  # at one start, so that their departures fit into the outputs' queues
 
@@ -22,13 +23,14 @@ def recover_scenes(
     for last in history.list_unfinished(MAX_UNFINISHED):
         if last.object_id not in saved_ids:
             since = history.list_object_events(last.object_id)[0].timestamp
-            visit = Visit(last.label, last.score, last.box, last.box, since, last.timestamp, last.object_id)
-            found.append((last.camera, (last.width, last.height), visit))
+            stored = Visit(last.label, last.score, last.box, last.box, since, last.timestamp, last.object_id)
+            found.append((last.camera, (last.width, last.height), stored))
 
     scenes: dict[str, Scene] = {}
     departures: list[Event] = []
-    for camera, size_wh, visit in found:
-        if not _catch_up(visit, events := history.list_object_events(visit.object_id)):
+    for camera, size_wh, stored in found:
+        events = history.list_object_events(stored.object_id)
+        if (visit := _catch_up(stored, events)) is None:
             continue
         scene = scenes.get(camera, Scene(size_wh))
         is_recent = abs(now - visit.last_seen) < MAX_BREAK_S
@@ -38,20 +40,20 @@ def recover_scenes(
         else:
             # Last month's visitor must not be said to have left today.
             left_at = now if is_recent else max([visit.last_seen, *(event.timestamp for event in events)])
-            gone = Presence(camera, {})
-            gone.resume(Scene(size_wh, [visit]), now)
-            departures += gone.dismiss(lambda _: True, left_at)
+            departures += [Event.at(camera, each) for each in depart(visit, Tick(size_wh, left_at))]
     return scenes, departures
 
 
-def _catch_up(visit: Visit, events: list[Event]) -> bool:
-    """Put it in the zones that its events say. False if they say that it has left."""
+def _catch_up(visit: Visit, events: list[Event]) -> Visit | None:
+    """The visit in the zones that its events say. None if they say that it has left."""
+    stays = dict(visit.stays)
     for zone, last in {event.zone: event for event in events}.items():
         if zone is None:
             if any(event.zone is None and event.event_type == "departure" for event in events):
-                return False
+                return None
         elif last.event_type == "arrival":
-            visit.stays.setdefault(zone, Stay(min(last.timestamp, visit.last_seen))).announced = True
+            stay = stays.get(zone) or Stay(min(last.timestamp, visit.last_seen))
+            stays[zone] = replace(stay, announced=True)
         else:
-            visit.stays.pop(zone, None)
-    return True
+            stays.pop(zone, None)
+    return replace(visit, stays=stays)

@@ -100,7 +100,7 @@ class Runner:
     def _call_back(self) -> None:
         results = self.worker.results
         while self.on_result and not results.drained:
-            if (result := results.get(POLL_S)) is not None:
+            if (result := self.worker.take(POLL_S)) is not None:
                 self.on_result(result)
 
     def _end_channels(self) -> None:

@@ -9,15 +9,19 @@ from dataclasses import dataclass, field, replace
 
 from tiledet.boxes import Size, stretch
 from tiledet.devices.pool import Batch, Pool
-from tiledet.errors import SourceError
-from tiledet.frames import POLL_S, Frame, Source
+from tiledet.errors import SettingError, SourceError
+from tiledet.frames import JOIN_S, POLL_S, Frame, Source
+from tiledet.life.keeper import Life
+from tiledet.life.zones import make_zones
 from tiledet.pipeline.channel import Channel
 from tiledet.pipeline.steering import Steering
 from tiledet.pipeline.steps import Search
 from tiledet.pipeline.still_planner import StillPlanner
 from tiledet.pipeline.video_planner import VideoPlanner
-from tiledet.result import Result
+from tiledet.pipeline.watch import WatchClock
+from tiledet.result import Event, Result
 from tiledet.settings import StreamOptions
+from tiledet.sources.opening import Arrays
 from tiledet.tiling.masks import Masks
 from tiledet.tiling.sheets import Sheet
 from tiledet.tiling.sightings import Sightings
@@ -34,6 +38,7 @@ _GLANCE_S = 0.005  # a wait on the devices while a new frame may come, which del
 _REPLAY_PATIENCE_S = 1.0  # a waking camera's frames hold a visit's start, so they queue, unless we are stuck
 _STALL_S = 1.0  # a stream that takes frames more seldom gains little from those between key frames
 _HEAD_START_S = 0.5  # ample for a caller's next few lines, and short beside the work of reading ahead
+_END_PATIENCE_S = 0.05  # from a frame's start, for a generator to tell that it was the last
 _IDLE_S = 2.0  # with no frame for this long, a stream gives up its share of the devices
 
 
@@ -42,6 +47,7 @@ class _Job:
     """A frame on its way through the devices."""
 
     frame: Frame
+    watched_s: float  # since the frame before
     sightings: list[Sightings] = field(default_factory=list)  # of each sheet that has come back
     rounds: int = 0
 
@@ -91,9 +97,30 @@ class Worker:
     """Turns `frames` into `results`, in order, until either channel ends."""
 
     def __init__(
-        self, source: Source, search: Search, options: StreamOptions, pool: Pool, share: Callable[[], float]
+        self,
+        source: Source,
+        search: Search,
+        options: StreamOptions,
+        pool: Pool,
+        share: Callable[[], float],
+        life: Life | None = None,
     ) -> None:
-        """`share` gives the part of the devices' time that is this stream's."""
+        """`share` gives the part of the devices' time that is this stream's.
+
+        A caller that brings a `life` takes the events from it, and its objects outlast the stream.
+        """
+        if options.zones and source.kind == "stills":
+            raise SettingError(
+                "Nothing arrives or departs in still pictures: give zones a video or a camera."
+            )
+        self.life, self._owns_life, self._clock = (
+            life or Life(),
+            life is None,
+            WatchClock(source.kind == "live"),
+        )
+        self.life.begin(options, dict(zip(search.model.names, search.thresholds.tolist(), strict=True)))
+        if options.zones:
+            self.life.revise(zones=make_zones(options.zones))
         self.source, self.options, self.pool = source, options, pool
         self._live = source.kind == "live"
         self.frames: Channel[Frame | SourceError] = Channel(1, lossy=self._live)
@@ -120,6 +147,17 @@ class Worker:
             self._offered_s, self.frame_wh = item.clock_s, item.stored_wh
         self.frames.put(item, _REPLAY_PATIENCE_S if isinstance(item, Frame) and item.replayed else 0)
 
+    def take(self, timeout_s: float) -> Result | None:
+        """The next result, with its events and those of the results that were dropped before it."""
+        result = self.results.get(timeout_s)
+        if result is not None and self._owns_life and (events := self.life.take_events(result.frame)):
+            return replace(result, events=events)
+        return result
+
+    def take_last_events(self) -> tuple[Event, ...]:
+        """Those that no result will carry."""
+        return self.life.take_events() if self._owns_life and self.results.drained else ()
+
     def work(self) -> None:
         if not self._live:  # so that a `look_at` ahead of the caller's loop holds for a file's first frame
             self.results.wait_for_receiver(_HEAD_START_S)
@@ -130,6 +168,8 @@ class Worker:
             self.pool.withdraw(self)
             self._jobs.clear()
             self._batches.clear()
+            if self._owns_life:
+                self.life.end()
 
     def _turn(self) -> None:
         self.turned_at = time.monotonic()
@@ -174,7 +214,7 @@ class Worker:
         elif item:
             self._started_at = time.monotonic()
             self.steering.apply(self._planner, item)
-            self._jobs.append(job := _Job(item))
+            self._jobs.append(job := _Job(item, self._clock.tick(item)))
             self._submit(job, self._planner.plan(item, self._count_affordable()))
         return item is not None
 
@@ -225,7 +265,23 @@ class Worker:
         self.source.quiet = self._planner.quiet
         self.finished_frames += 1
         self.inferences += result.inferences
-        self.results.put(_present(result, job.frame, self.options.with_images))
+        result = _present(result, job.frame, self.options.with_images)
+        if self.source.kind != "stills":
+            result = self.life.follow(result, job.frame, job.watched_s)
+            if result.present and self._owns_life and self._was_last_frame():
+                self.life.end()
+                result = replace(result, present=())
+        self.results.put(result)
+
+    def _was_last_frame(self) -> bool:
+        """A file's reader soon tells. A caller's generator may itself be waiting for this frame's result."""
+        if self._jobs:
+            return False
+        if isinstance(self.source, Arrays) and self.source.length is None:
+            self.frames.wait(self._started_at + _END_PATIENCE_S - time.monotonic())
+        elif not self._live:
+            self.frames.wait(JOIN_S)
+        return self.frames.drained
 
     def _note_blindness(self) -> None:
         problem = self.pool.problem
@@ -234,3 +290,5 @@ class Worker:
         elif self._blind and not problem:
             log.warning("%s can see again.", self.source.name)
         self._blind = problem is not None
+        if self._blind or self.source.problem:
+            self._clock.interrupt()

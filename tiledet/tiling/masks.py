@@ -6,7 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from tiledet.boxes import Flags, Floats, Rect, Size, centres, iou
+from tiledet.boxes import Flags, Floats, Rect, Size, centres, iou, share_inside
 from tiledet.settings import Polygon
 from tiledet.tiling.plan import Plan
 
@@ -16,6 +16,7 @@ _LOWEST_FEET = 0.99
 # A mask whose bounds overlap a box this much was drawn round that object. Lower, and a visitor over twice the
 # size would vanish while passing it; higher, and a false box that wanders would slip out.
 _SNUG_IOU = 0.4
+_STEPS = (np.arange(10) + 0.5) / 10  # across a box and down it: what share is masked, to a twentieth
 
 
 def locate_feet(xyxy: Floats, frame_wh: Size) -> Floats:
@@ -46,8 +47,10 @@ class Masks:
         return cv2.resize(self._hidden, size_wh, interpolation=cv2.INTER_NEAREST) == 0
 
     def hide(self, xyxy: Floats, frame_wh: Size) -> Flags:
-        """Which boxes stand on masked ground, or have a mask drawn snugly round them."""
-        hidden, feet = np.zeros(len(xyxy), bool), locate_feet(xyxy, frame_wh)
+        """Which boxes stand on masked ground, lie mostly under masks, or have one drawn snugly round them."""
+        if not self:
+            return np.zeros(len(xyxy), bool)
+        hidden, feet = self._measure_cover(xyxy, frame_wh) > 0.5, locate_feet(xyxy, frame_wh)
         for polygon, bounds in zip(self._polygons, self._bounds, strict=True):
             hidden |= measure_depths(polygon, feet, frame_wh) >= 0
             snug = iou(xyxy, bounds * (frame_wh * 2)) >= _SNUG_IOU
@@ -66,6 +69,25 @@ class Masks:
         )
         return replace(plan, levels=tuple(levels))
 
+    def _measure_cover(self, xyxy: Floats, frame_wh: Size) -> Floats:
+        """The share of each box that is masked. The grid is too coarse for that: a box may be half a cell."""
+        corners = xyxy / (frame_wh * 2)
+        ys = corners[:, 1:2] + (corners[:, 3:] - corners[:, 1:2]) * _STEPS
+        xs = corners[:, :1] + (corners[:, 2:3] - corners[:, :1]) * _STEPS
+        masked = np.zeros((len(xyxy), len(_STEPS), len(_STEPS)), bool)
+        for polygon, bounds in zip(self._polygons, self._bounds, strict=True):
+            if (near := share_inside(corners, bounds) > 0).any():
+                masked[near] |= _surround(np.array(polygon), xs[near], ys[near])
+        return masked.mean(axis=(1, 2))
+
     def _covers(self, region: Rect, frame_wh: Size) -> bool:
         x1, y1, x2, y2 = (value * _SIDE // side for value, side in zip(region, frame_wh * 2, strict=True))
         return bool(self._hidden[y1 : max(y2, y1 + 1), x1 : max(x2, x1 + 1)].all())
+
+
+def _surround(polygon: Floats, xs: Floats, ys: Floats) -> Flags:
+    """[boxes, rows, columns]: which points have an odd number of the polygon's sides to their left."""
+    (x1, y1), (x2, y2), y = polygon.T, np.roll(polygon, 1, axis=0).T, ys[..., None]
+    slopes = (x2 - x1) / np.where(y1 == y2, 1, y2 - y1)
+    crossings = np.where((y1 > y) != (y2 > y), x1 + (y - y1) * slopes, np.inf)
+    return (crossings[:, :, None] < xs[:, None, :, None]).sum(axis=-1) % 2 == 1

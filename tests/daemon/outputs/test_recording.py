@@ -17,7 +17,7 @@ from tiledet.daemon.outputs import recorder as recorder_module
 from tiledet.daemon.outputs.archive import RESERVE_BYTES, Archive
 from tiledet.daemon.outputs.history import History, Query
 from tiledet.daemon.outputs.recorder import Recorder
-from tiledet.daemon.visit import Scene, Stay, Visit
+from tiledet.life.visits import Scene, Stay, Visit
 
 DAY_S = 86400
 

@@ -1,27 +1,31 @@
-"""One camera's thread: it takes results from its stream, makes events of them, and knows when it is blind."""
+"""One camera's thread: it keeps a stream running, passes its events on, and knows when it is blind."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 
+from tiledet.boxes import Box, Size
+from tiledet.daemon.cameras.counts import Groups, count, narrow_groups
 from tiledet.daemon.cameras.pace import Pace
 from tiledet.daemon.cameras.state import KINDS, CameraState, Kind, ShapeInForce, merge_shapes
-from tiledet.daemon.clock import steady_time
+from tiledet.daemon.clock import EPOCH_S
 from tiledet.daemon.config.tables import CameraConfig
-from tiledet.daemon.dismissals import Dismissed
-from tiledet.daemon.events import Counts, Event, Tally
-from tiledet.daemon.presence import Presence
+from tiledet.daemon.events import Counts, Event, Tally, new_id
 from tiledet.daemon.trouble import Trouble
-from tiledet.daemon.visit import Scene, Visit
-from tiledet.daemon.zones import Groups, Zone, narrow_groups
 from tiledet.detector import Detector
 from tiledet.errors import SettingError, SourceError, TiledetError
-from tiledet.frames import POLL_S, Source
+from tiledet.frames import POLL_S, Image, Source
+from tiledet.life.dismissals import Dismissal
+from tiledet.life.keeper import Life
+from tiledet.life.snapshots import CLEAR_SHARE, cut_out, measure_cover, open_close_up
+from tiledet.life.visits import Scene
+from tiledet.life.zones import Zone
 from tiledet.result import Result
 from tiledet.settings import Polygon
 from tiledet.sources.packets import Packet
@@ -62,7 +66,6 @@ class View:
 
     result: Result
     counts: Counts
-    objects: list[dict[str, Any]]  # those that are counted, ready for JSON
     taken_at: float  # by `time.monotonic`
     settled: bool  # it has watched for long enough that a count of 0 can be believed
 
@@ -74,21 +77,23 @@ class View:
 class Camera:
     def __init__(
         self,
+        name: str,
         config: CameraConfig,
-        presence: Presence,
+        groups: Groups,
         detector: Detector,
         outputs: Outputs,
         hide: Callable[[str], str],
     ) -> None:
-        self.name, self.config, self.groups = presence.camera, config, presence.groups
+        self.name, self.config, self.groups = name, config, groups
         self.state = CameraState()
         self.shapes: dict[Kind, dict[str, ShapeInForce]] = {kind: {} for kind in KINDS}
         self.view: View | None = None  # None while blind or off
-        self.resting = False
+        self.resting, self.pixel_aspect = False, 1.0
         self.pace = Pace(config.max_fps)
         self.on_packet: Callable[[Packet], object] | None = None
-        self._presence, self._detector, self._outputs, self._hide = presence, detector, outputs, hide
-        self._masks, self._dismissed = Masks(), Dismissed()
+        self._detector, self._outputs, self._hide = detector, outputs, hide
+        self._life, self._scene = Life(), Scene()  # until `resume`
+        self._counted: dict[str | None, Groups] = {None: groups}  # by zone
         self._problem = STARTING
         self._warning = Trouble(f"Camera {self.name} is well again.")
         self._turned_at = self._result_at = time.monotonic()
@@ -111,14 +116,19 @@ class Camera:
         return self._warning.problem if self.view else None
 
     @property
-    def pixel_aspect(self) -> float:
-        return self._presence.pixel_aspect
+    def tallies(self) -> list[Tally]:
+        return list(count(Scene(), self._counted))
 
     @property
     def stalled_s(self) -> float:
         """Since the slower of this loop and its stream's last turned. Waiting for a camera is not a stall."""
         stream = self.pace.stream
         return max(time.monotonic() - self._turned_at, stream.status.stalled_s if stream else 0)
+
+    def resume(self, scene: Scene) -> None:
+        """Before it starts: expect what was in view when the daemon last ran."""
+        self._life = Life(scene, partial(new_id, self.name), EPOCH_S)
+        self._outputs.set_scene(self.name, scene)
 
     def start(self) -> None:
         self._thread.start()
@@ -138,47 +148,67 @@ class Camera:
         """Put the owner's changes in force. Any thread may call it."""
         with self._lock:
             was_enabled, self.state = self.state.enabled, state
-            self._dismissed.update(state.dismissals)
             self.shapes = {kind: merge_shapes(self.config, state, kind) for kind in KINDS}
-            self._masks = Masks(self._list_masks())
             # New masks cost a full scan, and all that the stream has learnt of the weather.
             if (stream := self.pace.stream) and self._searched_masks != self._list_masks():
                 self._searched_masks = self._list_masks()
                 stream.set_masks(self._searched_masks)
-            events = self._presence.set_zones(self._make_zones(), time.time())
-            events += self._presence.dismiss(self._is_unwatched, time.time())
-            self._outputs.set_tallies(self.name, self._presence.tallies)
+            self._revise_life()
+            self._outputs.set_tallies(self.name, self.tallies)
             self._outputs.set_enabled(self.name, state.enabled)
             if state.enabled != was_enabled:
                 self._drop_view(STARTING if state.enabled else OFF)
-            if view := self.view:
-                self._show(self._sift(view.result), view.taken_at, view.settled)
-            self._tell(events)
+            self._tell(self.view)
             self._outputs.announce(self.name)
 
-    def see_off(self) -> None:
-        """Make everything leave, as nobody will remember it after the daemon has stopped."""
-        for event in self._presence.dismiss(lambda _: True, time.time()):
-            self._outputs.add_event(event)
+    def send_all_away(self) -> None:
+        """Everything departs, as nobody will remember it after the daemon has stopped."""
+        self._life.send_away(lambda _: True, time.time())
+        for event in self._life.take_events():
+            self._outputs.add_event(Event.at(self.name, event))
+
+    def find_look(self, object_id: str) -> tuple[str, Image, Box, Size] | None:
+        """A present object's label, pixels, box and frame size: now, or at its best if it is covered."""
+        view = self.view
+        visit = next((each for each in self._scene.visits if each.object_id == object_id), None)
+        if view is None or visit is None or (image := view.result.image) is None:
+            return None
+        shown = {each.object_id: each for each in view.result.present if each.state != "hidden"}
+        xyxy, is_parked = (
+            [each.box for each in shown.values()],
+            [each.state == "parked" for each in shown.values()],
+        )
+        covers = dict(
+            zip(shown, measure_cover(np.reshape(xyxy, (-1, 4)), np.array(is_parked, bool)), strict=True)
+        )
+        if visit.snapshot and covers.get(object_id, 1) >= CLEAR_SHARE:
+            return visit.label, *open_close_up(visit.snapshot, visit.box, self._scene.size_wh)
+        found = shown.get(object_id)
+        return found and (visit.label, cut_out(image, found.box), found.box, self._scene.size_wh)
 
     def _list_masks(self) -> list[Polygon]:
         return [shape.points for shape, _ in self.shapes["masks"].values()]
 
-    def _make_zones(self) -> list[Zone]:
-        zones = []
-        for name, (shape, _) in self.shapes["zones"].items():
-            groups: Groups = {} if shape.classes else self.groups
-            for word in shape.classes or ():
-                try:
-                    groups |= self.choose_classes([word])
-                except SettingError as error:  # the model or the camera's classes have changed since the edit
-                    log.warning("Zone %s of camera %s: %s", name, self.name, error)
-            zones.append(Zone(name, shape.points, groups))
-        return zones
+    def _revise_life(self) -> None:
+        shapes = {name: shape for name, (shape, _) in self.shapes["zones"].items()}
+        self._counted = {None: self.groups} | {
+            name: self._narrow(name, shapes[name].classes) for name in shapes
+        }
+        self._life.revise(
+            zones=[Zone(name, shape.points, self._counted[name]) for name, shape in shapes.items()],
+            masks=Masks(self._list_masks()),
+            dismissals={key: Dismissal(d.label, d.box, d.pixels) for key, d in self.state.dismissals.items()},
+        )
+        self._life.send_away(lambda visit: visit.label not in self.groups, time.time())
 
-    def _is_unwatched(self, visit: Visit) -> bool:
-        masked = self._masks.hide(np.array([visit.box]), self._presence.size_wh)[0]
-        return bool(masked) or visit.label not in self.groups or visit.object_id in self.state.dismissals
+    def _narrow(self, zone: str, classes: Sequence[str] | None) -> Groups:
+        groups: Groups = {} if classes else self.groups
+        for word in classes or ():
+            try:
+                groups |= self.choose_classes([word])
+            except SettingError as error:  # the model or the camera's classes have changed since the edit
+                log.warning("Zone %s of camera %s: %s", zone, self.name, error)
+        return groups
 
     def _run(self) -> None:
         retry_at = 0.0
@@ -205,11 +235,10 @@ class Camera:
         source, options = self.config.open_source(self.on_packet), self.config.list_stream_options()
         with self._lock:
             self._searched_masks = self._list_masks()
-        with self._detector.stream(source, masks=self._searched_masks, **options) as stream:
+        with self._detector.stream(source, _life=self._life, masks=self._searched_masks, **options) as stream:
             with self._lock:
                 self.pace.set_stream(stream)
                 self.apply(self.state)  # it may have changed while the stream was opening
-                self._presence.resume(self._presence.copy_scene(), steady_time())  # tracks are numbered anew
             self._result_at = time.monotonic()
             try:
                 while self.state.enabled and not self._stop.is_set():
@@ -219,12 +248,13 @@ class Camera:
             finally:
                 with self._lock:
                     self.pace.set_stream(None)
-                    self._outputs.set_scene(self.name, self._presence.copy_scene())
+                    self._tell(self.view)
+                    self._outputs.set_scene(self.name, self._scene)
 
     def _turn(self, stream: Stream, source: Source) -> None:
         result, status = stream.get(POLL_S), stream.status
         self._turned_at = now = time.monotonic()
-        self.resting, self._presence.pixel_aspect = status.resting, source.pixel_aspect
+        self.resting, self.pixel_aspect = status.resting, source.pixel_aspect
         if status.resting:
             self._frame_gap_s = max(KEY_FRAME_GAP_S, self._frame_gap_s)
             self._replays_until = now + KEY_FRAME_GAP_S
@@ -244,9 +274,11 @@ class Camera:
             self._go_blind(
                 "Its results have stopped, or come too late: the devices may be stuck or overloaded."
             )
+        if result is not None and not self.view:  # what happened on it is true, however late
+            self._tell(None)
 
     def _take(self, result: Result, latency_s: float) -> None:
-        taken_at, now_s = time.monotonic() - latency_s, steady_time() - latency_s
+        taken_at = time.monotonic() - latency_s
         with self._lock:
             if self._stop.is_set() or not self.state.enabled:
                 return
@@ -256,43 +288,27 @@ class Camera:
                 self.pace.count_frame(elapsed_s)
             else:
                 log.info("Camera %s is watching, at %d x %d.", self.name, result.width, result.height)
-            result = self._sift(result)
-            events = self._presence.update(result, now_s, elapsed_s) + self._let_dismissed_go(result)
             self._watched_s += elapsed_s
             has_waited = self._watched_s >= SETTLE_S + self.config.arrive_after_s
-            has_arrivals = any(event.event_type == "arrival" for event in events)
-            self._show(result, taken_at, has_waited or has_arrivals or bool(before and before.settled))
-            self._tell(events)
+            self._tell(View(result, {}, taken_at, has_waited or bool(before and before.settled)))
         self._outputs.announce(self.name, time.monotonic() - taken_at)
 
-    def _sift(self, result: Result) -> Result:
-        """Leave out what is dismissed, and what a new mask hides in a frame that was already on its way."""
-        masked = self._masks.hide(result.xyxy, (result.width, result.height))
-        hidden = masked | self._dismissed.hide(result, time.monotonic())
-        return result[~hidden] if hidden.any() else result
-
-    def _let_dismissed_go(self, result: Result) -> list[Event]:
-        """A parked thing would be held for as long as its place looks the same."""
-        if not self._dismissed or (image := result.image) is None:
-            return []
-        return self._presence.dismiss(
-            lambda visit: visit.is_parked and self._dismissed.recognise(np.array(visit.box), image),
-            result.timestamp,
-        )
-
-    def _show(self, result: Result, taken_at: float, settled: bool) -> None:
-        self.view = View(result, self._presence.count(), self._presence.describe(), taken_at, settled)
-
-    def _tell(self, events: list[Event]) -> None:
-        view = self.view
-        if view and view.settled and self._told != view.counts:
-            self._told = view.counts
-            self._outputs.set_counts(self.name, view.counts)
-        for event in events:
-            self._outputs.add_event(event)
-        if events or (view and view.objects and time.monotonic() >= self._scene_at):
-            self._scene_at = time.monotonic() + SCENE_EVERY_S
-            self._outputs.set_scene(self.name, self._presence.copy_scene())
+    def _tell(self, view: View | None) -> None:
+        """Pass on the life's news, and show this view with the counts that follow from them."""
+        with self._lock:
+            self._scene, events = self._life.take_news()
+            if view:
+                settled = view.settled or any(event.event_type == "arrival" for event in events)
+                counts = count(self._scene, self._counted)
+                self.view = View(_keep_present(view.result, self._scene), counts, view.taken_at, settled)
+                if settled and self._told != counts:
+                    self._told = counts
+                    self._outputs.set_counts(self.name, counts)
+            for event in events:
+                self._outputs.add_event(Event.at(self.name, event))
+            if events or (self._scene.visits and time.monotonic() >= self._scene_at):
+                self._scene_at = time.monotonic() + SCENE_EVERY_S
+                self._outputs.set_scene(self.name, self._scene)
 
     def _warn(self, frozen_s: float) -> None:
         warning = self.pace.overload
@@ -314,3 +330,15 @@ class Camera:
             self.view, self._told, self._watched_s = None, None, 0.0
             self.pace.reset()
             self._outputs.set_counts(self.name, None)
+
+
+def _keep_present(result: Result, scene: Scene) -> Result:
+    """Without the objects and stays that a change has ended since its frame."""
+    zones = {visit.object_id: visit.zones for visit in scene.visits}
+    present = tuple(
+        each._replace(zones=zones[each.object_id]) for each in result.present if each.object_id in zones
+    )
+    gone = {each.track_id for each in result.present if each.object_id not in zones}
+    if gone:
+        result = result[np.array([found.track_id not in gone for found in result], bool)]
+    return replace(result, present=present)

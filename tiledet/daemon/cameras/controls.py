@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from tiledet.boxes import Size
+from tiledet.boxes import Box, Size
 from tiledet.daemon.cameras.camera import Camera
+from tiledet.daemon.cameras.dismissals import make_dismissal
 from tiledet.daemon.cameras.state import KINDS, Edit, Kind, Shape, StateFile, list_configured
 from tiledet.daemon.config.loading import explain_mistakes
 from tiledet.daemon.config.tables import MaskConfig, ZoneConfig, check_names
-from tiledet.daemon.dismissals import make_dismissal
-from tiledet.daemon.events import Box
 from tiledet.daemon.refusal import RefusalError
 from tiledet.files import name_cause
 from tiledet.frames import Image

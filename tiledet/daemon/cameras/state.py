@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 import platformdirs
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from tiledet.daemon.cameras.dismissals import StoredDismissal
 from tiledet.daemon.config.tables import CameraConfig, Names, Polygon
-from tiledet.daemon.dismissals import Dismissal
 from tiledet.daemon.names import slug
 from tiledet.files import name_cause, replace_file
 
@@ -44,7 +44,7 @@ class CameraState(_Stored):
     enabled: bool = True
     zones: dict[str, Edit] = {}
     masks: dict[str, Edit] = {}
-    dismissals: dict[str, Dismissal] = {}  # by object id
+    dismissals: dict[str, StoredDismissal] = {}  # by object id
 
 
 class State(_Stored):

@@ -257,10 +257,10 @@ class CameraConfig(Table):
         return open_source(source, loop=True, wait=True, on_packet=on_packet, **options)
 
     def list_stream_options(self) -> dict[str, Any]:
-        """For `Detector.stream`, but for the masks. Those left out keep the detector's."""
-        own = ("source", "arrive_after_s", "leave_after_s", "zones", "masks")
+        """For `Detector.stream`, but for the shapes. Those left out keep the detector's."""
+        own = ("source", "zones", "masks")
         options = {key: value for key, value in self if key not in own and value is not None}
-        return options | {"with_images": True}
+        return options | {"with_images": True, "with_snapshots": True}
 
 
 class HttpConfig(Table):

@@ -16,8 +16,8 @@ from tiledet.daemon.events import OBJECT_ID, Event
 from tiledet.daemon.outputs.archive import Archive
 from tiledet.daemon.outputs.history import History
 from tiledet.daemon.trouble import Mishap, Trouble
-from tiledet.daemon.visit import Scene
 from tiledet.files import name_cause, replace_file
+from tiledet.life.visits import Scene
 
 log = logging.getLogger(__name__)
 

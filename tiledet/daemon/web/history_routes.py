@@ -14,8 +14,8 @@ from tiledet.daemon.hub import Hub
 from tiledet.daemon.outputs.history import Cursor, Query
 from tiledet.daemon.outputs.journal import RECENT_EVENTS
 from tiledet.daemon.refusal import RefusalError
-from tiledet.daemon.snapshots import cut_out, open_close_up
 from tiledet.labels import group_of
+from tiledet.life.snapshots import open_close_up
 
 MAX_EVENTS = 10_000  # in one answer: 3 MB
 PAGE_OF_OBJECTS, MAX_OBJECTS = 50, 500  # each takes a query and a look at the disk
@@ -96,26 +96,19 @@ class HistoryRoutes:
     def _learn(self, object_id: str) -> Camera:
         """Dismiss an object by its look: the present one if it is in view, or else that in its picture."""
         for camera in self._hub.cameras.values():
-            if (view := camera.view) and (image := view.result.image) is not None:
-                for each in view.objects:
-                    if each["object_id"] == object_id and each["seen"]:
-                        look = (
-                            cut_out(image, each["box"]),
-                            each["box"],
-                            (view.result.width, view.result.height),
-                        )
-                        self._hub.controls.dismiss(camera, object_id, each["label"], *look)
-                        return camera
+            if look := camera.find_look(object_id):
+                self._hub.controls.dismiss(camera, object_id, *look)
+                return camera
         last = self._find(object_id)[-1]
         if last.camera not in self._hub.cameras:
             raise RefusalError(409, "That object's camera is no longer in the configuration.")
         try:
-            look = open_close_up(
+            seen = open_close_up(
                 self._hub.read_snapshot(object_id) or b"", last.box, (last.width, last.height)
             )
         except (OSError, ValueError):
             raise RefusalError(409, "That object's picture is no longer kept: dismiss a later one.") from None
-        self._hub.controls.dismiss(self._hub.cameras[last.camera], object_id, last.label, *look)
+        self._hub.controls.dismiss(self._hub.cameras[last.camera], object_id, last.label, *seen)
         return self._hub.cameras[last.camera]
 
     def _find(self, object_id: str) -> list[Event]:
@@ -143,9 +136,8 @@ class HistoryRoutes:
                 )
         # An arrival has the belief that just sufficed. It has usually grown since.
         view = camera.view if (camera := self._hub.cameras.get(first["camera"])) else None
-        scores_now = [
-            o["score"] for o in (view.objects if view else ()) if o["object_id"] == first["object_id"]
-        ]
+        present = view.result.present if view else ()
+        scores_now = [each.score for each in present if each.object_id == first["object_id"]]
         return {
             **{key: first[key] for key in ("object_id", "camera", "label", "box", "width", "height")},
             "score": round(max([*scores_now, *(event.score for event in events)]), 3),

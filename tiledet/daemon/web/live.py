@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from tiledet.daemon.cameras.camera import Camera, View
 from tiledet.daemon.hub import Hub
-from tiledet.daemon.snapshots import encode_jpeg
+from tiledet.life.snapshots import encode_jpeg
 
 KINDS = ("result", "event", "cameras", "health")
 STATUS_EVERY_S = 1.0

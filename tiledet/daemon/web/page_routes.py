@@ -78,10 +78,10 @@ def describe_frame(view: View, crop: Crop) -> dict[str, Any]:
 
 def _list_boxes(view: View) -> Iterator[dict[str, Any]]:
     """All that the counts count, whether seen or hidden, and then what has not arrived yet."""
-    for each in view.objects:
-        facts = {key: each[key] for key in ("object_id", "label", "box", "zones")}
-        yield facts | {"state": "seen" if each["seen"] else "hidden"}
-    counted = {each["track_id"] for each in view.objects}
+    for each in view.result.present:
+        facts = {key: getattr(each, key) for key in ("object_id", "label", "box", "zones")}
+        yield facts | {"state": "hidden" if each.state == "hidden" else "seen"}
+    counted = {each.track_id for each in view.result.present}
     for found in view.result:
         if found.track_id not in counted:
             yield {"label": found.label, "box": found.box, "zones": [], "state": "new"}

@@ -1,16 +1,18 @@
-"""Pictures of objects: the close-up that goes with an event, and the small likeness that recognises one."""
+"""The close-up that goes with an event, and the choice of an object's best view."""
 
 import io
 import json
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import PIL.Image
 
-from tiledet.boxes import Size
-from tiledet.daemon.events import Box
+from tiledet.boxes import Box, Flags, Floats, Size, share_inside, touching
 from tiledet.frames import Image
+from tiledet.life.visits import Visit
+from tiledet.result import Detection
 
 JPEG_QUALITY = 80  # beyond it files grow fast and look no better
 CLOSE_UP_WH = (640, 480)  # at most: a phone's notification shows no more
@@ -19,8 +21,8 @@ CONTEXT = 1.8  # a close-up is this many times as large as its object
 OUTLINE_BGR = (90, 220, 255)  # a yellow that shows on grass, roads and night pictures
 OUTLINE_GAP_PX = 3  # the outline covers none of the object
 EDGE_PX = 2  # a box this near to the picture's edge is probably cut by it
-LIKENESS_WH = (16, 16)  # coarse enough to ignore noise and a box that trembles; it is stored, so it is fixed
-DARK_LEVEL = 24  # of 255. Below it a likeness is mostly the sensor's noise
+BETTER_VIEW = 1.15  # a smaller gain is not worth encoding a picture
+CLEAR_SHARE = 0.1  # of its box that others may overlap, while an object still counts as in full view
 
 
 def encode_jpeg(image: Image, max_width: int | None = None) -> bytes:
@@ -38,11 +40,25 @@ def shrink(image: Image, max_width: int | None) -> Image:
     return np.asarray(cv2.resize(image, size_wh, interpolation=method))
 
 
-def rate_view(box: Box, score: float, size_wh: Size) -> float:
-    """How good a snapshot this view would make: sure, large, and not cut by the picture's edge."""
-    x1, y1, x2, y2 = box
-    whole = min(x1, y1, size_wh[0] - x2, size_wh[1] - y2) > EDGE_PX
-    return score * math.sqrt(max(0, (x2 - x1) * (y2 - y1))) * (1 if whole else 0.5)
+def measure_cover(xyxy: Floats, is_parked: Flags) -> Floats:
+    """The largest share of each box that a passer-by overlaps. Parked neighbours are part of its look."""
+    own, other = touching(xyxy, xyxy)
+    shares, cover = share_inside(xyxy[own], xyxy[other]), np.zeros(len(xyxy))
+    np.maximum.at(cover, own, shares * ((own != other) & ~is_parked[other]))
+    return cover
+
+
+def photograph(visit: Visit, found: Detection, cover: float, image: Image, pixel_aspect: float) -> Visit:
+    """With a new snapshot, if this view is clearly its best: sure, large, uncut and uncovered."""
+    # A parked thing's box swells when something passes, which makes the thing no larger.
+    x1, y1 = map(max, visit.box[:2], visit.place[:2])
+    x2, y2 = map(min, visit.box[2:], visit.place[2:])
+    is_whole = min(x1, y1, image.shape[1] - x2, image.shape[0] - y2) > EDGE_PX
+    merit = found.score * math.sqrt(max(0, (x2 - x1) * (y2 - y1))) * (1 if is_whole else 0.5)
+    merit *= 1 - 0.9 * cover  # never 0, which means that it has no picture
+    if visit.merit and (found.age_s or merit <= BETTER_VIEW * visit.merit):
+        return visit
+    return replace(visit, merit=merit, snapshot=take_close_up(image, visit.box, pixel_aspect))
 
 
 def take_close_up(image: Image, box: Box, pixel_aspect: float = 1.0) -> bytes:
@@ -76,23 +92,6 @@ def cut_out(image: Image, box: Box) -> Image:
     x1, y1, x2, y2 = box
     height, width = image.shape[:2]
     return image[_fit_span((y1 + y2) / 2, y2 - y1, height), _fit_span((x1 + x2) / 2, x2 - x1, width)]
-
-
-def take_likeness(image: Image, box: Box) -> bytes:
-    crop = cut_out(image, box)
-    step = max(1, min(crop.shape[:2]) // (2 * LIKENESS_WH[0]))
-    return cv2.resize(crop[::step, ::step, 1], LIKENESS_WH, interpolation=cv2.INTER_AREA).tobytes()
-
-
-def compare_likenesses(first: bytes, second: bytes) -> float:
-    """Their correlation, which changes of brightness and contrast leave alone. At most 1."""
-    a, b = (np.frombuffer(pixels, np.uint8).astype(np.float32) for pixels in (first, second))
-    a, b = a - a.mean(), b - b.mean()
-    return float(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1.0))
-
-
-def is_dark(likeness: bytes) -> bool:
-    return max(likeness) < DARK_LEVEL
 
 
 def _frame_close_up(box: Box, size_wh: Size) -> tuple[slice, slice]:

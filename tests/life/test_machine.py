@@ -6,79 +6,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiledet import Result
-from tiledet.daemon.events import Tally
-from tiledet.daemon.presence import Presence
-from tiledet.daemon.snapshots import take_close_up
-from tiledet.daemon.zones import Zone, group_labels
+from tests.life.yard import (
+    CAR,
+    NAMES,
+    RIGHT_HALF,
+    STEP_S,
+    WITH_CAR,
+    WITHOUT_CAR,
+    Yard,
+    assert_paired,
+    paste,
+    person_at,
+)
+from tiledet.life import keeper
+from tiledet.life.snapshots import take_close_up
+from tiledet.life.zones import Zone
 from tiledet.tiling.masks import Masks
-
-NAMES = ("person", "car", "truck", "dog")
-STEP_S = 0.2
-RIGHT_HALF = np.array([[0.5, 0], [1, 0], [1, 1], [0.5, 1]], np.float32)
-CAR = (100, 100, 200, 160)
-
-
-def texture(seed):
-    return cv2.resize(np.random.default_rng(seed).integers(0, 255, (36, 48, 3), np.uint8), (640, 480))
-
-
-WITH_CAR, WITHOUT_CAR = texture(1), texture(2)
-
-
-def person_at(x, height=50):
-    return (x - 10, 300 - height, x + 10, 300)
-
-
-class Yard:
-    def __init__(self, zone_classes=None, **options):
-        self.presence = Presence("yard", group_labels(NAMES, ["person", "vehicle", "dog"]), **options)
-        self.presence.set_zones([Zone("gate", RIGHT_HALF, group_labels(NAMES, zone_classes))], 0)
-        self.events, self.time_s, self.clock_error_s = [], 1_900_000_000.0, 0
-
-    def take_over_from(self, other, break_s=5):
-        self.time_s = other.time_s + break_s
-        self.presence.resume(other.presence.copy_scene(), self.time_s)
-
-    def show(self, seconds, *objects, image=WITH_CAR, age_s=0.0, score=0.8):
-        """Each object is a track id, a label and a box."""
-        for _ in range(round(seconds / STEP_S)):
-            self.time_s += STEP_S
-            result = Result(
-                source="yard",
-                frame=0,
-                timestamp=self.time_s + self.clock_error_s,
-                width=image.shape[1],
-                height=image.shape[0],
-                inferences=1,
-                xyxy=np.array([box for _, _, box in objects], np.float32).reshape(-1, 4),
-                scores=np.full(len(objects), score),
-                class_ids=np.array([NAMES.index(label) for _, label, _ in objects], int),
-                track_ids=np.array([track_id for track_id, _, _ in objects], int),
-                ages_s=np.full(len(objects), age_s),
-                names=NAMES,
-                regions=np.zeros((0, 4)),
-                image=image,
-            )
-            self.events += self.presence.update(result, self.time_s, STEP_S)
-
-    def walk(self, start, end, track_id=1):
-        for x in range(start, end, 10 if end > start else -10):
-            self.show(STEP_S, (track_id, "person", person_at(x)))
-
-    @property
-    def story(self):
-        return [" ".join(filter(None, (event.event_type, event.zone))) for event in self.events]
-
-    @property
-    def present(self):
-        return {(tally.zone, tally.label): count for tally, count in self.presence.count().items() if count}
 
 
 def test_a_walk_through_a_zone_and_out_of_the_picture():
     yard = Yard()
     yard.walk(200, 400)
-    assert yard.present == {(None, None): 1, (None, "person"): 1, ("gate", None): 1, ("gate", "person"): 1}
+    assert yard.present == {(None, "person"): 1, ("gate", "person"): 1}
     yard.walk(400, 100)
     yard.show(4.6)
     assert yard.story == ["arrival", "arrival gate", "departure gate"]
@@ -103,7 +52,7 @@ def test_a_confirmed_track_arrives_with_no_further_delay_also_in_its_zone():
 
 
 def test_unconfirmed_one_sighting_is_no_arrival_however_long_its_box_is_carried():
-    yard = Yard(confirmed=False)
+    yard = Yard(confirm=False)
     yard.show(STEP_S, (1, "person", person_at(400)))
     yard.show(5, (1, "person", person_at(400)), age_s=1)
     yard.show(10)
@@ -111,7 +60,7 @@ def test_unconfirmed_one_sighting_is_no_arrival_however_long_its_box_is_carried(
 
 
 def test_unconfirmed_a_track_that_is_only_kept_alive_is_no_arrival():
-    yard = Yard(confirmed=False, thresholds=[0.3, 0.8, 0.3, 0.3])
+    yard = Yard(confirm=False, thresholds={"car": 0.8})
     yard.show(5, (1, "car", CAR))
     assert yard.story == []
 
@@ -132,11 +81,10 @@ def test_trembling_on_a_zones_edge_is_one_arrival():
 
 
 def test_a_zone_takes_only_its_classes():
-    yard = Yard(zone_classes=["vehicle"])
+    yard = Yard(zone_labels=["car", "truck"])
     yard.show(1, (1, "person", person_at(400)), (2, "truck", (400, 10, 500, 90)))
     assert [event.label for event in yard.events if event.zone] == ["truck"]
-    assert yard.present["gate", "vehicle"] == yard.present["gate", "truck"] == 1
-    assert Tally("gate", "person") not in yard.presence.tallies
+    assert (yard.present["gate", "truck"], yard.present["gate", "person"]) == (1, 0)
 
 
 def test_a_parked_car_that_the_model_loses_at_dusk_does_not_alert_again():
@@ -190,16 +138,70 @@ def test_someone_who_stood_before_a_fence_leaves_though_the_fence_looks_the_same
     assert yard.story == ["arrival", "departure"]
 
 
-def test_a_hidden_walker_is_the_same_by_the_track_or_the_place_and_not_by_nearness():
+def test_an_object_moves_parks_is_hidden_and_returns_with_no_further_event():
+    yard, states = Yard(), []
+    for seconds, objects in [(1, [(1, "car", CAR)]), (5, [(1, "car", CAR)]), (2, []), (1, [(1, "car", CAR)])]:
+        yard.show(seconds, *objects)
+        states += [each.state for each in yard.result.present]
+    assert states == ["moving", "parked", "hidden", "parked"] and yard.story == ["arrival"]
+
+
+def test_a_hidden_walker_is_the_same_by_the_track_alone():
     yard = Yard()
     yard.walk(50, 100)
     yard.show(2)
     yard.walk(160, 200)
-    yard.show(2)
-    yard.show(1, (2, "person", person_at(192)))
     assert yard.story == ["arrival"]
-    yard.show(1, (3, "person", person_at(220)))
+    yard.show(1, (2, "person", person_at(190)))
     assert yard.story == ["arrival", "arrival"]
+
+
+def test_a_parked_car_keeps_its_id_under_a_new_track_until_its_own_returns():
+    yard, elsewhere = Yard(), (120, 300, 220, 360)
+    yard.show(10, (1, "car", CAR))
+    yard.show(30)
+    yard.show(1, (7, "car", CAR))
+    assert yard.result.track_ids.tolist() == [1] and yard.story == ["arrival"]
+    yard.show(1, (7, "car", elsewhere), (1, "car", CAR))
+    assert yard.result.track_ids.tolist() == [7, 1] and yard.story == ["arrival", "arrival"]
+
+
+@pytest.mark.parametrize(
+    ("label", "hidden_s", "covered", "track_id"),
+    [
+        pytest.param("person", 8, (0, 0, 0, 0), 1, id="the same person"),
+        pytest.param("person", 8, CAR, 2, id="another person"),
+        pytest.param("car", 1, (150, 0, 640, 480), 1, id="half behind a lorry"),
+        pytest.param("car", 1, CAR, 2, id="another car, says the tracker"),
+        pytest.param("car", 8, CAR, 1, id="under another light"),
+    ],
+)
+def test_whether_a_new_track_in_a_parked_objects_place_is_that_object(label, hidden_s, covered, track_id):
+    yard = Yard()
+    yard.show(60, (1, label, CAR), step_s=1)
+    yard.show(hidden_s)
+    yard.show(1, (2, label, CAR), image=paste(WITH_CAR, covered, WITHOUT_CAR))
+    assert yard.result.track_ids.tolist() == [track_id] and len(yard.events) == track_id
+
+
+def test_a_parked_cars_picture_and_likeness_are_not_of_the_lorry_that_passes_it():
+    yard, lorry = Yard(with_snapshots=True), (130, 80, 400, 200)
+    yard.show(10, (1, "car", CAR), score=0.6)
+    swollen, passing = (100, 90, 230, 170), paste(WITH_CAR, lorry, WITHOUT_CAR)
+    yard.show(2, (1, "car", swollen), (2, "truck", lorry), image=passing, score=0.9)
+    yard.show(60)
+    assert yard.present == {(None, "car"): 1}
+    yard.life.end()
+    assert yard.events[-1].snapshot == take_close_up(WITH_CAR, CAR)
+
+
+def test_a_new_mask_ends_a_visit_even_of_one_that_is_hidden():
+    yard = Yard()
+    yard.show(10, (1, "car", (400, 100, 500, 160)))
+    yard.show(1)
+    yard.life.revise(masks=Masks([RIGHT_HALF]))
+    yard.show(STEP_S)
+    assert yard.story == ["arrival", "arrival gate", "departure gate", "departure"]
 
 
 def test_two_side_by_side_are_two():
@@ -216,15 +218,15 @@ def test_a_dog_that_proves_to_be_a_person_arrives_as_one():
     yard.show(1, (1, "dog", CAR))
     assert yard.story == ["arrival"]
     yard.show(2, (1, "person", CAR))
-    assert yard.present == {(None, None): 1, (None, "person"): 1}
+    assert yard.present == {(None, "person"): 1}
     assert yard.story == ["arrival", "departure", "arrival"]
     assert [event.label for event in yard.events] == ["dog", "dog", "person"]
 
 
 def test_objects_outlast_a_restart_at_another_resolution():
-    before, after = Yard(), Yard()
+    before = Yard()
     before.show(10, (1, "car", CAR), (2, "person", person_at(400)))
-    after.take_over_from(before)
+    after = before.restart()
     half = cv2.resize(WITH_CAR, (320, 240))
     after.show(3, image=half)
     after.show(3, (2, "car", (50, 50, 100, 80)), (1, "person", (195, 125, 205, 150)), image=half)
@@ -233,10 +235,10 @@ def test_objects_outlast_a_restart_at_another_resolution():
 
 
 def test_whoever_stands_in_someones_place_after_a_long_break_is_someone_else_but_a_parked_car_is_not():
-    before, after = Yard(), Yard()
+    before = Yard()
     objects = (1, "car", CAR), (2, "person", person_at(100))
     before.show(10, *objects)
-    after.take_over_from(before, break_s=40 * 86400)
+    after = before.restart(break_s=40 * 86400)
     after.show(1, *objects)
     assert [(event.event_type, event.label) for event in after.events] == [
         ("departure", "person"),
@@ -257,7 +259,7 @@ def test_a_clock_that_jumps_changes_no_duration(jump_s):
 
 
 def test_a_departure_has_a_score_that_was_seen_and_not_the_threshold():
-    yard = Yard(thresholds=[0.3] * 4)
+    yard = Yard(thresholds={"car": 0.3})
     yard.show(1, (1, "car", CAR), score=0.7)
     yard.show(1, (1, "car", CAR), score=0.3)
     yard.show(6)
@@ -266,7 +268,7 @@ def test_a_departure_has_a_score_that_was_seen_and_not_the_threshold():
 
 @pytest.mark.parametrize(("confirmed", "score"), [(True, 0.9), (False, 0.4)])
 def test_a_departure_has_the_highest_belief_or_unconfirmed_the_last_score(confirmed, score):
-    yard = Yard(confirmed=confirmed)
+    yard = Yard(confirm=confirmed)
     for each in (0.35, 0.9, 0.4):
         yard.show(1, (1, "car", CAR), score=each)
     yard.show(6)
@@ -274,7 +276,7 @@ def test_a_departure_has_the_highest_belief_or_unconfirmed_the_last_score(confir
 
 
 def test_an_arrival_in_a_zone_has_the_picture_of_that_moment():
-    yard = Yard()
+    yard = Yard(with_snapshots=True)
     yard.walk(200, 400)
     in_zone = yard.events[1]
     assert in_zone.box == person_at(330)
@@ -282,42 +284,17 @@ def test_an_arrival_in_a_zone_has_the_picture_of_that_moment():
 
 
 def test_objects_leave_a_zone_that_is_deleted_or_stops_taking_their_class():
-    for zones in ([], [Zone("gate", RIGHT_HALF, group_labels(NAMES, ["dog"]))]):
+    for zones in ([], [Zone("gate", RIGHT_HALF, ["dog"])]):
         yard = Yard()
         yard.show(1, (1, "person", person_at(400)))
-        yard.events += yard.presence.set_zones(zones, yard.time_s)
+        yard.life.revise(zones=zones)
+        yard.show(STEP_S, (1, "person", person_at(400)))
         assert yard.story == ["arrival", "arrival gate", "departure gate"]
-        assert yard.present == {(None, None): 1, (None, "person"): 1}
-
-
-corners = st.tuples(*[st.sampled_from([0, 0.2, 0.5, 0.7, 0.985, 0.992, 1])] * 2)
-
-
-@given(
-    st.lists(corners, min_size=3, max_size=6), st.integers(10, 630), st.sampled_from([96, 240, 473, 477, 480])
-)
-def test_whatever_stands_in_a_zone_is_hidden_by_a_mask_with_the_same_points(points, x, feet_y):
-    box = (x - 10, feet_y - 50, x + 10, feet_y)
-    if Zone("same", points, {}).measure_depth(box, (640, 480)) >= 0:
-        assert Masks([points]).hide(np.array([box], np.float32), (640, 480))[0]
-
-
-@pytest.mark.parametrize(
-    ("points", "hidden"),
-    [
-        pytest.param([(102, 102), (198, 102), (198, 157), (102, 157)], True, id="snug, inside its box"),
-        pytest.param([(150, 100), (200, 130), (150, 158), (100, 130)], True, id="four taps round it"),
-        pytest.param([(90, 90), (210, 90), (210, 170), (90, 170)], True, id="loose"),
-        pytest.param([(0, 0), (640, 0), (640, 155), (0, 155)], False, id="the road behind it"),
-        pytest.param([(140, 120), (160, 120), (160, 140), (140, 140)], False, id="a small thing behind it"),
-    ],
-)
-def test_a_mask_drawn_round_an_object_hides_it(points, hidden):
-    assert Masks([np.array(points) / (640, 480)]).hide(np.array([CAR], np.float32), (640, 480))[0] == hidden
+        assert yard.present == {(None, "person"): 1}
 
 
 def test_the_departure_has_the_best_snapshot():
-    yard = Yard()
+    yard = Yard(with_snapshots=True)
     for height in (30, 30, 40, 90, 40, 30):
         yard.show(STEP_S, (1, "person", person_at(100, height)))
     yard.show(6)
@@ -337,7 +314,7 @@ def test_a_close_up_fits_wherever_the_object_is(box):
 
 sighting = st.tuples(st.integers(1, 5), st.sampled_from(NAMES), st.sampled_from([100, 130, 318, 322, 500]))
 scenes = st.lists(
-    st.tuples(st.sampled_from([0.2, 0.6, 3]), st.lists(sighting, unique_by=lambda s: s[0])), max_size=12
+    st.tuples(st.sampled_from([0.2, 0.6, 3, 6]), st.lists(sighting, unique_by=lambda s: s[0])), max_size=12
 )
 
 
@@ -346,10 +323,23 @@ def test_every_arrival_has_one_departure_and_the_counts_agree(scenes):
     yard = Yard(leave_after_s=1)
     for seconds, sightings in scenes:
         yard.show(seconds, *((track_id, label, person_at(x)) for track_id, label, x in sightings))
+        assert len(set(yard.result.track_ids)) == len(sightings)
         story = Counter(yard.story)
-        assert yard.present.get((None, None), 0) == story["arrival"] - story["departure"]
-        assert yard.present.get(("gate", None), 0) == story["arrival gate"] - story["departure gate"]
-    yard.show(10, image=WITHOUT_CAR)
-    for key in {(event.object_id, event.zone) for event in yard.events}:
-        kinds = [event.event_type for event in yard.events if (event.object_id, event.zone) == key]
-        assert kinds == ["arrival", "departure"] * (len(kinds) // 2 if key[1] else 1)
+        assert len(yard.result.present) == story["arrival"] - story["departure"]
+        assert (
+            sum(len(each.zones) for each in yard.result.present)
+            == story["arrival gate"] - story["departure gate"]
+        )
+    yard.life.end()
+    assert_paired(yard.events)
+
+
+def test_a_consumer_that_stays_away_loses_whole_visits_and_is_told(monkeypatch):
+    monkeypatch.setattr(keeper, "MAX_WAITING", 10)
+    yard = Yard(leave_after_s=STEP_S)
+    for track_id in range(2, 30):
+        yard.show(STEP_S, (1, "car", CAR), (track_id, "person", person_at(400)))
+    yard.life.end()
+    assert len(yard.events) <= 10 and len(yard.events) + yard.life.dropped_events == 2 + 28 * 4
+    assert yard.events[0].label == "car"
+    assert_paired(yard.events)

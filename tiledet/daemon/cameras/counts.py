@@ -1,16 +1,12 @@
-"""Named parts of a camera's picture, and the classes that count in each."""
+"""The classes that count at a camera and in each of its zones, and their counts."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from tiledet.boxes import Size
-from tiledet.daemon.events import Box
+from tiledet.daemon.events import Counts, Tally
 from tiledet.errors import SettingError
 from tiledet.labels import UNUSED, select_classes
-from tiledet.settings import Polygon
-from tiledet.tiling.masks import locate_feet, measure_depths
+from tiledet.life.visits import Scene
 
 GROUPS = ("vehicle", "animal")
 
@@ -38,12 +34,13 @@ def narrow_groups(names: Sequence[str], watched: Groups, wanted: Sequence[str] |
     return {label: members for label, members in own.items() if members & watched.keys()}
 
 
-@dataclass(frozen=True, eq=False)
-class Zone:
-    name: str
-    points: Polygon  # in fractions of the picture
-    groups: Groups
-
-    def measure_depth(self, box: Box, size_wh: Size) -> float:
-        """How far inside the object stands, in pixels. Negative outside."""
-        return float(measure_depths(self.points, locate_feet(np.array([box]), size_wh), size_wh)[0])
+def count(scene: Scene, groups_by_zone: Mapping[str | None, Groups]) -> Counts:
+    """Every tally, zeros included. A total is always its arrivals less its departures."""
+    counts = Counts()
+    for zone, groups in groups_by_zone.items():
+        labels = Counter(visit.label for visit in scene.visits if zone is None or zone in visit.zones)
+        counts[Tally(zone, None)] = labels.total()
+        for name, members in groups.items():
+            tally = Tally(zone, name, is_group=len(members) > 1 or name not in members)
+            counts[tally] = sum(labels[member] for member in members)
+    return counts

@@ -1,0 +1,79 @@
+"""Objects that stand still: how long one may go unseen, and which new track is one that was lost.
+
+The tracker follows an object through a short hiding. A parked one outlasts its track, over a night or a
+restart, because it can be known by its place.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tiledet.boxes import Flags, Floats, iou, share_inside
+from tiledet.frames import Image
+from tiledet.life.looks import shows, shows_a_side
+from tiledet.life.visits import Visit, name_kind
+from tiledet.result import Detection
+from tiledet.video.appearance import PATCH_PX, Patch, take_patch
+
+SAME_PLACE_IOU = 0.4  # a still object's box trembles by less, and the car in the next bay overlaps by less
+PART_SHARE = 0.9  # a box that lies this far inside a parked thing's place is the part of it that shows
+PATIENCE = 0.25  # of the time that a parked object stood, for which it may be out of sight
+MAX_PATIENCE_S = 60.0  # long enough for a lorry to stand in front of it
+MAX_HOLD_S = 86400.0  # for a thing that the model has lost, though its place looks as it did: a whole night
+HOLD_RATIO = 20  # to the time that it stood: a bush that passed for a car once is soon let go
+DARK_LEVEL = 24  # of 255. Below it a place's pixels are mostly the sensor's noise
+
+
+def are_in_place(visits: Sequence[Visit], xyxy: Floats) -> Flags:
+    """Which of these objects, now at these boxes, have not moved."""
+    places = np.array([visit.place for visit in visits]).reshape(-1, 4)
+    is_parked = np.array([visit.is_parked for visit in visits], bool)
+    return (iou(xyxy, places) >= SAME_PLACE_IOU) | (is_parked & (share_inside(xyxy, places) > PART_SHARE))
+
+
+def measure_patience_s(visit: Visit, leave_after_s: float) -> float:
+    """How long it may be gone before it departs."""
+    return max(leave_after_s, min(PATIENCE * visit.parked_s, MAX_PATIENCE_S) * visit.is_parked)
+
+
+def may_still_stand(visit: Visit, image: Image) -> bool:
+    """Scores sink as the light changes, so for a parked thing the pixels have the last word.
+
+    A creature's box is mostly background, which looks the same when it has gone.
+    """
+    if visit.is_creature or visit.unseen_s >= min(HOLD_RATIO * visit.parked_s, MAX_HOLD_S):
+        return False
+    patch = read_likeness(visit)
+    return patch is not None and (shows(image, visit.place, patch) or _is_dark(visit, image))
+
+
+def find_in_place(lost: Sequence[Visit], found: Detection, image: Image, memory_s: float) -> Visit | None:
+    """The lost object that a new track really is. The tracker itself remembers one for `memory_s`."""
+    alike = [
+        visit
+        for visit in lost
+        if (visit.is_parked or visit.track_id is None) and name_kind(visit.label) == name_kind(found.label)
+    ]
+    if not alike:
+        return None
+    overlaps = iou(np.array([(visit.box, visit.place) for visit in alike]), np.array(found.box)).max(axis=1)
+    visit = alike[overlaps.argmax()]
+    if overlaps.max() < SAME_PLACE_IOU:
+        return None
+    # A thing that starts in a lost one's bay is that one, in whatever light. But people take one another's
+    # places, and a tracker that remembered the thing had its reason for a new id.
+    is_in_doubt = visit.track_id is not None and (visit.is_creature or visit.unseen_s < memory_s)
+    patch = read_likeness(visit)
+    return (
+        None if is_in_doubt and patch is not None and not shows_a_side(image, visit.place, patch) else visit
+    )
+
+
+def read_likeness(visit: Visit) -> Patch | None:
+    if not visit.is_parked or len(visit.likeness) != PATCH_PX**2:
+        return None
+    return np.frombuffer(visit.likeness, np.uint8).reshape(PATCH_PX, PATCH_PX)
+
+
+def _is_dark(visit: Visit, image: Image) -> bool:
+    return take_patch(image, visit.place).max() < DARK_LEVEL

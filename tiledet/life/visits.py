@@ -1,0 +1,82 @@
+"""What is known of each object in view. The daemon stores these fields, so a new one needs a default."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from tiledet.boxes import Box, Size
+from tiledet.labels import group_of
+from tiledet.result import Presence, State
+
+PARKED_AFTER_S = 5.0  # in one place: longer than a walker pauses or a car gives way
+
+
+@dataclass(frozen=True)
+class Stay:
+    """An object's time in one zone."""
+
+    since: float
+    inside_s: float = 0.0
+    outside_s: float = 0.0
+    announced: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Visit:
+    """One object's time in view. Its durations count only the time for which the camera was watching."""
+
+    label: str
+    score: float
+    box: Box
+    place: Box  # where it has stood for `parked_s`
+    since: float  # by the frames' clock, as are `last_seen` and a stay's `since`
+    last_seen: float
+    object_id: str = ""  # given on arrival
+    sightings: int = 0
+    seen_s: float = 0.0
+    parked_s: float = 0.0
+    unseen_s: float = 0.0
+    gone_s: float = 0.0  # the part of `unseen_s` since its place last looked as it did
+    mislabelled_s: float = 0.0
+    likeness: bytes = b""  # a patch of `place`, once it is parked
+    merit: float = 0.0  # of `snapshot`
+    snapshot: bytes | None = None
+    stays: Mapping[str, Stay] = field(default_factory=dict)
+    track_id: int | None = None  # None while it awaits a track of a new stream
+    heir_id: int | None = None  # a later track that has taken it up, and is reported under `track_id`
+    is_hidden: bool = False
+
+    @property
+    def is_parked(self) -> bool:
+        return self.parked_s >= PARKED_AFTER_S
+
+    @property
+    def is_creature(self) -> bool:
+        return name_kind(self.label) in ("person", "animal")
+
+    @property
+    def zones(self) -> tuple[str, ...]:
+        """Those in which it has arrived."""
+        return tuple(name for name, stay in self.stays.items() if stay.announced)
+
+    def describe(self) -> Presence:
+        state: State = "hidden" if self.is_hidden else "parked" if self.is_parked else "moving"
+        return Presence(self.object_id, self.track_id, self.label, self.score, self.box, state, self.zones)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The objects before one camera."""
+
+    size_wh: Size = (0, 0)
+    visits: Sequence[Visit] = ()
+
+    @property
+    def arrived(self) -> "Scene":
+        return Scene(self.size_wh, [visit for visit in self.visits if visit.object_id])
+
+
+@cache
+def name_kind(label: str) -> str:
+    """A car stays the same object when it is called a truck."""
+    return group_of(label) or label.casefold()
