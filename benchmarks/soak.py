@@ -159,12 +159,12 @@ def main():
         well = report(dict(sorted(recoveries.items())), sizes)
         events, status = rig.daemon.metric("tiledet_events_total"), rig.daemon.stop()
         recorded = list(rig.folder.glob("recorded/*/*"))
-        clips, used_mb = (
-            sum(p.suffix == ".mp4" for p in recorded),
+        segments, used_mb = (
+            sum(p.suffix == ".mkv" for p in recorded),
             sum(p.stat().st_size for p in recorded) / 1e6,
         )
-        print(f"\n{events:.0f} events; {clips} clips kept, in {used_mb:.1f} MB")
-        return int(not (well and clips) or "Traceback" in rig.daemon.log or status != 0)
+        print(f"\n{events:.0f} events; {segments} segments of video kept, in {used_mb:.1f} MB")
+        return int(not (well and segments) or "Traceback" in rig.daemon.log or status != 0)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """A camera's real packets through its decoder, on a clock of the test's own."""
 
 import functools
-import io
 import time
 from dataclasses import replace
 
@@ -13,7 +12,6 @@ import pytest
 from tests.conftest import SAMPLE, wait_until
 from tests.support.daemon import Daemon
 from tests.support.servers import RtspCamera, make_clip
-from tiledet import SourceError
 from tiledet.frames import Source
 from tiledet.sources.base import SourceOptions
 from tiledet.sources.decoding import resting
@@ -21,7 +19,6 @@ from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.live_decoder import LiveDecoder
 from tiledet.sources.frozen import FreezeWatch
 from tiledet.sources.packets import Encoding, Packet
-from tiledet.writing.clips import write_clip
 
 FPS, COUNT = 5, 100
 START_S = time.monotonic() + 1e6  # ahead, so that no packet is ever stale
@@ -155,45 +152,6 @@ def test_a_repeated_picture_is_a_freeze_and_a_still_scene_is_not():
     assert measure([draw(index // 4) for index in range(71)]) == 0  # a camera that smooths its noise away
     assert measure([draw(index) for index in range(71)]) == 0
     assert measure([YARD] * 70 + [draw(0, [0])]) == 0
-
-
-def read_clip(packets):
-    write_clip(packets, file := io.BytesIO())
-    with av.open(io.BytesIO(file.getvalue())) as container:
-        codec = container.streams.video[0].codec_context
-        assert (codec.name, codec.format.name) == ("h264", "yuv420p")
-        return list(container.decode(video=0))
-
-
-@pytest.mark.parametrize("b_frames", [0, 2])
-def test_a_clip_copies_h264_from_its_first_key_frame(b_frames):
-    packets = film(b_frames=b_frames) if b_frames else film()
-    decoder = av.CodecContext.create("h264", "r")
-    expected = [
-        frame
-        for each in [*packets[10:30], None]
-        for frame in decoder.decode(each and av.Packet(each.payload))
-    ]
-    frames = read_clip(packets[3:30])
-    assert [frame.time - frames[0].time for frame in frames] == pytest.approx(np.arange(20) / FPS)
-    assert all(np.array_equal(a.to_ndarray(), b.to_ndarray()) for a, b in zip(frames, expected, strict=True))
-
-
-def test_a_clip_of_another_codec_is_encoded_and_turned():
-    turned = [replace(packet, encoding=Encoding("hevc", rotate=90)) for packet in film(codec="hevc")[:10]]
-    frames = read_clip(turned)
-    assert [frame.time for frame in frames] == pytest.approx(np.arange(10) / FPS)
-    assert np.abs(frames[0].to_ndarray(format="bgr24") - np.rot90(YARD, -1).astype(int)).mean() < 6
-
-
-def test_a_clip_goes_on_through_a_reset_clock_and_ends_where_the_encoding_changes():
-    packets = [replace(packet, encoding=Encoding("h264", rotate=90)) for packet in film()[:20]]
-    packets[10:] = [replace(packet, shown_s=packet.shown_s - 1000) for packet in packets[10:]]
-    frames = read_clip(packets + film(codec="hevc"))
-    assert [frame.time for frame in frames] == pytest.approx(np.arange(20) / FPS)
-    assert frames[0].rotation == -90 or frames[0].width == YARD.shape[0]
-    with pytest.raises(SourceError, match="no whole picture"):
-        read_clip(film()[1:9])
 
 
 def test_a_daemon_tells_a_resting_camera_from_a_blind_one(tmp_path):

@@ -49,7 +49,7 @@ class Hub:
         self.recorder = self.clips = self.mqtt = None
         if config.record:
             self.recorder = Recorder(config.record, self.history)
-            self.clips = Clips(self.recorder.archive, self.recorder.wake) if config.record.clips else None
+            self.clips = Clips(self.recorder.archive) if config.record.clips else None
         if config.mqtt:
             with blame(path, "mqtt"):
                 tallies = {name: camera.tallies for name, camera in self.cameras.items()}
@@ -77,8 +77,6 @@ class Hub:
         began = time.monotonic()
         for camera in self.cameras.values():
             camera.stop()
-            if self.clips:
-                self.clips.cut(camera.name)
         for camera in self.cameras.values():
             camera.join(max(0, began + CAMERAS_CLOSE_S - time.monotonic()))
             if not self.recorder:
@@ -86,8 +84,6 @@ class Hub:
         for output in self.outputs.values():
             left_s = max(0, began + CLOSE_S - time.monotonic())
             output.close(left_s if output is self.clips else min(left_s, OUTPUT_CLOSE_S))
-        if self.recorder and self.recorder.archive.overfull:  # with the clips of those still in view
-            self.recorder.archive.prune()
 
     def health(self) -> dict[str, Any]:
         """A camera that rests, or that its owner has switched off, is no problem."""
@@ -151,8 +147,6 @@ class Hub:
     def set_counts(self, camera: str, counts: Counts | None) -> None:
         if self.mqtt:
             self.mqtt.set_counts(camera, counts)
-        if self.clips and counts is None:
-            self.clips.cut(camera)
 
     def set_scene(self, camera: str, scene: Scene) -> None:
         if self.recorder:

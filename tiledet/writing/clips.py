@@ -1,12 +1,10 @@
-"""A camera's packets as an MP4 that a browser plays. H.264 is copied, so that a Pi encodes nothing."""
+"""A stretch of compressed frames, a camera's or a file's, as an MP4 that a browser plays."""
 
-import heapq
-import io
 import itertools
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
-from fractions import Fraction
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import av
 import cv2
@@ -19,89 +17,101 @@ from tiledet.sources.decoding.live_decoder import wrap_packet
 from tiledet.sources.packets import Encoding, Packet
 from tiledet.sources.rate_limit import RateLimit
 from tiledet.writing.encoder import Encoder
+from tiledet.writing.mending import Mender, find_opening, is_whole_picture
+from tiledet.writing.muxer import CAN_TURN, Muxer, raising_os_errors, read_format
 
-ENCODED_SIDE = 1280  # at most, and at this rate, so that a Raspberry Pi encodes a clip as fast as it comes
+ENCODED_SIDE = 1280  # at most, and at this rate, so that a Raspberry Pi encodes a clip as fast as it plays
 ENCODED_FPS = 15.0
+# The codecs that can be copied, with the pixels that browsers take of each.
+COPIED = {"h264": ("yuv420p", "yuvj420p"), "hevc": ("yuv420p", "yuvj420p", "yuv420p10le")}
 
 _TICKS_A_SECOND = 90_000
-_JUMP_S = 2.0  # a camera's clock that parts further from ours in one step has been set or restarted
-_MOST_REORDERED = 4  # frames. x264's pyramids of B-frames need 2
+_NO_PICTURE = "No whole picture of that time is kept."
 
 
-def write_clip(packets: Iterable[Packet], file: IO[bytes]) -> None:
-    """Write from the first key frame, until the packets end or their encoding changes.
+class _Frame(NamedTuple):
+    """A packet without its payload, so that a clip of any length takes little memory."""
 
-    They are taken one by one, so they may come from a generator that waits for the camera.
+    clock_s: float
+    shown_s: float
+    is_key: bool
+    is_whole: bool
+    encoding: Encoding
+
+
+def write_clip(
+    read_packets: Callable[[], Iterable[Packet]],
+    file: IO[bytes],
+    start_s: float = -math.inf,
+    end_s: float = math.inf,
+    copy: Collection[str] = ("h264",),
+) -> None:
+    """Write what lies between two times of the packets' `clock_s`. It opens at `start_s`, key frame or not.
+
+    Frames of a codec in `copy` are copied if they are all of one format that browsers play. Others are
+    encoded as H.264. `read_packets` is called twice, to look and to write, and should begin a key frame or
+    two before `start_s`. Raises `SourceError` if there is no picture, and `OSError`.
     """
-    rest = iter(packets)
-    for first in rest:
-        decoder = Decoder(first.encoding)
-        if first.is_key and (frames := decoder.decode(wrap_packet(first)) + decoder.drain()):
-            break
-    else:
-        raise SourceError("The camera sent no whole picture for the clip.")
-    alike = itertools.takewhile(lambda packet: packet.encoding == first.encoding, rest)
-    timed = _time_from_zero(itertools.chain([first], alike))
-    try:
-        if _can_copy(first.encoding, frames[0]):
-            _copy(timed, decoder, file)
-        else:
-            _encode(timed, decoder, file)
-    except av.FFmpegError as error:
-        raise OSError(error.errno, error.strerror) from None
+
+    def read_mended() -> Iterator[Packet]:
+        mended = filter(None, map(Mender().mend, read_packets()))
+        return itertools.takewhile(lambda packet: packet.clock_s <= end_s, mended)
+
+    frames = [
+        _Frame(each.clock_s, each.shown_s, each.is_key, each.is_key and is_whole_picture(each), each.encoding)
+        for each in read_mended()
+    ]
+    first, opens_s = _find_start(frames, start_s)
+    frames, packets = frames[first:], itertools.islice(read_mended(), first, len(frames))
+    if (key := next(packets, None)) is None:
+        raise SourceError(_NO_PICTURE)
+    packets_from_key, encoding = itertools.chain([key], packets), key.encoding
+    is_uniform = all(frame.encoding == encoding for frame in frames)
+    is_upright = encoding.matrix is None and (CAN_TURN or not encoding.rotate)
+    if encoding.codec in copy and is_uniform and is_upright and frames[0].is_whole:
+        video = read_format(key)
+        if video.pixel_format in COPIED.get(encoding.codec, ()):
+            is_reordered = any(b.shown_s < a.shown_s for a, b in itertools.pairwise(frames))
+            options = {"avoid_negative_ts": "disabled"}
+            with closing(Muxer(file, "mp4", video, is_reordered=is_reordered, options=options)) as muxer:
+                for packet in packets_from_key:
+                    if packet.shown_s >= key.shown_s:  # an open GOP's first B-frames build on the one before
+                        muxer.write(packet, packet.shown_s - opens_s)
+            return
+    with raising_os_errors():
+        _encode(packets_from_key, opens_s, file)
 
 
-def _can_copy(encoding: Encoding, frame: av.VideoFrame) -> bool:
-    can_turn = not encoding.rotate or hasattr(av.VideoStream, "set_display_rotation")  # from PyAV 18
-    is_playable = encoding.codec == "h264" and frame.format.name in ("yuv420p", "yuvj420p")
-    return is_playable and can_turn and encoding.matrix is None
+def _find_start(frames: list[_Frame], start_s: float) -> tuple[int, float]:
+    """The index of the frame to decode from, and the `shown_s` of the first to be shown."""
+    shown = [frame for frame in frames if frame.clock_s >= start_s]
+    if not shown:
+        raise SourceError(_NO_PICTURE)
+    opens_s = min(frame.shown_s for frame in shown)
+    keys = [index for index, frame in enumerate(frames) if frame.is_key]
+    first = keys[find_opening([(frames[key].shown_s, frames[key].is_whole) for key in keys], opens_s)]
+    return first, max(opens_s, frames[first].shown_s)
 
 
-def _time_from_zero(packets: Iterable[Packet]) -> Iterator[tuple[Packet, int]]:
-    """Each packet with the tick at which it is shown."""
-    time_s, before = 0.0, None
-    for packet in packets:
-        if before:
-            step_s, our_step_s = packet.shown_s - before.shown_s, packet.clock_s - before.clock_s
-            time_s += step_s if step_s and abs(step_s - our_step_s) < _JUMP_S else our_step_s
-        before = packet
-        yield packet, round(time_s * _TICKS_A_SECOND)
-
-
-def _copy(timed: Iterable[tuple[Packet, int]], decoder: Decoder, file: IO[bytes]) -> None:
-    encoding, seen = decoder.encoding, decoder.context
-    with av.open(file, "w", "mp4") as container, av.open(io.BytesIO(), "w", "mp4") as scratch:
-        # Only a stream made from a template both takes a codec's header and starts no encoder.
-        stream = container.add_stream_from_template(scratch.add_stream("libx264"))
-        codec, stream.time_base = stream.codec_context, Fraction(1, _TICKS_A_SECOND)
-        codec.width, codec.height, codec.extradata = seen.width, seen.height, encoding.extradata
-        codec.sample_aspect_ratio = Fraction(decoder.pixel_aspect).limit_denominator(1000)
-        if encoding.rotate:
-            stream.set_display_rotation(-encoding.rotate)
-        # MP4 wants rising decoding times. The times of showing serve, sorted and a few frames behind.
-        waiting = list(range(-_MOST_REORDERED, 0)) if seen.has_b_frames else []
-        last_dts = -_MOST_REORDERED - 1
-        for packet, ticks in timed:
-            copied, dts = wrap_packet(packet), max(heapq.heappushpop(waiting, ticks), last_dts + 1)
-            copied.stream, copied.time_base = stream, Fraction(1, _TICKS_A_SECOND)
-            copied.pts, copied.dts, copied.duration = max(ticks, dts), dts, dts - last_dts
-            container.mux(copied)
-            last_dts = dts
-
-
-def _encode(timed: Iterable[tuple[Packet, int]], decoder: Decoder, file: IO[bytes]) -> None:
-    def decode_all() -> Iterator[av.VideoFrame]:
-        for packet, ticks in timed:
-            wrapped = wrap_packet(packet)
-            wrapped.pts = ticks
-            yield from decoder.decode(wrapped)
-        yield from decoder.drain()
-
-    converter, limit = Converter("The clip", decoder.encoding.matrix), RateLimit(ENCODED_FPS)
+def _encode(packets: Iterable[Packet], opens_s: float, file: IO[bytes]) -> None:
+    limit, first_s = RateLimit(ENCODED_FPS), None
     with closing(Encoder(file, "mp4", ENCODED_FPS)) as encoder:
-        for frame in decode_all():
-            if limit.admits(time_s := (frame.pts or 0) / _TICKS_A_SECOND):
-                image: Any = converter.convert(frame, decoder.pixel_aspect).image
-                if (scale := ENCODED_SIDE / max(image.shape)) < 1:
-                    image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-                encoder.write(rotate_image(image, decoder.encoding.rotate), time_s)
+        for encoding, alike in itertools.groupby(packets, lambda packet: packet.encoding):
+            decoder, converter = Decoder(encoding), Converter("The clip", encoding.matrix)
+            for frame in _decode(alike, decoder, opens_s):
+                if (time_s := (frame.pts or 0) / _TICKS_A_SECOND) >= 0 and limit.admits(time_s):
+                    image: Any = converter.convert(frame, decoder.pixel_aspect).image
+                    if (scale := ENCODED_SIDE / max(image.shape)) < 1:
+                        image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+                    first_s = time_s if first_s is None else first_s
+                    encoder.write(rotate_image(image, encoding.rotate), time_s - first_s)
+    if first_s is None:
+        raise SourceError(_NO_PICTURE)
+
+
+def _decode(packets: Iterable[Packet], decoder: Decoder, zero_s: float) -> Iterator[av.VideoFrame]:
+    for packet in packets:
+        wrapped = wrap_packet(packet)
+        wrapped.pts = round((packet.shown_s - zero_s) * _TICKS_A_SECOND)
+        yield from decoder.decode(wrapped)
+    yield from decoder.drain()

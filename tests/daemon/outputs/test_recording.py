@@ -204,7 +204,7 @@ def test_starts_with_the_clock_far_ahead_delete_nothing_at_once_but_in_time(tmp_
 
 
 def test_the_history_forgets_what_retention_deletes(tmp_path):
-    history, events = History(), [make_event(time.time() + n, snapshot_bytes=5000) for n in range(400)]
+    history, events = History(), [make_event(time.time() + n, 0, label="x" * 3000) for n in range(400)]
     with recording(tmp_path, history, max_size_mb=1) as recorder:
         for event in events:
             history.add(event)
@@ -258,13 +258,15 @@ def test_retention_deletes_only_its_own_old_files(tmp_path):
     assert all(path.exists() for path in theirs)
 
 
-def test_recordings_that_cannot_be_deleted_are_a_problem_that_is_logged_once(tmp_path, monkeypatch, caplog):
+@pytest.mark.parametrize("suffix", [".jpg", ".mp4"])
+def test_what_cannot_be_deleted_is_a_problem_that_is_logged_once(tmp_path, monkeypatch, caplog, suffix):
     def refuse(*_, **__):
         raise PermissionError(errno.EACCES, "Permission denied")
 
     recorder = Recorder(RecordConfig(directory=tmp_path, max_size_mb=1), History())
-    with recorder.archive.save(recorder.archive.locate_clip(make_event().object_id)) as file:
-        file.write(bytes(2_000_000))
+    path = recorder.archive.locate_snapshot(make_event().object_id).with_suffix(suffix)
+    path.parent.mkdir()
+    path.write_bytes(bytes(2_000_000))
     with monkeypatch.context() as patch:
         patch.setattr(type(tmp_path), "unlink", refuse)
         recorder.archive.prune()

@@ -1,185 +1,188 @@
-"""A video of each visit, made of the camera's own packets, which wait in memory until it is over."""
+"""Recording each camera's video once, in segments, in a thread that no camera waits for.
+
+A visit's clip is a span of them: `footage` finds them, and the web server joins them on request.
+"""
 
 import logging
+import math
 import threading
 import time
-from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 
 from tiledet.daemon.events import Event
 from tiledet.daemon.outputs.archive import Archive
+from tiledet.daemon.outputs.footage import Piece
+from tiledet.daemon.outputs.reel import Reel
 from tiledet.daemon.trouble import Mishap
 from tiledet.files import name_cause
 from tiledet.sources.packets import Packet
+from tiledet.writing.mending import Mender
+from tiledet.writing.muxer import Format, read_format
+from tiledet.writing.segments import HELD_S, SegmentWriter
 
 log = logging.getLogger(__name__)
 
-LEAD_S = 5.0  # before an arrival, which itself comes a second or two after the object
-MAX_CLIP_S = 60.0  # after the arrival. A parked car's first minute says all there is to say
-MAX_CLIP_BYTES = 32_000_000  # a minute at 4 Mbit/s, as 1080p cameras send
-MAX_CLIP_SHARE = 0.25  # of the recording's limit, or one clip would push out everything else
-MAX_LEAD_SHARE = 0.5  # of a clip's bytes, so that there is room left for the visit itself
-MAX_WAITING_BYTES = 2 * MAX_CLIP_BYTES  # one that is being written, and the next
-MAX_WAITING = 200  # clips, which may all share the same packets
-BREAK_S = 5.0  # between packets, after which those before it belong to another scene
-TOGETHER_SHARE = 0.05  # of a clip's length: whoever arrives this soon into it loses little by sharing it
+TURN_S = 0.25  # with the muxer's `HELD_S`, what a kill loses
+SEGMENT_S = 10.0  # and then at the next key frame: what a power cut loses, and the size limit takes at once
+SEGMENT_SHARE = 0.05  # of the size limit, so that a small one still holds many
+DRIFT_S = 0.5  # between a segment's own times and the clock, by which its clips are found
+BREAK_S = 5.0  # without a packet, after which the camera is off or lost
 
 
-@dataclass(eq=False)
-class _Run:
-    """A key frame and the packets that build on it. Clips that overlap share their runs."""
-
-    packets: list[Packet] = field(default_factory=list)
-    size: int = 0
+@dataclass
+class _Segment:
+    writer: SegmentWriter
+    piece: Piece
 
 
-@dataclass(eq=False)
-class _Clip:
-    object_ids: list[str]  # its own, and of those who share it
-    runs: list[_Run]
-    size: int
-    arrived_at: float
+class _Recording:
+    """One camera's. Its camera's threads add, and the writing thread does the rest."""
 
+    def __init__(self, camera: str, arrive_after_s: float, archive: Archive) -> None:
+        self.lost_clips, self.loss = 0, Mishap()
+        self._camera, self._archive = camera, archive
+        self._mender, self._reel = Mender(), Reel(arrive_after_s)
+        self._lock = threading.Lock()  # of the reel, and never held for the disk
+        self._heard_s = -math.inf
+        self._is_silent = False
+        self._segment: _Segment | None = None
+        self._format: Format | None = None
+        self._harmed: set[str] = set()  # the open clips that have been counted as lost
 
-class _Reel:
-    """One camera's last few seconds, and its clips that are not yet over. Each is at most `max_bytes`."""
+    def add_packet(self, packet: Packet) -> None:
+        if mended := self._mender.mend(packet):
+            with self._lock:
+                self._reel.add_packet(mended)
+                self._heard_s, self._is_silent = packet.clock_s, False
 
-    def __init__(self, lead_s: float, max_bytes: float, finish: Callable[[_Clip], None]) -> None:
-        self._lead_s, self._max_bytes, self._finish = lead_s, max_bytes, finish
-        self._runs: deque[_Run] = deque()
-        self._clips: dict[str, _Clip] = {}
+    def add_event(self, event: Event) -> None:
+        with self._lock:
+            self._reel.add_event(event, event.timestamp - _measure_epoch_s())
 
-    def add(self, packet: Packet) -> None:
-        size = len(packet.payload)
-        last = self._runs[-1].packets[-1] if self._runs else packet
-        if packet.clock_s - last.clock_s > BREAK_S or packet.encoding != last.encoding:
-            self.cut()
-        self._cut_short(
-            lambda clip: packet.clock_s > clip.arrived_at + MAX_CLIP_S or clip.size + size > self._max_bytes
-        )
+    def is_growing(self, object_id: str) -> bool:
+        return object_id in self._reel.spans and not self._is_silent
+
+    def write(self, *, closing: bool) -> None:
+        with self._lock:
+            packets, heard_s, now_s = self._reel.take(), self._heard_s, time.monotonic()
+            has_overflowed, self._reel.has_overflowed = self._reel.has_overflowed, False
+            if is_silent := now_s - heard_s > BREAK_S:
+                self._reel.clear()
+            is_rolling, spans = self._reel.is_rolling and not closing, set(self._reel.spans)
+        self._harmed &= spans
+        if has_overflowed:
+            self._lose("the disk is too slow, or the camera's key frames are too far apart", spans)
+        try:
+            for packet in packets:
+                self._write(packet)
+            if not is_rolling:
+                self._finish_segment()
+        except Exception as error:  # whatever FFmpeg makes of these packets, the next key frame is due
+            self._lose(name_cause(error) if isinstance(error, OSError) else str(error).rstrip("."), spans)
+            with suppress(Exception):
+                self._finish_segment()
+        with self._lock:
+            self._is_silent = is_silent and heard_s == self._heard_s
+            on_disk_s = now_s if is_silent else heard_s - 2 * HELD_S * is_rolling
+            self._reel.settle(on_disk_s, spans)
+
+    def _write(self, packet: Packet) -> None:
+        unix_s = packet.clock_s + _measure_epoch_s()
         if packet.is_key:
-            self._runs.append(_Run())
-        if self._runs:
-            self._runs[-1].packets.append(packet)
-            self._runs[-1].size += size
-            for clip in self._clips.values():
-                clip.size += size
-                clip.runs += [self._runs[-1]] * packet.is_key
-            self._trim(packet.clock_s)
+            if self._segment and self._is_full(self._segment, packet, unix_s):
+                self._finish_segment()
+            self._segment = self._segment or self._begin_segment(packet, unix_s)
+        if segment := self._segment:
+            segment.writer.write(packet)
+            end_s = segment.piece.start_s + packet.shown_s - segment.writer.shown_s
+            self._archive.footage.grow(segment.piece, end_s, segment.writer.size)
 
-    def begin(self, object_id: str) -> None:
-        size = sum(run.size for run in self._runs)
-        self._clips[object_id] = _Clip([object_id], list(self._runs), size, time.monotonic())
+    def _is_full(self, segment: _Segment, key: Packet, unix_s: float) -> bool:
+        length_s = key.shown_s - segment.writer.shown_s
+        return (
+            length_s >= SEGMENT_S
+            or segment.writer.size >= SEGMENT_SHARE * self._archive.max_bytes
+            or abs(segment.piece.start_s + length_s - unix_s) > DRIFT_S
+            or key.encoding != segment.writer.video.encoding
+        )
 
-    def end(self, object_id: str) -> None:
-        if clip := self._clips.pop(object_id, None):
-            self._finish(clip)
+    def _begin_segment(self, key: Packet, unix_s: float) -> _Segment:
+        if self._format is None or self._format.encoding != key.encoding:
+            self._format = read_format(key)
+        piece, file = self._archive.begin_segment(self._camera, unix_s, key.encoding.codec)
+        try:
+            return _Segment(SegmentWriter(file, self._format, key.shown_s), piece)
+        except BaseException:
+            file.close()
+            self._archive.footage.finish(piece)
+            raise
 
-    def cut(self) -> None:
-        self._cut_short(lambda _: True)
-        self._runs.clear()
+    def _finish_segment(self) -> None:
+        segment, self._segment = self._segment, None
+        if segment:
+            try:
+                segment.writer.close()
+            finally:
+                self._archive.footage.finish(segment.piece)
 
-    def _cut_short(self, is_due: Callable[[_Clip], bool]) -> None:
-        """Those who came together share a file, or the first sight of a car park would fill the recording."""
-        while (oldest := next(iter(self._clips.values()), None)) and is_due(oldest):
-            until = oldest.arrived_at + TOGETHER_SHARE * (time.monotonic() - oldest.arrived_at)
-            oldest.object_ids = [key for key, clip in self._clips.items() if clip.arrived_at <= until]
-            for object_id in oldest.object_ids:
-                del self._clips[object_id]
-            self._finish(oldest)
-
-    def _trim(self, now_s: float) -> None:
-        while len(self._runs) > 1 and (
-            self._runs[1].packets[0].clock_s <= now_s - self._lead_s
-            or sum(run.size for run in self._runs) > MAX_LEAD_SHARE * self._max_bytes
-        ):
-            self._runs.popleft()
-        if self._runs[0].size > self._max_bytes:  # a camera that sends no more key frames
-            self._runs.clear()
+    def _lose(self, cause: str, object_ids: set[str]) -> None:
+        self.lost_clips += len(object_ids - self._harmed)
+        self._harmed |= object_ids
+        self.loss.tell(f"Video of camera {self._camera} was not recorded: {cause}.")
 
 
 class Clips:
-    def __init__(self, archive: Archive, on_saved: Callable[[], None]) -> None:
-        self.lost_events = 0
-        self._archive, self._on_saved = archive, on_saved
-        self._reels: dict[str, _Reel] = {}
-        self._waiting: deque[_Clip] = deque()
-        self._loss = Mishap()
-        self._changed = threading.Condition()  # also guards the reels
-        self._closing = False
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._recordings: dict[str, _Recording] = {}
+        self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="tiledet-clips", daemon=True)
 
     @property
     def problem(self) -> str | None:
-        return self._loss.problem
+        return next(filter(None, (each.loss.problem for each in self._recordings.values())), None)
+
+    @property
+    def lost_events(self) -> int:
+        """Clips of which some or all was not recorded."""
+        return sum(each.lost_clips for each in self._recordings.values())
 
     def add_camera(self, camera: str, arrive_after_s: float) -> None:
-        max_bytes = min(MAX_CLIP_BYTES, MAX_CLIP_SHARE * self._archive.max_bytes)
-        self._reels[camera] = _Reel(LEAD_S + arrive_after_s, max_bytes, self._enqueue)
+        self._recordings[camera] = _Recording(camera, arrive_after_s, self._archive)
 
     def start(self) -> None:
         self._thread.start()
 
     def add_packet(self, camera: str, packet: Packet) -> None:
-        with self._changed:
-            self._reels[camera].add(packet)
+        self._recordings[camera].add_packet(packet)
 
     def add_event(self, event: Event) -> None:
-        if event.zone is None and (reel := self._reels.get(event.camera)):
-            with self._changed:
-                (reel.begin if event.event_type == "arrival" else reel.end)(event.object_id)
+        if recording := self._recordings.get(event.camera):
+            recording.add_event(event)
 
-    def cut(self, camera: str) -> None:
-        """End its clips, as it has gone blind, is off or is stopping."""
-        with self._changed:
-            self._reels[camera].cut()
+    def is_growing(self, camera: str, object_id: str) -> bool:
+        """Whether its clip is still being recorded."""
+        return camera in self._recordings and self._recordings[camera].is_growing(object_id)
+
+    def write(self, *, closing: bool = False) -> None:
+        """One turn of the thread."""
+        for recording in self._recordings.values():
+            recording.write(closing=closing)
+        self._archive.trim_video()
 
     def close(self, timeout_s: float) -> None:
-        """Save those that have ended."""
-        with self._changed:
-            self._closing = True
-            self._changed.notify()
+        self._closing.set()
         self._thread.join(timeout_s)
-        if self._waiting:
-            log.warning("%d clips were not saved, as there was no time before the stop.", len(self._waiting))
-
-    def _enqueue(self, clip: _Clip) -> None:
-        held_bytes = sum(run.size for run in {run for each in (clip, *self._waiting) for run in each.runs})
-        if len(self._waiting) >= MAX_WAITING or held_bytes > MAX_WAITING_BYTES:
-            self._lose("too many are waiting. A camera that sends H.264 needs no encoding")
-        else:
-            self._waiting.append(clip)
-            self._changed.notify()
+        if self._thread.is_alive():
+            log.warning("The last seconds of video were not recorded, as the disk did not take them in time.")
 
     def _run(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._waiting or self._closing)
-                if not self._waiting:
-                    return
-                object_ids = self._waiting[0].object_ids
-                packets = [packet for run in self._waiting[0].runs for packet in run.packets]
-            self._save(object_ids, packets)
-            with self._changed:
-                self._waiting.popleft()
-            del packets
+        while not self._closing.wait(TURN_S):
+            self.write()
+        self.write(closing=True)
 
-    def _save(self, object_ids: list[str], packets: list[Packet]) -> None:
-        from tiledet.writing.clips import write_clip  # so that only a daemon with clips loads the encoder
 
-        try:
-            self._archive.check_room(sum(len(packet.payload) for packet in packets))
-            with self._archive.save(self._archive.locate_clip(object_ids[0])) as file:
-                write_clip(packets, file)
-            for sharer in object_ids[1:]:
-                self._archive.share_clip(object_ids[0], sharer)
-            self._on_saved()
-        except OSError as error:
-            self._lose(name_cause(error))
-        except Exception as error:  # whatever FFmpeg makes of one camera's packets, the next clip is due
-            self._lose(str(error).rstrip("."))
-
-    def _lose(self, cause: str) -> None:
-        self.lost_events += 1
-        self._loss.tell(f"A clip was not saved: {cause}.")
+def _measure_epoch_s() -> float:
+    """The Unix time at which `time.monotonic` was 0. It moves when the clock is set."""
+    return time.time() - time.monotonic()

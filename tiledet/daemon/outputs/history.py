@@ -81,6 +81,9 @@ class History:
         rows = self._select("SELECT * FROM events WHERE object_id = ? ORDER BY rowid", [object_id])
         return [*map(_to_event, rows)]
 
+    def find_oldest_time(self) -> float | None:
+        return self._select("SELECT min(timestamp) FROM events", [])[0][0]
+
     def list_unfinished(self, limit: int) -> list[Event]:
         """The last event of each object that has no departure, newest first."""
         statement = """

@@ -69,6 +69,7 @@ class Recorder:
         """Fill the history, and give what was in view when the daemon last ran."""
         with suppress(OSError):  # the thread will say what is wrong with the folder
             self._history.load(self.archive.read_events())
+            self.archive.index_video()
         try:
             present = Present.model_validate_json(self._present_path.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
@@ -96,17 +97,14 @@ class Recorder:
             event if len(self._events) < MAX_WAITING_PICTURES else replace(event, snapshot=None)
         )
         if not self._trouble.problem:
-            self.wake()
+            self._wake.set()
 
     def set_scene(self, camera: str, scene: Scene) -> None:
         self._scenes[camera], self._scenes_changed = scene, True
 
-    def wake(self) -> None:
-        self._wake.set()
-
     def close(self, timeout_s: float) -> None:
         self._closing = True
-        self.wake()
+        self._wake.set()
         self._thread.join(timeout_s)
         if self._events:
             log.warning("%d events were never recorded, as the disk did not take them.", len(self._events))
@@ -131,6 +129,7 @@ class Recorder:
             if self._turned_at >= self._prune_at or self.archive.overfull:
                 self._prune_at, self._scenes_changed = self._turned_at + self._prune_every_s, True
                 self.archive.prune(self._history.remove)
+            self.archive.trim_video()
             self.archive.check_room(resuming=bool(self._trouble.problem))
             if not self._events:
                 break
@@ -155,8 +154,7 @@ class Recorder:
         try:
             # Retention may have taken the picture of an object that has stayed for long.
             if jpeg and (self._saved.get(path) != hash(jpeg) or not path.exists()):
-                with self.archive.save(path) as file:
-                    file.write(jpeg)
+                self.archive.save_snapshot(path, jpeg)
                 self._saved[path] = hash(jpeg)
                 if len(self._saved) > MAX_WAITING_PICTURES:
                     del self._saved[next(iter(self._saved))]

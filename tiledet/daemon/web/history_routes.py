@@ -1,9 +1,8 @@
-"""The routes that answer from the history: events, objects, their pictures and clips, and dismissals."""
+"""The routes that answer from the history: events, objects, their pictures, and dismissals."""
 
 import asyncio
 import math
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from aiohttp import web
@@ -14,6 +13,7 @@ from tiledet.daemon.hub import Hub
 from tiledet.daemon.outputs.history import Cursor, Query
 from tiledet.daemon.outputs.journal import RECENT_EVENTS
 from tiledet.daemon.refusal import RefusalError
+from tiledet.daemon.web.clip_routes import has_clip
 from tiledet.labels import group_of
 from tiledet.life.snapshots import open_close_up
 
@@ -29,10 +29,10 @@ class HistoryRoutes:
     def table(self) -> list[web.RouteDef]:
         return [
             web.get("/api/events", self._events),
+            web.get("/api/history", self._reach),
             web.get("/api/objects", self._objects),
             web.get("/api/objects/{id}", self._object),
             web.get("/api/objects/{id}/snapshot.jpg", self._snapshot),
-            web.get("/api/objects/{id}/clip.mp4", self._clip, name="clip"),
             web.post("/api/objects/{id}/dismiss", self._dismiss),
             web.delete("/api/objects/{id}/dismiss", self._undo_dismissal),
             web.get("/api/dismissals", self._dismissals),
@@ -46,6 +46,14 @@ class HistoryRoutes:
             older = request.rel_url.update_query(cursor=_write_cursor(cursor))
             response.headers["Link"] = f'<{older}>; rel="next"'
         return response
+
+    async def _reach(self, request: web.Request) -> web.Response:
+        def describe() -> dict[str, Any]:
+            recorder = self._hub.recorder
+            cameras = {name: recorder.archive.find_reach(name) for name in self._hub.cameras if recorder}
+            return {"events_since": self._history.find_oldest_time(), "cameras": cameras}
+
+        return web.json_response(await asyncio.to_thread(describe))
 
     async def _objects(self, request: web.Request) -> web.Response:
         query = self._parse_query(request, PAGE_OF_OBJECTS, MAX_OBJECTS)
@@ -66,15 +74,6 @@ class HistoryRoutes:
         if jpeg := await asyncio.to_thread(self._hub.read_snapshot, request.match_info["id"], at):
             return web.Response(body=jpeg, content_type="image/jpeg")
         raise RefusalError(404, "No snapshot of that object is kept.")
-
-    async def _clip(self, request: web.Request) -> web.FileResponse:
-        if path := await asyncio.to_thread(self._find_clip, request.match_info["id"]):
-            response = web.FileResponse(path, headers={"Content-Type": "video/mp4"})
-            response.force_close()  # the long time that a clip is given must not pass to an idle connection
-            return response
-        if self._hub.clips:
-            raise RefusalError(404, "No clip of that object is kept. One is saved when its visit is over.")
-        raise RefusalError(404, "No clips are kept: set clips = true under [record].")
 
     async def _dismiss(self, request: web.Request) -> web.Response:
         object_id = request.match_info["id"]
@@ -116,10 +115,6 @@ class HistoryRoutes:
             return events
         raise RefusalError(404, "There is no such object: /api/objects lists them.")
 
-    def _find_clip(self, object_id: str) -> Path | None:
-        recorder = self._hub.recorder
-        return recorder.archive.find_clip(object_id) if recorder and OBJECT_ID.fullmatch(object_id) else None
-
     def _describe(self, events: list[Event]) -> dict[str, Any]:
         """One object, from all its events."""
         first = events[0].to_dict()
@@ -143,7 +138,7 @@ class HistoryRoutes:
             "score": round(max([*scores_now, *(event.score for event in events)]), 3),
             **whole,
             "zones": stays,
-            "clip": self._find_clip(first["object_id"]) is not None,
+            "clip": has_clip(self._hub, events),
             "dismissed": self._hub.controls.find_dismisser(first["object_id"]) is not None,
         }
 

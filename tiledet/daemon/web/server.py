@@ -15,6 +15,7 @@ from tiledet.daemon.config.tables import Address, HttpConfig
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.refusal import RefusalError
 from tiledet.daemon.web.change_routes import ChangeRoutes
+from tiledet.daemon.web.clip_routes import ClipRoutes
 from tiledet.daemon.web.guard import Guard
 from tiledet.daemon.web.history_routes import HistoryRoutes
 from tiledet.daemon.web.live import Live
@@ -30,7 +31,6 @@ MAX_CONNECTIONS = 128  # with the cameras' pipes, well within the usual 1024 des
 BACKLOG = 64  # connections taken in one turn, so they overshoot the limit by no more
 UNSENT_BYTES = 65536  # about one small picture
 STALL_S = 15.0  # for a client to send its request, or to take the next part of the answer
-CLIP_S = 900.0  # for a whole clip: the largest, at 300 kbit/s
 TICK_S = 0.1  # between sweeps of the connections
 CLOSE_S = 0.5  # a few ticks, out of the 4 s that a stop may take
 
@@ -81,8 +81,8 @@ class WebServer:
         routes = Routes(self._config, self._hub, live, self._allow)
         self._hub.on_news = live.announce
         application = web.Application(middlewares=[self._answer])
-        page = PageRoutes(self._hub, live)
-        for group in (routes, page, HistoryRoutes(self._hub), ChangeRoutes(self._hub, self._guard)):
+        page, clips = PageRoutes(self._hub, live), ClipRoutes(self._hub, self._allow)
+        for group in (routes, page, clips, HistoryRoutes(self._hub), ChangeRoutes(self._hub, self._guard)):
             application.add_routes(group.table())
         application.on_response_prepare.append(self._add_headers)
         runner = web.AppRunner(
@@ -99,6 +99,7 @@ class WebServer:
         for connection in runner.server.connections:
             _cut(connection)
         routes.close()
+        clips.close()
         live.close()
         await runner.cleanup()
 
@@ -134,7 +135,7 @@ class WebServer:
             return _refuse(request, 400, "The request was cut short.")
         finally:
             self._busy.discard(request.protocol)
-            self._allow(request, CLIP_S if route == "clip" else 0)  # a file is sent after its handler
+            self._allow(request, 0)
 
     async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(self._guard.headers)

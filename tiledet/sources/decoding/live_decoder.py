@@ -148,6 +148,7 @@ class LiveDecoder:
 
 
 def wrap_packet(packet: Packet) -> av.Packet:  # type: ignore[type-arg]
-    wrapped = av.Packet(packet.payload)
+    wrapped = av.Packet(len(packet.payload))  # only then has it the zeros beyond its end that decoders read
+    wrapped.update(packet.payload)
     wrapped.is_keyframe = packet.is_key
     return wrapped
