@@ -5,6 +5,7 @@
 First, an owner dismisses each false object as it appears. A repeat is one that appears where another was
 dismissed. Then each labelled visit meets a dismissal that lies in its path: once of the empty ground there,
 and once of another visitor who stood there. Its labels are followed from their start, or from that place.
+Parked vehicles are dismissed too, to see whether passing traffic brings them back.
 """
 
 import json
@@ -77,6 +78,25 @@ def count_repeats(frames, labels, results, totals):
             dismissed.update(dismissals)
 
 
+def count_returns(frames, labels, results, totals):
+    """Each parked vehicle is dismissed at its first sight, and the traffic then passes in front of it."""
+    for bay in (
+        each["box"] for each in labels["allowed"] if each["label"] == "vehicle" and "frames" not in each
+    ):
+        dismissed, returned = Dismissed(), set()
+        for result in results:
+            number, boxes = result["frame"], {each["track_id"]: each["box"] for each in result["detections"]}
+            in_bay = {track for track, box in boxes.items() if iou(np.array(box), np.array(bay)) >= 0.5}
+            if dismissed:
+                shown = set(list_shown(dismissed, frames, number, boxes))
+                returned |= in_bay & shown
+                totals["  frames with it reported again"] += bool(in_bay & shown)
+            elif in_bay:
+                totals["parked vehicles dismissed"] += 1
+                dismissed.update({"parked": dismiss(frames[number], boxes[min(in_bay)])})
+        totals["  tracks reported in its bay"] += len(returned)
+
+
 def is_among(box, others):
     return any(iou(np.array(box), np.array(other)) >= NEAR_IOU for other in others)
 
@@ -114,6 +134,7 @@ def main():
             frames = [frame.to_ndarray(format="bgr24") for frame in video.decode(video=0)]
         labels = json.loads(path.with_suffix(".json").read_text())
         count_repeats(frames, labels, results, totals)
+        count_returns(frames, labels, results, totals)
         count_visitors(frames, labels, totals)
     for name, total in totals.items():
         print(f"{name:<50}{total:>5}")

@@ -64,7 +64,7 @@ class Hub:
         for event in departures:
             self.add_event(event)
         for name, camera in self.cameras.items():
-            camera.resume(scenes.get(name, Scene()))
+            camera.relay.resume(scenes.get(name, Scene()))
             self._set_up(camera)
 
     def start(self) -> None:

@@ -17,7 +17,7 @@ import numpy as np
 from tiledet.boxes import Size, stretch
 from tiledet.frames import Image
 from tiledet.life.parking import are_in_place, find_in_place, may_still_stand, measure_patience_s
-from tiledet.life.snapshots import CLEAR_SHARE, measure_cover, photograph, take_close_up
+from tiledet.life.snapshots import measure_cover, photograph, take_close_up
 from tiledet.life.visits import Scene, Stay, Visit, name_kind
 from tiledet.life.zones import Zone, follow_stay
 from tiledet.result import Detection, Event, EventType, Result
@@ -29,6 +29,7 @@ MAX_VISITS = 1000  # at a time. Only a broken model or threshold gives more
 MAX_BREAK_S = 600.0  # in watching. After a longer one, whoever stands in someone's place is someone else
 RELABEL_S = 1.0  # under a label of another kind: one stray frame must not raise an alarm
 UNCONFIRMED_SIGHTINGS = 2  # before an arrival, where the tracker does not confirm: most flukes come once
+_CLEAR_SHARE = 0.1  # of its box that others may overlap, while an object still counts as in full view
 _SCORE_ERROR = 1e-4  # of float32
 
 
@@ -98,7 +99,7 @@ def advance(scene: Scene, result: Result, image: Image, tick: Tick, rules: Rules
         found = detections[index]
         # A new object has not been watched since the last frame.
         watched = tick._replace(elapsed_s=0.0) if found.track_id in unclaimed else tick
-        visit = _see(before, found, is_in_place, watched, rules)
+        visit = _see(before, found, is_in_place, cover, watched, rules)
         visit = _picture(visit, found, cover, image, watched, rules)
         visit = _move_among_zones(visit, bool(before.object_id), depths, watched, rules)
         followed.append(visit)
@@ -157,10 +158,12 @@ def _fit(scene: Scene, size_wh: Size) -> Scene:
 
 def _miss(visit: Visit, image: Image, tick: Tick) -> Visit:
     gone_s = 0.0 if may_still_stand(visit, image) else visit.gone_s + tick.elapsed_s
-    return replace(visit, is_hidden=True, unseen_s=visit.unseen_s + tick.elapsed_s, gone_s=gone_s)
+    return replace(
+        visit, is_hidden=True, is_in_full_view=False, unseen_s=visit.unseen_s + tick.elapsed_s, gone_s=gone_s
+    )
 
 
-def _see(visit: Visit, found: Detection, is_in_place: bool, tick: Tick, rules: Rules) -> Visit:
+def _see(visit: Visit, found: Detection, is_in_place: bool, cover: float, tick: Tick, rules: Rules) -> Visit:
     """The visit with its object reported once more. It arrives if that is due."""
     # A track that is only being kept alive reports the threshold itself, which is no evidence.
     is_sighted = not found.age_s and found.score > rules.thresholds.get(found.label, 0) + _SCORE_ERROR
@@ -185,6 +188,7 @@ def _see(visit: Visit, found: Detection, is_in_place: bool, tick: Tick, rules: R
         unseen_s=0.0,
         gone_s=0.0,
         is_hidden=False,
+        is_in_full_view=cover < _CLEAR_SHARE,
     )
 
 
@@ -193,7 +197,7 @@ def _picture(visit: Visit, found: Detection, cover: float, image: Image, tick: T
     if not visit.object_id:
         return visit
     is_due = int(visit.parked_s) > int(visit.parked_s - tick.elapsed_s)
-    if visit.is_parked and (not visit.likeness or (is_due and not found.age_s and cover < CLEAR_SHARE)):
+    if visit.is_parked and (not visit.likeness or (is_due and not found.age_s and visit.is_in_full_view)):
         visit = replace(visit, likeness=take_patch(image, visit.place).tobytes())
     return photograph(visit, found, cover, image, tick.pixel_aspect) if rules.with_snapshots else visit
 

@@ -13,7 +13,7 @@ from tiledet.frames import Image
 from tiledet.life.looks import shows, shows_a_side
 from tiledet.life.visits import Visit, name_kind
 from tiledet.result import Detection
-from tiledet.video.appearance import PATCH_PX, Patch, take_patch
+from tiledet.video.appearance import take_patch
 
 SAME_PLACE_IOU = 0.4  # a still object's box trembles by less, and the car in the next bay overlaps by less
 PART_SHARE = 0.9  # a box that lies this far inside a parked thing's place is the part of it that shows
@@ -43,7 +43,7 @@ def may_still_stand(visit: Visit, image: Image) -> bool:
     """
     if visit.is_creature or visit.unseen_s >= min(HOLD_RATIO * visit.parked_s, MAX_HOLD_S):
         return False
-    patch = read_likeness(visit)
+    patch = visit.patch
     return patch is not None and (shows(image, visit.place, patch) or _is_dark(visit, image))
 
 
@@ -63,16 +63,10 @@ def find_in_place(lost: Sequence[Visit], found: Detection, image: Image, memory_
     # A thing that starts in a lost one's bay is that one, in whatever light. But people take one another's
     # places, and a tracker that remembered the thing had its reason for a new id.
     is_in_doubt = visit.track_id is not None and (visit.is_creature or visit.unseen_s < memory_s)
-    patch = read_likeness(visit)
+    patch = visit.patch
     return (
         None if is_in_doubt and patch is not None and not shows_a_side(image, visit.place, patch) else visit
     )
-
-
-def read_likeness(visit: Visit) -> Patch | None:
-    if not visit.is_parked or len(visit.likeness) != PATCH_PX**2:
-        return None
-    return np.frombuffer(visit.likeness, np.uint8).reshape(PATCH_PX, PATCH_PX)
 
 
 def _is_dark(visit: Visit, image: Image) -> bool:

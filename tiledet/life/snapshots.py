@@ -22,7 +22,6 @@ OUTLINE_BGR = (90, 220, 255)  # a yellow that shows on grass, roads and night pi
 OUTLINE_GAP_PX = 3  # the outline covers none of the object
 EDGE_PX = 2  # a box this near to the picture's edge is probably cut by it
 BETTER_VIEW = 1.15  # a smaller gain is not worth encoding a picture
-CLEAR_SHARE = 0.1  # of its box that others may overlap, while an object still counts as in full view
 
 
 def encode_jpeg(image: Image, max_width: int | None = None) -> bytes:

@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+import numpy as np
+
 from tiledet.boxes import Box, Size
 from tiledet.labels import group_of
 from tiledet.result import Presence, State
+from tiledet.video.appearance import PATCH_PX, Patch
 
 PARKED_AFTER_S = 5.0  # in one place: longer than a walker pauses or a car gives way
 
@@ -45,6 +48,7 @@ class Visit:
     track_id: int | None = None  # None while it awaits a track of a new stream
     heir_id: int | None = None  # a later track that has taken it up, and is reported under `track_id`
     is_hidden: bool = False
+    is_in_full_view: bool = False  # it is reported, and nothing passes in front
 
     @property
     def is_parked(self) -> bool:
@@ -58,6 +62,13 @@ class Visit:
     def zones(self) -> tuple[str, ...]:
         """Those in which it has arrived."""
         return tuple(name for name, stay in self.stays.items() if stay.announced)
+
+    @property
+    def patch(self) -> Patch | None:
+        """How it last looked in full view, if it is parked."""
+        if not self.is_parked or len(self.likeness) != PATCH_PX**2:
+            return None
+        return np.frombuffer(self.likeness, np.uint8).reshape(PATCH_PX, PATCH_PX)
 
     def describe(self) -> Presence:
         state: State = "hidden" if self.is_hidden else "parked" if self.is_parked else "moving"

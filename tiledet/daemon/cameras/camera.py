@@ -5,27 +5,17 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Protocol
 
-import numpy as np
-
-from tiledet.boxes import Box, Size
-from tiledet.daemon.cameras.counts import Groups, count, narrow_groups
+from tiledet.daemon.cameras.counts import Groups, narrow_groups
 from tiledet.daemon.cameras.pace import Pace
+from tiledet.daemon.cameras.relay import Outputs, Relay
 from tiledet.daemon.cameras.state import KINDS, CameraState, Kind, ShapeInForce, merge_shapes
-from tiledet.daemon.clock import EPOCH_S
 from tiledet.daemon.config.tables import CameraConfig
-from tiledet.daemon.events import Counts, Event, Tally, new_id
+from tiledet.daemon.events import Counts, Tally
 from tiledet.daemon.trouble import Trouble
 from tiledet.detector import Detector
-from tiledet.errors import SettingError, SourceError, TiledetError
-from tiledet.frames import POLL_S, Image, Source
-from tiledet.life.dismissals import Dismissal
-from tiledet.life.keeper import Life
-from tiledet.life.snapshots import CLEAR_SHARE, cut_out, measure_cover, open_close_up
-from tiledet.life.visits import Scene
-from tiledet.life.zones import Zone
+from tiledet.errors import SourceError, TiledetError
+from tiledet.frames import POLL_S, Source
 from tiledet.result import Result
 from tiledet.settings import Polygon
 from tiledet.sources.packets import Packet
@@ -39,25 +29,8 @@ SILENCE_S = 10.0  # without a result or a stated problem, beyond the time betwee
 KEY_FRAME_GAP_S = 30.0  # the longest time between frames while only key frames are decoded
 LONGEST_STEP_S = 1.0  # a longer gap between frames, beyond the expected one, was not watched
 SETTLE_S = 2.0  # before "nothing there" is believed: the first scan and confirming take that long
-SCENE_EVERY_S = 60.0  # how stale a parked object's saved times may be
 FROZEN_S = 60.0  # a working sensor's noise changes every key frame, and those come at least twice as often
 STARTING, OFF = "Starting.", "It is switched off."
-
-
-class Outputs(Protocol):
-    """Where a camera's news goes. No method may block."""
-
-    def add_event(self, event: Event) -> None: ...
-
-    def set_enabled(self, camera: str, enabled: bool) -> None: ...
-
-    def set_tallies(self, camera: str, tallies: Sequence[Tally]) -> None: ...
-
-    def set_counts(self, camera: str, counts: Counts | None) -> None: ...
-
-    def set_scene(self, camera: str, scene: Scene) -> None: ...
-
-    def announce(self, camera: str, latency_s: float | None = None) -> None: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,12 +65,11 @@ class Camera:
         self.pace = Pace(config.max_fps)
         self.on_packet: Callable[[Packet], object] | None = None
         self._detector, self._outputs, self._hide = detector, outputs, hide
-        self._life, self._scene = Life(), Scene()  # until `resume`
-        self._counted: dict[str | None, Groups] = {None: groups}  # by zone
+        self.relay = Relay(name, detector.names, groups, outputs)
         self._problem = STARTING
         self._warning = Trouble(f"Camera {self.name} is well again.")
         self._turned_at = self._result_at = time.monotonic()
-        self._scene_at = self._watched_s = self._replays_until = 0.0
+        self._watched_s = self._replays_until = 0.0
         self._searched_masks: list[Polygon] = []  # those that the stream has
         self._frame_gap_s = 1 / config.max_fps  # how long the next frame may take
         self._told: Counts | None = None
@@ -117,18 +89,13 @@ class Camera:
 
     @property
     def tallies(self) -> list[Tally]:
-        return list(count(Scene(), self._counted))
+        return list(self.relay.count())
 
     @property
     def stalled_s(self) -> float:
         """Since the slower of this loop and its stream's last turned. Waiting for a camera is not a stall."""
         stream = self.pace.stream
         return max(time.monotonic() - self._turned_at, stream.status.stalled_s if stream else 0)
-
-    def resume(self, scene: Scene) -> None:
-        """Before it starts: expect what was in view when the daemon last ran."""
-        self._life = Life(scene, partial(new_id, self.name), EPOCH_S)
-        self._outputs.set_scene(self.name, scene)
 
     def start(self) -> None:
         self._thread.start()
@@ -153,7 +120,7 @@ class Camera:
             if (stream := self.pace.stream) and self._searched_masks != self._list_masks():
                 self._searched_masks = self._list_masks()
                 stream.set_masks(self._searched_masks)
-            self._revise_life()
+            self.relay.revise(self.shapes["zones"], Masks(self._list_masks()), state)
             self._outputs.set_tallies(self.name, self.tallies)
             self._outputs.set_enabled(self.name, state.enabled)
             if state.enabled != was_enabled:
@@ -163,58 +130,19 @@ class Camera:
 
     def send_all_away(self) -> None:
         """Everything departs, as nobody will remember it after the daemon has stopped."""
-        self._life.send_away(lambda _: True, time.time())
-        for event in self._life.take_events():
-            self._outputs.add_event(Event.at(self.name, event))
-
-    def find_look(self, object_id: str) -> tuple[str, Image, Box, Size] | None:
-        """A present object's label, pixels, box and frame size: now, or at its best if it is covered."""
-        view = self.view
-        visit = next((each for each in self._scene.visits if each.object_id == object_id), None)
-        if view is None or visit is None or (image := view.result.image) is None:
-            return None
-        shown = {each.object_id: each for each in view.result.present if each.state != "hidden"}
-        xyxy, is_parked = (
-            [each.box for each in shown.values()],
-            [each.state == "parked" for each in shown.values()],
-        )
-        covers = dict(
-            zip(shown, measure_cover(np.reshape(xyxy, (-1, 4)), np.array(is_parked, bool)), strict=True)
-        )
-        if visit.snapshot and covers.get(object_id, 1) >= CLEAR_SHARE:
-            return visit.label, *open_close_up(visit.snapshot, visit.box, self._scene.size_wh)
-        found = shown.get(object_id)
-        return found and (visit.label, cut_out(image, found.box), found.box, self._scene.size_wh)
+        with self._lock:
+            self.relay.life.send_away(lambda _: True, time.time())
+            self.relay.forward(self.relay.take_events())
 
     def _list_masks(self) -> list[Polygon]:
         return [shape.points for shape, _ in self.shapes["masks"].values()]
-
-    def _revise_life(self) -> None:
-        shapes = {name: shape for name, (shape, _) in self.shapes["zones"].items()}
-        self._counted = {None: self.groups} | {
-            name: self._narrow(name, shapes[name].classes) for name in shapes
-        }
-        self._life.revise(
-            zones=[Zone(name, shape.points, self._counted[name]) for name, shape in shapes.items()],
-            masks=Masks(self._list_masks()),
-            dismissals={key: Dismissal(d.label, d.box, d.pixels) for key, d in self.state.dismissals.items()},
-        )
-        self._life.send_away(lambda visit: visit.label not in self.groups, time.time())
-
-    def _narrow(self, zone: str, classes: Sequence[str] | None) -> Groups:
-        groups: Groups = {} if classes else self.groups
-        for word in classes or ():
-            try:
-                groups |= self.choose_classes([word])
-            except SettingError as error:  # the model or the camera's classes have changed since the edit
-                log.warning("Zone %s of camera %s: %s", zone, self.name, error)
-        return groups
 
     def _run(self) -> None:
         retry_at = 0.0
         while not self._stop.is_set():
             self._turned_at = time.monotonic()
             if not self.state.enabled or self._turned_at < retry_at:
+                self._tell(None)  # of the frames that were under way as its stream closed
                 self._stop.wait(POLL_S)
                 continue
             try:
@@ -235,7 +163,9 @@ class Camera:
         source, options = self.config.open_source(self.on_packet), self.config.list_stream_options()
         with self._lock:
             self._searched_masks = self._list_masks()
-        with self._detector.stream(source, _life=self._life, masks=self._searched_masks, **options) as stream:
+        with self._detector.stream(
+            source, _life=self.relay.life, masks=self._searched_masks, **options
+        ) as stream:
             with self._lock:
                 self.pace.set_stream(stream)
                 self.apply(self.state)  # it may have changed while the stream was opening
@@ -249,7 +179,7 @@ class Camera:
                 with self._lock:
                     self.pace.set_stream(None)
                     self._tell(self.view)
-                    self._outputs.set_scene(self.name, self._scene)
+                    self.relay.save()
 
     def _turn(self, stream: Stream, source: Source) -> None:
         result, status = stream.get(POLL_S), stream.status
@@ -296,19 +226,14 @@ class Camera:
     def _tell(self, view: View | None) -> None:
         """Pass on the life's news, and show this view with the counts that follow from them."""
         with self._lock:
-            self._scene, events = self._life.take_news()
+            events, counts = self.relay.take_events(), self.relay.count()
             if view:
                 settled = view.settled or any(event.event_type == "arrival" for event in events)
-                counts = count(self._scene, self._counted)
-                self.view = View(_keep_present(view.result, self._scene), counts, view.taken_at, settled)
+                self.view = View(self.relay.keep_present(view.result), counts, view.taken_at, settled)
                 if settled and self._told != counts:
                     self._told = counts
                     self._outputs.set_counts(self.name, counts)
-            for event in events:
-                self._outputs.add_event(Event.at(self.name, event))
-            if events or (self._scene.visits and time.monotonic() >= self._scene_at):
-                self._scene_at = time.monotonic() + SCENE_EVERY_S
-                self._outputs.set_scene(self.name, self._scene)
+            self.relay.forward(events)
 
     def _warn(self, frozen_s: float) -> None:
         warning = self.pace.overload
@@ -330,15 +255,3 @@ class Camera:
             self.view, self._told, self._watched_s = None, None, 0.0
             self.pace.reset()
             self._outputs.set_counts(self.name, None)
-
-
-def _keep_present(result: Result, scene: Scene) -> Result:
-    """Without the objects and stays that a change has ended since its frame."""
-    zones = {visit.object_id: visit.zones for visit in scene.visits}
-    present = tuple(
-        each._replace(zones=zones[each.object_id]) for each in result.present if each.object_id in zones
-    )
-    gone = {each.track_id for each in result.present if each.object_id not in zones}
-    if gone:
-        result = result[np.array([found.track_id not in gone for found in result], bool)]
-    return replace(result, present=present)

@@ -95,7 +95,7 @@ class HistoryRoutes:
     def _learn(self, object_id: str) -> Camera:
         """Dismiss an object by its look: the present one if it is in view, or else that in its picture."""
         for camera in self._hub.cameras.values():
-            if look := camera.find_look(object_id):
+            if (view := camera.view) and (look := camera.relay.find_look(object_id, view.result)):
                 self._hub.controls.dismiss(camera, object_id, *look)
                 return camera
         last = self._find(object_id)[-1]

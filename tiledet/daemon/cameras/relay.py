@@ -1,0 +1,119 @@
+"""Between a camera's `Life` and the daemon: the owner's changes go in, and its events and counts come out."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from tiledet.boxes import Box, Size
+from tiledet.daemon.cameras.counts import Groups, count, narrow_groups
+from tiledet.daemon.cameras.state import CameraState, ShapeInForce
+from tiledet.daemon.clock import EPOCH_S
+from tiledet.daemon.events import Counts, Event, Tally, new_id
+from tiledet.errors import SettingError
+from tiledet.frames import Image
+from tiledet.life.dismissals import Dismissal
+from tiledet.life.keeper import Life
+from tiledet.life.snapshots import cut_out
+from tiledet.life.visits import Scene
+from tiledet.life.zones import Zone
+from tiledet.result import Result
+from tiledet.tiling.masks import Masks
+
+log = logging.getLogger(__name__)
+
+SCENE_EVERY_S = 60.0  # how stale a parked object's saved times may be
+
+
+class Outputs(Protocol):
+    """Where a camera's news goes. No method may block."""
+
+    def add_event(self, event: Event) -> None: ...
+
+    def set_enabled(self, camera: str, enabled: bool) -> None: ...
+
+    def set_tallies(self, camera: str, tallies: Sequence[Tally]) -> None: ...
+
+    def set_counts(self, camera: str, counts: Counts | None) -> None: ...
+
+    def set_scene(self, camera: str, scene: Scene) -> None: ...
+
+    def announce(self, camera: str, latency_s: float | None = None) -> None: ...
+
+
+class Relay:
+    """It decides nothing. Its camera calls it under a lock, so that events keep their order."""
+
+    def __init__(self, camera: str, names: Sequence[str], groups: Groups, outputs: Outputs) -> None:
+        self.life, self._scene = Life(), Scene()  # until `resume`
+        self._camera, self._names, self._outputs = camera, names, outputs
+        self._groups: dict[str | None, Groups] = {None: groups}  # by zone
+        self._saved_at = 0.0
+
+    def resume(self, scene: Scene) -> None:
+        """Expect what was in view when the daemon last ran."""
+        self.life, self._scene = Life(scene, partial(new_id, self._camera), EPOCH_S), scene
+        self.save()
+
+    def revise(self, zones: Mapping[str, ShapeInForce], masks: Masks, state: CameraState) -> None:
+        watched = self._groups[None]
+        self._groups = {None: watched} | {
+            name: self._narrow(name, zones[name].shape.classes) for name in zones
+        }
+        self.life.revise(
+            zones=[Zone(name, shape.points, self._groups[name]) for name, (shape, _) in zones.items()],
+            masks=masks,
+            dismissals={key: Dismissal(d.label, d.box, d.pixels) for key, d in state.dismissals.items()},
+        )
+        self.life.send_away(lambda visit: visit.label not in watched, time.time())
+
+    def count(self) -> Counts:
+        return count(self._scene, self._groups)
+
+    def take_events(self) -> list[Event]:
+        """What has happened since the last call, for `forward`. The counts now include it."""
+        self._scene, events = self.life.take_news()
+        return [Event.at(self._camera, event) for event in events]
+
+    def forward(self, events: Sequence[Event]) -> None:
+        for event in events:
+            self._outputs.add_event(event)
+        if events or (self._scene.visits and time.monotonic() - self._saved_at >= SCENE_EVERY_S):
+            self.save()
+
+    def save(self) -> None:
+        self._saved_at = time.monotonic()
+        self._outputs.set_scene(self._camera, self._scene)
+
+    def keep_present(self, result: Result) -> Result:
+        """The result without the objects and stays that a change has ended since its frame."""
+        zones = {visit.object_id: visit.zones for visit in self._scene.visits}
+        present = (
+            each._replace(zones=zones[each.object_id]) for each in result.present if each.object_id in zones
+        )
+        if gone := {each.track_id for each in result.present if each.object_id not in zones}:
+            result = result[np.array([found.track_id not in gone for found in result], bool)]
+        return replace(result, present=tuple(present))
+
+    def find_look(self, object_id: str, result: Result) -> tuple[str, Image, Box, Size] | None:
+        """A present object's label, pixels, box and frame size, without whatever is in front of it."""
+        visit = next((each for each in self._scene.visits if each.object_id == object_id), None)
+        shown = next((each for each in result.present if each.object_id == object_id), None)
+        if visit and shown and visit.is_in_full_view and result.image is not None:
+            return visit.label, cut_out(result.image, shown.box), shown.box, (result.width, result.height)
+        if visit and (patch := visit.patch) is not None:
+            return visit.label, np.dstack([patch] * 3), visit.place, self._scene.size_wh
+        return None
+
+    def _narrow(self, zone: str, classes: Sequence[str] | None) -> Groups:
+        groups: Groups = {} if classes else self._groups[None]
+        for word in classes or ():
+            try:
+                groups |= narrow_groups(self._names, self._groups[None], [word])
+            except SettingError as error:  # the model or the camera's classes have changed since the edit
+                log.warning("Zone %s of camera %s: %s", zone, self._camera, error)
+        return groups
