@@ -11,6 +11,8 @@ from tests.daemon.web.page.conftest import (
     GATE,
     STILL,
     TOKEN,
+    find_on_stage,
+    on_desktop,
 )
 from tests.support.browser import Page
 from tests.support.daemon import Daemon
@@ -35,6 +37,31 @@ def test_signing_out_and_in_and_the_admin_token(page, daemon):
     page.fill("@token", f"{ADMIN_TOKEN}\n")
     page.press(f"{GATE} [aria-checked=false]")
     page.wait_for(f"{GATE} [aria-checked=true]")
+
+
+@on_desktop
+@pytest.mark.parametrize("shown", ["a visit", "an unsaved zone"])
+def test_signing_out_in_one_tab_leaves_nothing_in_another(page, daemon, shown):
+    if shown == "a visit":
+        page.press("#recent .visit")
+        page.wait_for("#visit img")
+    else:
+        page.press(f"{STILL} @edit")
+        page.press("@addZone")
+        page.drag(find_on_stage(page)(0.3, 0.3))
+    driver, first = page.driver, page.driver.current_window_handle
+    driver.switch_to.new_window("tab")
+    page.open(daemon.url)
+    page.press("#account", "Sign out")
+    page.wait_for("#sign-in")
+    driver.close()
+    driver.switch_to.window(first)
+    page.wait_for("#sign-in")
+    assert (
+        page.run("return document.querySelector('canvas, [src*=objects], li[data-id], #facts:not(:empty)')")
+        is None
+    )
+    assert page.run("return found.map((dialog) => dialog.id)", "dialog") == ["sign-in"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 // Signing in and out. One token is kept: `token` allows looking, and `admin_token` changing too.
 
-import { forgetToken, get, getToken, saveToken } from "./api.js";
+import { forgetToken, get, getToken, onTokenChange, saveToken } from "./api.js";
 import { ask, byId, partsOf, toast } from "./dom.js";
 import { refreshStatus } from "./status.js";
 
@@ -54,6 +54,12 @@ async function signIn(title, help, isEnough) {
   return answer === "done";
 }
 
+/** Nothing that was shown stays behind the sign-in box, in whichever dialog, list or player it was. */
+export function startAfresh() {
+  document.body.hidden = true;
+  location.reload();
+}
+
 export async function signInToLook() {
   if (dialog.open) return;
   parts.cancel.hidden = true;
@@ -91,5 +97,6 @@ export async function change(action) {
 account.onclick = () => {
   if (!getToken()) return signInToChange();
   forgetToken();
-  location.reload(); // which also drops every picture
+  startAfresh();
 };
+onTokenChange(() => (getToken() && !dialog.open ? refreshAccess().catch(() => {}) : startAfresh()));

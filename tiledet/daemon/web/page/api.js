@@ -6,6 +6,8 @@ const TIMEOUT_MS = 10_000;
 export const getToken = () => localStorage.getItem(TOKEN_KEY);
 export const saveToken = (token) => localStorage.setItem(TOKEN_KEY, token);
 export const forgetToken = () => localStorage.removeItem(TOKEN_KEY);
+/** Only other tabs hear of a change. No key means that the site's data was cleared. */
+export const onTokenChange = (listener) => addEventListener("storage", ({ key }) => (key ?? TOKEN_KEY) === TOKEN_KEY && listener());
 
 /** A tag for templates: each name in the path stays one step of it, whatever it holds. */
 export const path = (texts, ...names) => String.raw(texts, ...names.map(encodeURIComponent));

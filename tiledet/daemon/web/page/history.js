@@ -1,13 +1,16 @@
 // The two lists of visits: the latest beside the cameras, and all of them under filters that live in the address.
 
 import { access } from "./access.js";
+import { get } from "./api.js";
 import { byId, partsOf, setOptions, setText } from "./dom.js";
 import { onStatus, status } from "./status.js";
 import { openVisit } from "./visit.js";
 import { VisitList } from "./visits.js";
+import { formatMoment } from "./words.js";
 
 const RECENT_ROWS = 12;
 const PAGE_ROWS = 60; // whole lines of two to six pictures
+const REACH_MS = 10_000; // about as often as the size limit takes some video
 const filters = byId("filters").elements;
 const recentCamera = partsOf(byId("recent")).camera;
 const recent = new VisitList(byId("recent"), RECENT_ROWS, openVisit);
@@ -30,6 +33,18 @@ export function showHistory(address) {
   const toUnix = (field) => Date.parse(field.value) / 1000 || null;
   const { camera, zone, label, after, before } = filters;
   all.setFilter({ camera: camera.value, zone: zone.value, label: label.value, after: toUnix(after), before: toUnix(before) });
+  showReach();
+}
+
+/** The size limit takes video first, then pictures, and each camera's apart. */
+async function showReach() {
+  const reach = await get("api/history").catch(() => null);
+  if (!reach) return;
+  const cameras = Object.entries(reach.cameras).filter(([name]) => !filters.camera.value || name === filters.camera.value);
+  const since = (timestamp) => `since ${formatMoment(timestamp).replace(/^(Today|Yesterday)/, (day) => day.toLowerCase())}`;
+  const describe = (what, timestamp) => (timestamp ? `${what} ${since(timestamp)}` : `no ${what}`);
+  const lines = cameras.map(([name, each]) => `${name}: ${describe("pictures", each.pictures_since)} · ${describe("video", each.video_since)}`);
+  setText(all.parts.reach, reach.events_since ? [`Visits are kept ${since(reach.events_since)}`, ...lines].join("\n") : "");
 }
 
 function offerChoices(address) {
@@ -50,4 +65,5 @@ byId("filters").onchange = () => {
   const given = [...filters].filter((field) => field.value).map((field) => [field.name, field.value]);
   location.hash = new URLSearchParams([["view", "history"], ...given]);
 };
+setInterval(() => !document.hidden && byId("history").offsetParent && showReach(), REACH_MS);
 onStatus(() => document.activeElement.matches("select") || offerChoices());

@@ -1,6 +1,6 @@
 // The page's frame: which view is shown, the cameras' cards, and the daemon's health in words.
 
-import { access, adoptToken, refreshAccess, signInToLook } from "./access.js";
+import { access, adoptToken, refreshAccess, signInToLook, startAfresh } from "./access.js";
 import { Card } from "./card.js";
 import { byId, element, setChildren, setText } from "./dom.js";
 import { showHistory, showRecent } from "./history.js";
@@ -67,10 +67,7 @@ function showHealth() {
 
 onStatus(() => {
   showHealth();
-  if (status.error?.status === 401) {
-    main.hidden = true;
-    signInToLook();
-  }
+  if (status.error?.status === 401) return main.hidden ? signInToLook() : startAfresh();
   if (status.error) return;
   if (!access) refreshAccess().catch(() => {}); // the next status tries again
   showCards();

@@ -70,4 +70,4 @@ dialog.onkeydown = (event) => {
   parts.done.click();
 };
 
-addEventListener("beforeunload", (event) => picture?.editor?.isChanged && event.preventDefault());
+addEventListener("beforeunload", (event) => picture?.editor?.isChanged && !document.body.hidden && event.preventDefault());

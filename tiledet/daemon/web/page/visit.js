@@ -3,12 +3,14 @@
 import { get, path, url } from "./api.js";
 import { byId, element, partsOf, setChildren, setText, toast } from "./dom.js";
 import { setDismissed } from "./ignored.js";
+import { Player } from "./player.js";
 import { onStatus, status } from "./status.js";
 import { describeStay, pictureOf } from "./visits.js";
 import { capitalise, formatDay, formatDuration, formatTime } from "./words.js";
 
 const dialog = byId("visit");
 const parts = partsOf(dialog);
+const player = new Player(parts.video, (text) => setText(parts.missing, text));
 let visit = null;
 let shown = "best"; // or "clip", or the time of an arrival
 let neighbours = []; // the list that it was opened from, to step through
@@ -42,14 +44,11 @@ function render() {
   parts.download.href = url(path`api/objects/${visit.object_id}/clip.mp4`);
   parts.download.download = `${visit.object_id}.mp4`;
   parts.download.hidden = !visit.clip;
-  setSource(parts.video, shown === "clip" && parts.download.getAttribute("href"));
-  setSource(parts.picture, shown !== "clip" && (shown === "best" ? pictureOf(visit) : url(snapshot, { at: shown })));
-}
-
-function setSource(media, source) {
-  media.hidden = !source;
-  if (!source) media.pause?.();
-  else if (media.getAttribute("src") !== source) [media.src, parts.missing.textContent] = [source, ""];
+  [parts.video.hidden, parts.picture.hidden] = [shown !== "clip", shown === "clip"];
+  if (shown === "clip") return;
+  player.stop();
+  const source = shown === "best" ? pictureOf(visit) : url(snapshot, { at: shown });
+  if (parts.picture.getAttribute("src") !== source) [parts.picture.src, parts.missing.textContent] = [source, ""];
 }
 
 function listMoments() {
@@ -81,9 +80,9 @@ async function refresh() {
 
 parts.moments.onclick = ({ target }) => {
   shown = target.closest("button")?.value ?? shown;
-  parts.missing.textContent = "";
+  if (shown === "clip") parts.picture.removeAttribute("src"); // so that it is judged anew afterwards
   render();
-  if (shown === "clip") parts.video.play().catch(() => {}); // its error event says what is wrong
+  if (shown === "clip") player.play(visit.object_id);
 };
 parts.newer.onclick = () => openNeighbour(-1);
 parts.older.onclick = () => openNeighbour(1);
@@ -93,7 +92,6 @@ addEventListener("keydown", ({ key, target }) => {
 });
 parts.dismiss.onclick = async () => (await setDismissed(visit.object_id, !visit.dismissed)) && refresh();
 parts.picture.onerror = () => (parts.missing.textContent = "This picture is no longer kept.");
-parts.video.onerror = () => (parts.missing.textContent = "This browser cannot play the clip. Download it instead.");
-dialog.onclose = () => parts.video.pause();
+dialog.onclose = () => player.stop();
 dialog.onclick = ({ target }) => target === dialog && dialog.close();
 onStatus(() => dialog.open && !status.error && refresh());

@@ -114,6 +114,7 @@ export class VisitList {
     const zones = [...new Set(visit.zones.map((zone) => zone.name))];
     node.dataset.id = visit.object_id;
     node.classList.toggle("dismissed", visit.dismissed);
+    parts.picture.onload = parts.picture.onerror = ({ type }) => parts.picture.classList.toggle("missing", type === "error");
     if (parts.picture.getAttribute("src") !== pictureOf(visit)) parts.picture.src = pictureOf(visit);
     setText(parts.title, `${capitalise(visit.label)} · ${visit.camera}`);
     setText(parts.time, formatMoment(visit.arrived));
