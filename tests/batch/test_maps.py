@@ -55,6 +55,10 @@ def read_features(path="a.geojson"):
     return json.loads(Path(path).read_text())["features"]
 
 
+def read_placement(path):
+    return maps.read_map(path, with_sidecars=True).placement
+
+
 def measure_area(ring):
     x, y = (np.array(ring) - ring[0]).T
     return (x[:-1] @ y[1:] - y[:-1] @ x[1:]) / 2
@@ -111,7 +115,7 @@ def test_a_projections_origin_is_where_its_definition_puts_it(crs, origin, degre
     save_map("a.tif", crs=None if in_sidecar else crs, transform=transform)
     if in_sidecar:
         Path("a.prj").write_text(rasterio.CRS.from_string(crs).to_wkt(version="WKT1_ESRI"))
-    notes = locate_objects("a.tif", make_result([[20, 10, 40, 30]], (320, 240)))
+    notes = locate_objects(read_placement("a.tif"), make_result([[20, 10, 40, 30]], (320, 240)))
     assert notes["centres"] == [pytest.approx(degrees, abs=1e-7)]  # a centimetre
 
 
@@ -231,7 +235,8 @@ def test_a_map_is_resumed_window_by_window(monkeypatch):
 
     monkeypatch.setattr(local, "read_window", fail_once_on_the_last)
     settings = {"resume": True, "tile": 480, "overlap": "50%"}
-    assert "card was pulled" in str(search(save_long_map("a.tif", [0]), settings, csv="a.csv")[1].errors[0])
+    (error,) = search(save_long_map("a.tif", [0]), settings, csv="a.csv")[1].errors
+    assert "card was pulled" in str(error) and "1 of 3 windows" in str(error) and len(read_rows("a.csv")) == 1
     assert search("a.tif", settings, csv="a.csv")[1].counts == {"animal": 1}
     assert read[3:] == read[2:3]
 

@@ -8,12 +8,10 @@ import numpy as np
 import PIL.Image
 import pytest
 from PIL.ExifTags import GPS, IFD, Base
-from PIL.TiffImagePlugin import IFDRational
 
 from tests.batch.conftest import bison, read_rows, read_tree, save_picture, search
 from tests.cli.test_cli import clip
 from tiledet import Detector, SettingError
-from tiledet.batch.table import read_time_and_place
 
 SOUTH_WEST = {
     GPS.GPSLatitudeRef: "S",
@@ -50,17 +48,16 @@ def test_the_table_has_a_row_for_each_object_with_its_time_place_and_crop():
     assert cv2.absdiff(crop, expected).mean() < 8
 
 
-@pytest.mark.parametrize(
-    ("gps", "time", "columns"),
-    [
-        (SOUTH_WEST, "    :  :     :  :  ", {"latitude", "longitude"}),
-        (SOUTH_WEST | {GPS.GPSLatitude: (IFDRational(0, 0),) * 3}, "2025:06:01 09:30:05", {"time"}),
-        ({GPS.GPSLatitude: (0.0,) * 3, GPS.GPSLongitude: (0.0,) * 3}, "0000:00:00 00:00:00", set()),
-        ({}, "2025-06-01 09:30:05\0", {"time"}),
-    ],
-)
-def test_a_camera_with_no_fix_or_no_clock_leaves_those_cells_empty(gps, time, columns):
-    assert set(read_time_and_place(save_with_exif("p.jpg", gps, time))) == columns
+def test_each_gap_in_the_table_is_counted_and_told_with_its_cause_also_on_resuming(caplog):
+    unsided = {tag: SOUTH_WEST[tag] for tag in (GPS.GPSLatitude, GPS.GPSLongitude)}
+    sources = [save_with_exif("whole.jpg", SOUTH_WEST), save_with_exif("unsided.jpg", unsided)]
+    sources += [str(save_picture(f"bare{number}.jpg")) for number in (1, 2)]
+    for _ in range(2):
+        _, summary = search(sources, {"resume": True}, csv="a.csv")
+        assert list(summary.passed_over.values()) == [sources[1:2], sources[2:], sources[2:]]
+    assert [row["latitude"] for row in read_rows("a.csv")] == ["-33.51", "", "", ""]
+    assert "no position for unsided.jpg: its GPS tags do not say which hemisphere" in caplog.text
+    assert "no time for bare1.jpg and 1 more (2 in all)" in caplog.text
 
 
 def test_names_stay_text_in_the_table_and_in_folder_names():
@@ -102,20 +99,6 @@ def test_supervision_reads_the_saved_labels(label_format):
         assert PIL.Image.open(path).size == (result.width, result.height)
         assert labels.xyxy == pytest.approx(result.xyxy, abs=0.51)
         assert [dataset.classes[number] for number in labels.class_id] == [label] * len(result)
-
-
-@pytest.mark.parametrize(
-    ("label_format", "name"),
-    [("yolo", "labels/a.txt"), ("voc", "Annotations/a.xml"), ("coco", "images.json")],
-)
-def test_corrected_labels_outlive_another_run_and_our_own_do_not(label_format, name):
-    sources = [save_picture("a.jpg"), save_picture("b.jpg")]
-    search(sources, save_labels="set", label_format=label_format)
-    Path("set", name).write_text("corrected")
-    search(sources, {"min_size": 1000}, save_labels="set", label_format=label_format)
-    assert {key: text for key, text in read_tree("set").items() if ".bak" in key} == {
-        f"{name}.bak": b"corrected"
-    }
 
 
 def search_with_ids(sources, file_names, categories=("animal",)):
@@ -164,6 +147,11 @@ def test_no_two_pictures_share_a_coco_id(sources, ids):
 def test_given_ids_are_matched_by_path_and_never_guessed(sources, file_names, ids, errors):
     found, failures = search_with_ids(sources, file_names)
     assert (found, len(failures)) == (ids, errors)
+
+
+def test_given_pictures_that_match_no_source_are_told(caplog):
+    assert search_with_ids(["p.jpg"], ["p.jpg", "q.jpg", "r.jpg"]) == ([10], [])
+    assert "No results for q.jpg and 1 more" in caplog.text
 
 
 def test_categories_that_match_no_class_are_named(caplog):

@@ -27,7 +27,7 @@ RESUME = {"recursive": True, "resume": True}
 def reads(monkeypatch):
     """The pictures that are really read for searching."""
     paths, read_frame = [], local.read_frame
-    monkeypatch.setattr(local, "read_frame", lambda path, name: paths.append(path) or read_frame(path, name))
+    monkeypatch.setattr(local, "read_frame", lambda file, name: paths.append(name) or read_frame(file, name))
     return paths
 
 
@@ -78,9 +78,8 @@ def test_no_source_ends_the_run_or_is_blamed_on_the_outputs(monkeypatch):
     long_name = save_picture("n" * 251 + ".jpg")  # its crop's name is too long for the file system
     sources = ["bad.jpg", clip(Path("odd.mp4"), 1), long_name, "absent.png", save_picture("good.jpg")]
     results, summary = search(sources, csv="a.csv", crops="crops")
-    assert (
-        [result.source for result in results] == [row["source"] for row in read_rows("a.csv")] == ["good.jpg"]
-    )
+    searched = [str(long_name), "good.jpg"]
+    assert [result.source for result in results] == [row["source"] for row in read_rows("a.csv")] == searched
     named = ["bad.jpg", "Cannot search odd.mp4", "nnn_1.jpg", "absent.png"]
     assert all(name in str(error) for name, error in zip(named, summary.errors, strict=True))
 
@@ -176,12 +175,48 @@ def test_resuming_refuses_another_model_other_settings_or_a_later_format(card):
         search(card, RESUME, csv="a.csv")
 
 
-def test_two_runs_cannot_share_their_outputs(card):
+@pytest.mark.parametrize(
+    ("source", "first", "second"),
+    [
+        ("card", {"csv": "a.csv"}, {"csv": "a.csv"}),
+        ("card", {"csv": "a.csv", "crops": "crops"}, {"csv": "b.csv", "crops": "crops"}),
+        ("card", {"csv": "a.csv"}, {"coco": "link"}),
+        ("a.mp4", {"annotated": "out.mp4"}, {"annotated": "out.mp4"}),
+        ("a.mp4", {"annotated": "out/"}, {"annotated": "out/a.mp4"}),
+    ],
+)
+def test_two_runs_cannot_share_an_output(card, source, first, second):
     def start_another(result):
-        search(card, RESUME, csv="a.csv")
+        with pytest.raises(SettingError, match="Another run"):
+            search(source, {"recursive": True}, **second)
+        refused.append(result)
 
-    summary = search_files(card, Outputs(csv="a.csv"), on_result=start_another, **RESUME, **SETTINGS)
-    assert "Another run" in str(summary.errors[0])
+    refused = []
+    clip(Path("a.mp4"), 1)
+    Path("link").symlink_to("a.csv")
+    summary = search_files(source, Outputs(**first), recursive=True, on_result=start_another, **SETTINGS)
+    assert refused and not summary.errors and not list(Path().rglob(".*tiledet*"))
+
+
+def test_runs_of_one_picture_each_may_share_a_folder():
+    def start_another(result):
+        search(save_picture("b.jpg"), annotated="out/")
+
+    search_files(save_picture("a.jpg"), Outputs(annotated="out/"), on_result=start_another, **SETTINGS)
+    assert set(read_tree("out")) == {"a.jpg", "b.jpg"}
+
+
+def test_everything_in_a_folder_is_searched_or_told_but_for_litter_and_our_own(caplog):
+    save_picture("card/a.jpg")
+    save_picture("card/more/b.jpg")
+    videos, others = ["b.ASF", "c.MTS", "d.MTS", "e.mpg", "f.wmv"], ["a.CR2", "notes"]
+    for name in (*videos, *others, ".b.jpg", "._a.jpg", ".DS_Store", "a.prj", "a.csv", "a.csv.bak2"):
+        Path("card", name).touch()
+    _, summary = search("card", coco="card/a.csv")
+    told = sorted([Path(name).name for name in names] for names in summary.passed_over.values())
+    assert told == [[".b.jpg"], others, videos, ["more"]] and not summary.errors
+    assert "card/b.ASF, card/c.MTS, card/e.mpg, card/f.wmv and 1 more (5 in all)" in caplog.text
+    assert "card/more: subfolders are searched only with --recursive" in caplog.text
 
 
 @pytest.mark.parametrize("kind", ["csv", "coco", "geojson"])

@@ -78,18 +78,20 @@ def test_a_tiff_of_fewer_than_8_bits_is_not_dark(tmp_path, bits):
     assert_like(read_image(path), np.rint((BGR >> (8 - bits)) * (255 / (2**bits - 1))))
 
 
-def test_without_rasterio_a_plain_geotiff_is_read_and_another_says_what_it_needs(
-    tmp_path, monkeypatch, capfd
-):
+def test_without_rasterio_a_plain_geotiff_is_read_and_another_says_what_it_needs(tmp_path, monkeypatch):
     plain = write_tiff(tmp_path / "plain.tif", RGB_16, photometric="rgb")
-    webp = write_tiff(tmp_path / "webp.tif", RGB, compress="webp", webp_lossless=True)
-    path = write_tiff(tmp_path / "a.tif", RGB_16, interleave="band")
+    thermal = write_tiff(tmp_path / "thermal.tif", GREY[..., None].astype(np.float32))
+    others = [
+        write_tiff(tmp_path / "webp.tif", RGB, compress="webp"),
+        write_tiff(tmp_path / "12 bits.tif", RGB_16 >> 4, photometric="rgb"),
+        write_tiff(tmp_path / "planes.tif", RGB_16, interleave="band"),
+    ]
     monkeypatch.setitem(sys.modules, "rasterio", None)
     assert_like(read_image(plain), BGR)
-    assert_like(read_image(webp), BGR)
-    capfd.readouterr()  # OpenCV warns of the tags that it does not know
-    with pytest.raises(SourceError, match="pip install rasterio"):
-        read_image(path)
+    assert_like(read_image(thermal), GREY_BGR)
+    for path in others:
+        with pytest.raises(SourceError, match="pip install rasterio"):
+            read_image(path)
 
 
 LEFT = np.broadcast_to(np.arange(128) < 64, GREY.shape)
@@ -129,3 +131,72 @@ def test_a_16_bit_png_is_turned_with_its_alpha():
     stored = np.rot90(np.dstack([BGR, ALPHA])) * np.uint16(257)
     frame = read_frame(png_with(stored, b"eXIf", exif.tobytes()[6:]), "a")
     assert np.array_equal(frame.opaque, LEFT) and np.array_equal(frame.image[:, :64], BGR[:, :64])
+
+
+@pytest.mark.parametrize(
+    "options", [{"photometric": "rgb", "alpha": "no"}, {}], ids=["plain", "tagged alpha"]
+)
+def test_infrared_is_no_mask(tmp_path, options):
+    infrared = np.random.default_rng(0).integers(1, 200, GREY.shape, np.uint8)
+    infrared[:, :32] = 0  # water
+    path = write_tiff(tmp_path / "a.tif", np.dstack([RGB, infrared]) * LEFT[..., None], nodata=0, **options)
+    assert np.array_equal(read_frame(path, "a").opaque, LEFT)
+
+
+def describe(path, *names):
+    with pytest.importorskip("rasterio").open(path, "r+") as dataset:
+        dataset.descriptions = names
+    return path
+
+
+@pytest.mark.parametrize(
+    ("pixels", "options", "names"),
+    [
+        (np.dstack([RGB, ALPHA]).astype(np.float32), {"photometric": "rgb", "alpha": "yes"}, [None] * 4),
+        (np.dstack([RGB, ALPHA]).astype(np.int16), {}, [None, None, None, "Alpha"]),
+        (np.dstack([RGB, ALPHA]), {"nodata": 1}, [None] * 4),
+        (np.dstack([RGB, ALPHA, GREY]), {"photometric": "rgb", "alpha": "yes"}, [None] * 5),
+    ],
+)
+def test_alpha_of_any_type_and_in_any_place_is_a_mask(tmp_path, pixels, options, names):
+    path = describe(write_tiff(tmp_path / "a.tif", pixels, **options), *names)
+    assert np.array_equal(read_frame(path, "a").opaque, LEFT)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "names"),
+    [
+        (BGR, ["Blue", "Green", "Red"]),
+        (BGR, ["B", "G", "R"]),
+        (np.dstack([BGR, ALPHA]), ["blue", "green", "red", "NIR"]),
+        (np.dstack([GREY, BGR]).astype(np.uint16), ["Red edge", "B2 Blue", "Band 3: Green", "Red (668 nm)"]),
+    ],
+)
+def test_bands_are_found_by_their_descriptions(tmp_path, pixels, names):
+    frame = read_frame(describe(write_tiff(tmp_path / "a.tif", pixels), *names), "a")
+    assert np.array_equal(frame.image, BGR) and frame.opaque is None
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_gdal_and_pillow_turn_a_tiff_alike(orientation):
+    plain, masked = (
+        saved(PIL.Image.fromarray(RGB), "TIFF", tiffinfo={274: orientation} | tags)
+        for tags in ({}, {42113: "1"})
+    )
+    assert_like(read_image(masked), read_image(plain))
+
+
+@pytest.mark.parametrize("kind", ["uint16", "int16", "int32", "float32"])
+@pytest.mark.parametrize("endianness", ["little", "big"])
+@pytest.mark.parametrize("compress", ["none", "lzw"])
+def test_deep_grey(tmp_path, kind, endianness, compress):
+    path = write_tiff(
+        tmp_path / "a.tif", GREY[..., None].astype(kind), endianness=endianness, compress=compress
+    )
+    assert_like(read_image(path), GREY_BGR)
+
+
+def test_further_pages_are_told_of(caplog):
+    first, second = PIL.Image.fromarray(RGB), PIL.Image.fromarray(BGR)
+    assert_like(read_image(saved(first, "TIFF", save_all=True, append_images=[second])), BGR)
+    assert "several pages" in caplog.text

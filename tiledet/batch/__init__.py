@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tiledet.batch.outputs import Outputs, PathName
-from tiledet.batch.run import Listener, Run, Summary
+from tiledet.batch.run import Run
+from tiledet.batch.summary import Listener, Summary
 from tiledet.errors import TiledetError
 from tiledet.result import Result
 

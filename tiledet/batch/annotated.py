@@ -11,11 +11,19 @@ from typing import Any
 import cv2
 import numpy as np
 
-from tiledet.batch.files import explain_failure, read_status, replace_when_done, set_aside, write_file
+from tiledet.batch.files import (
+    explain_failure,
+    open_draft,
+    replace_output,
+    set_aside,
+    write_output,
+)
 from tiledet.batch.inputs import PICTURE_SUFFIXES, Input
-from tiledet.batch.maps import TIFF_SUFFIXES, is_georeferenced, open_dataset, open_map, read_crs, read_window
+from tiledet.batch.local import Found
+from tiledet.batch.maps import TIFF_SUFFIXES, open_dataset
 from tiledet.batch.outputs import PathName
 from tiledet.batch.pixels import Pixels
+from tiledet.batch.placement import Placement
 from tiledet.batch.windows import cut_result
 from tiledet.boxes import Flags, Rect
 from tiledet.drawing import draw_detections
@@ -23,13 +31,12 @@ from tiledet.errors import SettingError
 from tiledet.frames import Image, Source
 from tiledet.result import Result
 from tiledet.sources.cameras import is_camera
-from tiledet.sources.pictures.images import encode_image, read_exif
+from tiledet.sources.pictures.images import encode_image
 
 log = logging.getLogger(__name__)
 
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".avi")
 
-_GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)  # scale, tie points, matrix, keys, RPCs
 _PART_PX = 1536  # a huge map is drawn in parts: whole blocks of the file, and with margins a 1920 px picture
 _MARGIN_PX = 192  # drawn and then cut off, so that a caption can run across two parts
 _OVERVIEW_PX = 8192  # a huge map's longer side, in a format that must be held in memory whole
@@ -53,7 +60,7 @@ class Targets:
         is_still = not inputs[0].annotated_name.endswith(".mp4")
         kind, suffixes = ("picture", PICTURE_SUFFIXES) if is_still else ("video", VIDEO_SUFFIXES)
         # Only its answer tells what a web address is.
-        is_certain = read_status(inputs[0].name) or (is_camera(inputs[0].name) and not _is_web(inputs[0]))
+        is_certain = inputs[0].state or (is_camera(inputs[0].name) and not _is_web(inputs[0]))
         if not is_known or (is_certain and path.suffix.lower() not in suffixes):
             raise SettingError(
                 f"Cannot write a {kind} named {output}: end it with {', '.join(suffixes)}, or with /."
@@ -77,39 +84,30 @@ def _is_web(item: Input) -> bool:
     return item.name.lower().startswith(("http://", "https://"))
 
 
-def write_picture(path: Path, item: Input, result: Result, pixels: Pixels, draw_regions: bool) -> None:
-    if item.map_wh and path.suffix.lower() in TIFF_SUFFIXES:
-        _write_geotiff(path, item.name, result, _draw_parts(item, result, pixels, draw_regions))
+def write_picture(path: Path, item: Input, found: Found, pixels: Pixels, draw_regions: bool) -> None:
+    result, placement = found.result, item.map.placement if item.map else None
+    if item.map and path.suffix.lower() in TIFF_SUFFIXES:
+        _write_geotiff(path, placement, result, _draw_parts(result, pixels, draw_regions))
         return
     if pixels.is_huge:
-        picture = _draw_overview(item, result, draw_regions)
+        picture = _draw_overview(result, pixels, draw_regions)
     else:
         picture = draw_detections(pixels.whole, result, result.regions if draw_regions else None)
     # Without rasterio a GeoTIFF is an ordinary picture, whose tags can still be carried over.
-    exif = read_exif(Path(item.name)) if Path(item.name).suffix.lower() in TIFF_SUFFIXES else None
-    tags = {tag: exif[tag] for tag in _GEOTIFF_TAGS if tag in exif} if exif else {}
+    tags = found.metadata.geotiff_tags if found.metadata else {}
     keeps_tags = bool(tags) and path.suffix.lower() in TIFF_SUFFIXES and not pixels.rotate
-    write_file(path, encode_image(picture, path.suffix, **({"tiffinfo": tags} if keeps_tags else {})))
-    if (tags or _is_placed(item)) and not keeps_tags:
+    write_output(path, encode_image(picture, path.suffix, **({"tiffinfo": tags} if keeps_tags else {})))
+    if (tags or placement) and not keeps_tags:
         log.warning("%s has lost the georeferencing, which only an unturned .tif can keep.", path)
 
 
-def _is_placed(item: Input) -> bool:
-    if not item.map_wh:
-        return False
-    with open_map(item.name) as dataset:
-        return is_georeferenced(dataset)
-
-
-def _draw_parts(
-    item: Input, result: Result, pixels: Pixels, draw_regions: bool
-) -> Iterator[tuple[Rect, Image, Flags]]:
+def _draw_parts(result: Result, pixels: Pixels, draw_regions: bool) -> Iterator[tuple[Rect, Image, Flags]]:
     """Each part's place, its annotated pixels, and where it holds data. Empty ones are left out."""
     side_px = _PART_PX if pixels.is_huge else max(result.width, result.height)
     for x1, y1, x2, y2 in _list_parts(result, side_px):
         left, top = max(x1 - _MARGIN_PX, 0), max(y1 - _MARGIN_PX, 0)
         window = left, top, min(x2 + _MARGIN_PX, result.width), min(y2 + _MARGIN_PX, result.height)
-        image, opaque = read_window(item.name, window)
+        image, opaque = pixels.read_window(window)
         if opaque.any():
             found, inner = cut_result(result, window), np.s_[y1 - top : y2 - top, x1 - left : x2 - left]
             regions = found.regions if draw_regions else None
@@ -124,21 +122,13 @@ def _list_parts(result: Result, side_px: int) -> Iterator[Rect]:
 
 
 def _write_geotiff(
-    path: Path, source: str, result: Result, parts: Iterator[tuple[Rect, Image, Flags]]
+    path: Path, placement: Placement | None, result: Result, parts: Iterator[tuple[Rect, Image, Flags]]
 ) -> None:
     profile: dict[str, Any] = {"width": result.width, "height": result.height, "count": 3, "dtype": "uint8"}
     profile |= {"tiled": True, "compress": "deflate", "zlevel": 1, "predictor": 2, "bigtiff": "if_safer"}
-    with open_map(source) as original:
-        control_points, control_crs = original.gcps
-        if is_georeferenced(original):
-            profile |= {
-                "crs": read_crs(original) or control_crs,
-                "gcps": control_points,
-                "rpcs": original.rpcs,
-            }
-            profile |= {} if original.transform.is_identity else {"transform": original.transform}
+    profile |= placement.profile if placement else {}
     with (
-        replace_when_done(path) as draft,
+        replace_output(path) as draft,
         open_dataset(draft, "w", driver="GTiff", photometric="rgb", **profile) as dataset,
     ):
         for (x1, y1, x2, y2), image, opaque in parts:
@@ -146,7 +136,7 @@ def _write_geotiff(
             dataset.write_mask(opaque, window=((y1, y2), (x1, x2)))
 
 
-def _draw_overview(item: Input, result: Result, draw_regions: bool) -> Image:
+def _draw_overview(result: Result, pixels: Pixels, draw_regions: bool) -> Image:
     scale = min(_OVERVIEW_PX / max(result.width, result.height), 1)
     canvas = np.zeros(
         (max(round(result.height * scale), 1), max(round(result.width * scale), 1), 3), np.uint8
@@ -154,7 +144,7 @@ def _draw_overview(item: Input, result: Result, draw_regions: bool) -> Image:
     for part in _list_parts(result, _PART_PX):
         x1, y1, x2, y2 = (round(side * scale) for side in part)
         if x1 < x2 and y1 < y2:
-            image = read_window(item.name, part)[0]
+            image = pixels.read_window(part)[0]
             canvas[y1:y2, x1:x2] = cv2.resize(image, (x2 - x1, y2 - y1), interpolation=cv2.INTER_AREA)
     regions = result.regions * scale if draw_regions else None
     return draw_detections(canvas, replace(result, xyxy=result.xyxy * scale), regions)
@@ -174,7 +164,7 @@ def write_video(path: Path, source: Source, draw_regions: bool) -> Iterator[Call
                 path.parent.mkdir(parents=True, exist_ok=True)
                 if path.is_file() and source.kind == "live":  # neither recording can be made again
                     set_aside(path)
-            place = stack.enter_context(replace_when_done(path)) if path.is_file() else path
+            place = stack.enter_context(open_draft(path)) if path.is_file() else path
             writer = stack.enter_context(VideoWriter(place, source.fps, source))
         writer.write(result.draw(regions=draw_regions), result.timestamp)
 

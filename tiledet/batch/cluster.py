@@ -17,6 +17,7 @@ from typing import Any
 from tiledet import __version__
 from tiledet.batch.local import (
     Engine,
+    Found,
     Outcome,
     Piece,
     describe_engine,
@@ -26,7 +27,6 @@ from tiledet.batch.local import (
 )
 from tiledet.detector import Detector
 from tiledet.errors import DeviceError, ModelError, SettingError, SourceError, TiledetError
-from tiledet.result import Result
 from tiledet.sources.urls import redact
 
 log = logging.getLogger(__name__)
@@ -130,8 +130,8 @@ class Cluster:
             outcome = self._wait_for(self._submit(piece, rotate, priority=1))
         if outcome is None:
             return SourceError(f"Workers keep dying while they search {piece.path}: they may lack memory.")
-        if isinstance(outcome, Result):
-            return replace(outcome, source=piece.path)
+        if isinstance(outcome, Found):
+            return outcome._replace(result=replace(outcome.result, source=piece.path))
         return type(outcome)(f"On a Dask worker: {outcome}")
 
     def _wait_for(self, future: Any) -> Any:

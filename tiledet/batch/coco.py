@@ -24,6 +24,8 @@ class GivenIds:
         self._path = path
         files, self._frame_ids, categories = _read_annotations(path)
         self._picture_ids = _match_files(sources, files)
+        matched = {image_id for ids in self._picture_ids.values() for image_id in ids}
+        self.unmatched = [name for name, image_id in files if image_id not in matched and not self._frame_ids]
         self._video: str | None = None
         matches = {name: categories.get(name.casefold(), categories.get(group_of(name))) for name in names}
         self.category_ids = {name: number for name, number in matches.items() if number is not None}
@@ -76,7 +78,7 @@ def write_results(
 
     def list_objects() -> Iterator[dict[str, Any]]:
         for image_id, result in results:
-            if category_ids:
+            if category_ids is not None:
                 left_out.update(found.label for found in result if found.label not in category_ids)
             yield from result.to_coco(image_id, category_ids)
 
@@ -85,7 +87,7 @@ def write_results(
         file.write("\n")
     if left_out:
         counts = ", ".join(f"{count} {label}" for label, count in left_out.most_common())
-        log.warning("The COCO results leave out %s, for which --coco-ids has no category.", counts)
+        log.warning("The COCO results leave out %s, for which the annotations have no category.", counts)
 
 
 def write_json_list(file: IO[str], items: Iterable[Any]) -> None:

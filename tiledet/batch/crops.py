@@ -2,9 +2,10 @@
 
 import math
 import re
+from collections.abc import Collection
 from pathlib import Path
 
-from tiledet.batch.files import write_file
+from tiledet.batch.files import read_status, write_output
 from tiledet.batch.pixels import Pixels
 from tiledet.result import Detection, Result
 from tiledet.sources.pictures.images import encode_image
@@ -15,8 +16,8 @@ _BETTER_VIEW = 1.2  # a track's crop is written again for a view this much bette
 class Crops:
     """Of one source. An object in a video has one crop: its best view so far."""
 
-    def __init__(self, folder: Path, stem: str) -> None:
-        self._folder, self._stem = folder, stem
+    def __init__(self, folder: Path, stem: str, settled: Collection[Path]) -> None:
+        self._folder, self._stem, self._settled = folder, stem, settled
         self._views: dict[int, float] = {}  # how good each crop is, by its number
 
     def write(self, result: Result, pixels: Pixels) -> list[Path]:
@@ -28,11 +29,21 @@ class Crops:
             x1, y1, x2, y2 = rect = _to_rect(found, result)
             view = found.score * (x2 - x1) * (y2 - y1) * (found.age_s == 0)
             views[number] = self._views.get(number, -1)
-            if view > views[number] * _BETTER_VIEW or not paths[-1].exists():
-                write_file(paths[-1], encode_image(pixels.cut(rect), ".jpg"))
+            is_due = view > views[number] * _BETTER_VIEW or not read_status(paths[-1])
+            if is_due and paths[-1].absolute() not in self._settled:
+                write_output(paths[-1], encode_image(pixels.cut(rect), ".jpg"))
                 views[number] = view
         self._views = views
         return paths
+
+
+def was_sorted(missing: Path, folder: Path) -> bool:
+    """Whether a person has moved this crop to another class's folder, which says that its label was wrong."""
+    top = folder.absolute()
+    if not (missing.is_relative_to(top) and top.is_dir()):
+        return False
+    below = Path(*missing.relative_to(top).parts[1:])
+    return any(read_status(other / below) for other in top.iterdir())
 
 
 def _to_rect(found: Detection, result: Result) -> tuple[int, int, int, int]:

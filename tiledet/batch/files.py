@@ -1,21 +1,25 @@
-"""Where a run may write, and what it says when it cannot."""
+"""Where a run may write, and how it knows its own files from those that a person has changed."""
 
 import errno
 import filecmp
 import itertools
 import logging
 import os
+import time
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tiledet.errors import SettingError, SourceError, TiledetError
-from tiledet.files import draft_of
+from tiledet.files import draft_of, lock_file
 
 log = logging.getLogger(__name__)
 
 # These come of one output's name, so the next source may fare better. A full disk is not among them.
 _NAME_ERRORS = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
+_SEAL_SPAN_NS = 10**7  # a seal moves a file's time by less than this, as the kernel's own clock may
+_SEAL_STEP_NS = 100  # the finest time that NTFS keeps
 
 
 @contextmanager
@@ -28,25 +32,67 @@ def explain_failure(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replace_when_done(path: Path, *, keep_old: bool = False) -> Iterator[Path]:
-    """A draft to write, which takes the place of `path` only if the block ends well.
-
-    With `keep_old`, an old file that differs is set aside.
-    """
+def open_draft(path: Path) -> Iterator[Path]:
+    """A draft to write, which takes the place of `path` only if the block ends well."""
     with explain_failure(path):
         if is_stream(path):
             yield path
+        else:
+            with draft_of(path, hidden=True) as draft:
+                yield draft
+
+
+@contextmanager
+def replace_output(path: Path, *, keep_old: bool = False) -> Iterator[Path]:
+    """A draft, which is sealed. An old file that differs is set aside if it is not ours, or for `keep_old`.
+
+    On a file system that keeps no seals nothing is ours, so there only `keep_old` counts.
+    """
+    with open_draft(path) as draft:
+        yield draft
+        if is_stream(path):
             return
-        with draft_of(path, hidden=True) as draft:
-            yield draft
-            if keep_old and path.is_file() and not filecmp.cmp(path, draft, shallow=False):
-                set_aside(path.resolve())
+        has_seal = seal(draft)
+        old = read_status(path)
+        is_worth_keeping = old and old.st_size and (keep_old or (has_seal and is_theirs(path)))
+        if is_worth_keeping and not filecmp.cmp(path, draft, shallow=False):
+            set_aside(path.resolve() if path.is_symlink() else path)
 
 
-def write_file(path: Path, content: bytes, *, keep_old: bool = False) -> Path:
-    with replace_when_done(path, keep_old=keep_old) as draft:
+def write_output(path: Path, content: bytes) -> None:
+    with replace_output(path) as draft:
         draft.write_bytes(content)
-    return path
+
+
+def seal(path: Path) -> bool:
+    """Put a checksum of the file into the last digits of its time, and say whether it was kept.
+
+    Any edit breaks the seal, and no list of files is needed that could be lost or go stale. A copy that
+    drops the time breaks it too, and FAT and exFAT cannot hold one: the doubt then favours the person.
+    """
+    now_ns = time.time_ns()
+    sealed_ns = now_ns - now_ns % _SEAL_SPAN_NS + _compute_seal(path)
+    with suppress(OSError):  # some network file systems set no times
+        os.utime(path, ns=(now_ns, sealed_ns))
+    return path.stat().st_mtime_ns == sealed_ns
+
+
+def is_theirs(path: Path) -> bool:
+    """Whether there is a file here that tiledet did not write, or that has been changed since."""
+    if not (status := read_status(path)):
+        return False
+    with suppress(OSError):
+        return status.st_mtime_ns % _SEAL_SPAN_NS != _compute_seal(path)
+    return True
+
+
+def _compute_seal(path: Path) -> int:
+    """Never 0, which is what a coarse clock or an archive gives."""
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+    return (checksum % (_SEAL_SPAN_NS // _SEAL_STEP_NS - 1) + 1) * _SEAL_STEP_NS
 
 
 def set_aside(path: Path) -> None:
@@ -56,6 +102,36 @@ def set_aside(path: Path) -> None:
     )
     backup = path.rename(next(name for name in names if not name.exists()))
     log.warning("The earlier %s is kept as %s.", path, backup.name)
+
+
+def name_companion(path: Path, suffix: str, *, is_folder: bool) -> Path:
+    """A hidden file beside an output, or inside it if that is a folder."""
+    short_name = os.fsencode(path.name)[:200].decode(errors="ignore")
+    return path / suffix if is_folder else path.with_name(f".{short_name}{suffix}")
+
+
+@contextmanager
+def claim(path: Path, *, is_folder: bool = False) -> Iterator[None]:
+    """Refuse other runs this output, under any of its names. Only a kill leaves anything behind."""
+    lock = name_companion(Path(os.path.realpath(path)), ".tiledet-lock", is_folder=is_folder)
+    with ExitStack() as stack:
+        with explain_failure(path):
+            for folder in reversed([folder for folder in lock.parents if not folder.exists()]):
+                folder.mkdir(exist_ok=True)
+                stack.callback(_remove, folder)
+            try:
+                stack.enter_context(lock_file(lock))
+            except BlockingIOError:
+                raise SettingError(
+                    f"Another run is writing {path}: wait for it, or name other outputs."
+                ) from None
+        stack.callback(_remove, lock)
+        yield
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):  # the folder has been filled, or its card pulled
+        path.rmdir() if path.is_dir() else path.unlink()
 
 
 def is_stream(path: Path) -> bool:

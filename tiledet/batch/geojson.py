@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from tiledet.batch.coco import write_json_list
-from tiledet.batch.maps import open_map, read_crs
+from tiledet.batch.placement import Placement, to_degrees
 from tiledet.batch.record import Entry
-from tiledet.boxes import Floats, centres
+from tiledet.boxes import centres
+from tiledet.errors import SourceError
 from tiledet.result import Result
 
 NOT_GEOREFERENCED = (
@@ -22,45 +23,16 @@ _DECIMALS = 9  # a tenth of a millimetre, well under any drone's pixel
 Ring = list[list[float]]
 
 
-def locate_objects(path: str, result: Result) -> dict[str, Any]:
+def locate_objects(placement: Placement, result: Result) -> dict[str, Any]:
     """The longitudes and latitudes of each box's `corners` and of the `centres`, or why it has `no_place`."""
     corners = result.xyxy[:, [0, 1, 0, 3, 2, 3, 2, 1]].reshape(-1, 4, 2)
     points = np.concatenate([corners, centres(result.xyxy)[:, None]], axis=1).reshape(-1, 2)
-    with open_map(path) as dataset:
-        degrees = _to_degrees(dataset, points.astype(float))
-    if isinstance(degrees, str):
-        return {"no_place": degrees}
+    try:
+        degrees = to_degrees(placement, points.astype(float))
+    except SourceError as error:
+        return {"no_place": str(error)}
     places = degrees.round(_DECIMALS).reshape(-1, 5, 2)
     return {"corners": places[:, :4].tolist(), "centres": places[:, 4].tolist()}
-
-
-def _to_degrees(dataset: Any, points_xy: Floats) -> Floats | str:
-    from rasterio import transform, warp
-
-    control_points, control_crs = dataset.gcps
-    if not dataset.transform.is_identity:
-        placement, crs = dataset.transform, read_crs(dataset)
-    elif control_points:
-        placement, crs = control_points, control_crs
-    elif dataset.rpcs:
-        placement, crs = dataset.rpcs, "EPSG:4326"
-    else:
-        return NOT_GEOREFERENCED
-    if not crs:
-        return "it names no coordinate system. Give it one, as with `rio edit-info --crs EPSG:32633 FILE`"
-    if not len(points_xy):
-        return points_xy
-    # A camera model needs the ground's height, and its own mean height is the best that the file knows.
-    heights = np.full(len(points_xy), placement.height_off) if placement is dataset.rpcs else None
-    try:
-        xs, ys = transform.xy(placement, points_xy[:, 1], points_xy[:, 0], heights, offset="ul")
-        degrees = np.transpose(warp.transform(crs, "EPSG:4326", xs, ys))
-    except Exception:  # GDAL's errors have no public base class
-        degrees = np.full((1, 2), np.nan)
-    if not (np.isfinite(degrees).all() and (np.abs(degrees[:, 1]) <= 90).all()):
-        return "its coordinates cannot be turned into longitude and latitude. Check its coordinate system"
-    degrees[:, 0] = (degrees[:, 0] + 180) % 360 - 180
-    return degrees
 
 
 def write_geojson(path: Path, entries: Iterable[Entry]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -17,12 +17,23 @@ from tiledet.detector import Detector
 from tiledet.errors import DeviceError, SettingError, SourceError, TiledetError
 from tiledet.frames import POLL_S, Frame, Source
 from tiledet.result import Result
-from tiledet.sources.pictures.images import read_frame
+from tiledet.sources.pictures.images import open_picture, read_frame
+from tiledet.sources.pictures.metadata import Metadata, read_metadata
 from tiledet.sources.urls import redact
 
 _WINDOWS_HELD = 2  # one is read while the other is searched
+COPIED_SUFFIXES = (".jpg", ".jpeg", ".png")  # that every labelling tool opens
 
-Outcome = Result | TiledetError
+
+class Found(NamedTuple):
+    """A result, with all else that the outputs need from that one reading of its source."""
+
+    result: Result
+    metadata: Metadata | None = None  # of a picture's file
+    original: bytes | None = None  # the file itself, for a data set
+
+
+Outcome = Found | TiledetError
 
 
 class Piece(NamedTuple):
@@ -73,19 +84,32 @@ def blame_source(name: str) -> Iterator[None]:
         raise SourceError(f"Cannot search {redact(name)}: {type(error).__name__}: {error}") from error
 
 
+def read_original(file: IO[bytes], path: Path, metadata: Metadata | None) -> bytes | None:
+    """Its bytes, if every tool will see them as we did. Some follow EXIF's orientation, and some do not."""
+    if path.suffix.lower() not in COPIED_SUFFIXES or not (metadata and metadata.is_upright):
+        return None
+    file.seek(0)
+    return file.read()
+
+
 def search_pieces(
-    detector: Detector, pieces: Iterable[Piece], rotate: int, with_images: bool = False
+    detector: Detector,
+    pieces: Iterable[Piece],
+    rotate: int,
+    with_images: bool = False,
+    with_originals: bool = False,
 ) -> Generator[Outcome, None, None]:
     """One outcome for each piece, in order. The next is read while the last is on the devices."""
-    source = _PieceSource(detector, pieces, rotate)
+    source = _PieceSource(detector, pieces, rotate, with_originals)
     with detector.stream(source, with_images=with_images) as stream:
         for result in stream:
-            while isinstance(piece := source.handed_over.popleft(), TiledetError):
-                yield piece
+            while isinstance(reading := source.handed_over.popleft(), TiledetError):
+                yield reading
+            piece, metadata, original = reading
             if piece.window:
                 result = replace(result, image=None)
                 source.room.release()
-            yield result
+            yield Found(result, metadata, original)
     yield from (error for error in source.handed_over if isinstance(error, TiledetError))
 
 
@@ -93,9 +117,13 @@ class _PieceSource(Source):
     name = "pictures"
     kind = "stills"
 
-    def __init__(self, detector: Detector, pieces: Iterable[Piece], rotate: int) -> None:
+    def __init__(
+        self, detector: Detector, pieces: Iterable[Piece], rotate: int, with_originals: bool
+    ) -> None:
         self._detector, self._pieces, self._rotate = detector, pieces, rotate
-        self.handed_over: deque[Piece | TiledetError] = deque()  # keeps errors in their places among results
+        self._with_originals = with_originals
+        # Keeps errors in their places among results.
+        self.handed_over: deque[tuple[Piece, Metadata | None, bytes | None] | TiledetError] = deque()
         self.room = threading.Semaphore(_WINDOWS_HELD)
 
     def frames(self, stop: threading.Event) -> Iterator[Frame]:
@@ -106,29 +134,35 @@ class _PieceSource(Source):
                 return
             try:
                 with blame_source(piece.path):
-                    frame = self._read(piece)
+                    frame, metadata, original = self._read(piece)
             except TiledetError as error:
                 self.handed_over.append(type(error)(str(error)))  # a traceback would keep the pixels alive
                 if piece.window:
                     self.room.release()
             else:
-                self.handed_over.append(piece)
+                self.handed_over.append((piece, metadata, original))
                 yield frame
                 del frame
 
-    def _read(self, piece: Piece) -> Frame:
-        frame = _read_map_window(piece.path, piece.window) if piece.window else _read_picture(piece.path)
+    def _read(self, piece: Piece) -> tuple[Frame, Metadata | None, bytes | None]:
+        metadata = original = None
+        if piece.window:
+            frame = _read_map_window(piece.path, piece.window)
+        else:
+            with open_picture(piece.path) as file:
+                frame, metadata = _read_picture(file, piece.path), read_metadata(file)
+                original = read_original(file, Path(piece.path), metadata) if self._with_originals else None
         frame = frame.rotate(self._rotate)
         try:
             self._detector.plan(*frame.size_wh)  # inside the stream, its refusal would end all the others too
         except SettingError as error:
             raise SettingError(f"Cannot search {piece.path}. {error}") from None
-        return frame
+        return frame, metadata, original
 
 
-def _read_picture(path: str) -> Frame:
+def _read_picture(file: IO[bytes], path: str) -> Frame:
     try:
-        return read_frame(path, path)
+        return read_frame(file, path)
     except SourceError as error:
         if Path(path).suffix.lower() in TIFF_SUFFIXES and not has_rasterio():
             raise SourceError(f"{error} To read a map of any size or kind, {INSTALL}.") from None

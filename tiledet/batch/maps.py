@@ -6,18 +6,21 @@ from contextlib import contextmanager
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from tiledet.batch.files import read_status
+from tiledet.batch.placement import Placement, read_placement
 from tiledet.boxes import Flags, Rect, Size
 from tiledet.errors import SourceError
 from tiledet.frames import Image
+from tiledet.sources.pictures.bands import Bands, choose_bands, choose_sample_shape, read_mask, read_planes
 from tiledet.sources.pictures.depth import Range, find_range, to_8_bits
-from tiledet.sources.pictures.images import MAX_PIXELS
-from tiledet.sources.pictures.tiff import read_planes
+from tiledet.sources.pictures.images import MAX_PIXELS, open_picture
+from tiledet.sources.pictures.metadata import Metadata, read_metadata
 
 INSTALL = "run `pip install rasterio`, which is tiledet's `geo` extra"
 TIFF_SUFFIXES = (".tif", ".tiff")
@@ -32,43 +35,48 @@ _GDAL_SETTINGS = {
     "GDAL_TIFF_INTERNAL_MASK": "YES",
 }
 _BAND_ROWS = 256  # read at a time, so that the mask and the colours come from one decoding, in the cache
-_SAMPLE_PX = 1024  # the side of the overview from which the range of deep pixels is taken
 _BLANK_PX = 256  # a square this large of pure black or white is a margin; glare on a roof is smaller
 _SPECK_PX = 15  # a smaller patch of the no-data value is a shadow or a highlight that happens to have it
+
+
+class Map(NamedTuple):
+    """All that the tables need of a map's file, read before its search begins."""
+
+    size_wh: Size
+    placement: Placement | None
+    metadata: Metadata
 
 
 def has_rasterio() -> bool:
     return find_spec("rasterio") is not None
 
 
-def measure_map(path: str, *, with_sidecars: bool) -> Size | None:
-    """The size of a map, or None for an ordinary picture."""
+def read_map(path: str, *, with_sidecars: bool) -> Map | None:
+    """None for an ordinary picture."""
     suffix = Path(path).suffix.lower()
-    if not (suffix in _DRIVERS or (with_sidecars and suffix in _SIDECAR_DRIVERS)) or not has_rasterio():
+    if not (suffix in _DRIVERS or (with_sidecars and _has_world_file(Path(path)))) or not has_rasterio():
         return None
     try:
         with open_map(path) as dataset:
-            size_wh, flags = (dataset.width, dataset.height), dataset.mask_flag_enums[0]
+            pixels, flags = dataset.width * dataset.height, dataset.mask_flag_enums[0]
             is_masked = not {"all_valid", "alpha"} & {flag.name for flag in flags}
-            is_special = is_masked or dataset.count > 4 or size_wh[0] * size_wh[1] > MAX_PIXELS
-            is_map = is_georeferenced(dataset) or (is_special and suffix in _DRIVERS)
+            is_special = suffix in _DRIVERS and (is_masked or dataset.count > 4 or pixels > MAX_PIXELS)
+            placement = read_placement(dataset)
+            if not (placement or is_special) or pixels > MAX_MAP_PIXELS:
+                return None
+            with open_picture(path) as file:
+                return Map((dataset.width, dataset.height), placement, read_metadata(file))
     except SourceError:
         return None  # the reader of ordinary pictures will say what is wrong
-    return size_wh if is_map and size_wh[0] * size_wh[1] <= MAX_MAP_PIXELS else None
 
 
-def is_georeferenced(dataset: Any) -> bool:
-    return not dataset.transform.is_identity or bool(dataset.gcps[0] or dataset.rpcs)
-
-
-def read_crs(dataset: Any) -> Any:
-    """The coordinate system, or None. GDAL reads a world file, but not the .prj that often comes with it."""
-    from rasterio.crs import CRS
-
-    sidecar = Path(dataset.name).with_suffix(".prj")
-    if dataset.crs or not sidecar.is_file():
-        return dataset.crs
-    return CRS.from_wkt(sidecar.read_text("utf-8-sig", "replace"))
+def _has_world_file(path: Path) -> bool:
+    """Asked first, to spare a card's every picture an opening by GDAL."""
+    if (suffix := path.suffix.lower()) not in _SIDECAR_DRIVERS:
+        return False
+    ends = f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w", ".wld"
+    names = [str(path.with_suffix(each)) for end in ends for each in (end, end.upper())]
+    return any(map(read_status, [*names, f"{path}.aux.xml"]))
 
 
 @contextmanager
@@ -95,12 +103,15 @@ def read_window(path: str, window: Rect) -> tuple[Image, Flags]:
     x1, y1, x2, y2 = window
     image, opaque = np.zeros((y2 - y1, x2 - x1, 3), np.uint8), np.zeros((y2 - y1, x2 - x1), bool)
     with open_map(path) as dataset:
-        value_range = _find_range(path, Path(path).stat().st_mtime_ns)
+        bands, value_range = _survey(path, Path(path).stat().st_mtime_ns)
         for top in range(y1, y2, _BAND_ROWS):
-            rows, band = np.s_[top - y1 : top - y1 + _BAND_ROWS], ((top, min(top + _BAND_ROWS, y2)), (x1, x2))
-            opaque[rows] = _read_mask(dataset, window=band)
+            rows, strip = (
+                np.s_[top - y1 : top - y1 + _BAND_ROWS],
+                ((top, min(top + _BAND_ROWS, y2)), (x1, x2)),
+            )
+            opaque[rows] = read_mask(dataset, bands, window=strip)
             if opaque[rows].any():
-                image[rows] = _to_bgr(planes := read_planes(dataset, window=band), value_range)
+                image[rows] = _to_bgr(planes := read_planes(dataset, bands, window=strip), value_range)
                 if planes.dtype.kind == "f":
                     opaque[rows] &= np.isfinite(planes).all(axis=0)
         if dataset.nodata is not None:
@@ -118,25 +129,18 @@ def drop_blank_margins(image: Image, opaque: Flags) -> None:
             opaque[square] = False
 
 
-def _read_mask(dataset: Any, **where: Any) -> Flags:
-    opaque = dataset.dataset_mask(**where) > 0
-    # GDAL takes alpha for the mask only in a file of two or four bands that has no no-data value.
-    if dataset.colorinterp[-1].name == "alpha" and (dataset.count > 4 or dataset.nodata is not None):
-        opaque &= dataset.read(dataset.count, **where) > 0
-    return opaque
-
-
 def _to_bgr(planes: NDArray[Any], value_range: Range | None) -> NDArray[Any]:
     shallow = [to_8_bits(plane, value_range) if value_range else plane for plane in planes]
     return cv2.merge(shallow * (3 // len(shallow)))
 
 
 @lru_cache(maxsize=4)
-def _find_range(path: str, changed_ns: int) -> Range | None:
-    """The values for black and white in pixels of more than 8 bits: one pair, so that all windows agree."""
+def _survey(path: str, changed_ns: int) -> tuple[Bands, Range | None]:
+    """The bands, and the values for black and white in deep pixels: chosen once for all windows."""
     with open_map(path) as dataset:
+        bands = choose_bands(dataset)
         if dataset.dtypes[0] == "uint8" or dataset.colorinterp[0].name == "palette":
-            return None
-        shape = min(dataset.height, _SAMPLE_PX), min(dataset.width, _SAMPLE_PX)
-        sample = read_planes(dataset, out_shape=shape)
-        return find_range(sample.transpose(1, 2, 0), _read_mask(dataset, out_shape=shape))
+            return bands, None
+        shape = choose_sample_shape(dataset)
+        sample = read_planes(dataset, bands, out_shape=shape).transpose(1, 2, 0)
+        return bands, find_range(sample, read_mask(dataset, bands, out_shape=shape))

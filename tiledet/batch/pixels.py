@@ -1,36 +1,57 @@
 """The pixels behind a result, for the outputs that show them."""
 
 from functools import cached_property
+from pathlib import Path
 
-from tiledet.batch.inputs import Input
+from tiledet.batch.inputs import Input, read_state
+from tiledet.batch.local import Found, read_original
 from tiledet.batch.maps import read_window
 from tiledet.batch.windows import WINDOW_PX
-from tiledet.boxes import Rect
+from tiledet.boxes import Flags, Rect
 from tiledet.errors import SourceError
 from tiledet.frames import Image, rotate_image
-from tiledet.result import Result
-from tiledet.sources.pictures.images import read_image
+from tiledet.sources.pictures.images import open_picture, read_image
 
 
 class Pixels:
-    """The result's own picture. One that was searched by windows or on a cluster is read again, if at all."""
+    """What was searched. Only a map, or a picture that a cluster searched, has to be read again."""
 
-    def __init__(self, item: Input, result: Result, rotate: int) -> None:
-        self._item, self._result, self.rotate = item, result, rotate
-        self.rect = (0, 0, result.width, result.height)
-        self.is_huge = item.map_wh is not None and max(item.map_wh) > WINDOW_PX
+    def __init__(self, item: Input, found: Found, rotate: int) -> None:
+        self._item, self._found, self.rotate = item, found, rotate
+        self.rect = (0, 0, found.result.width, found.result.height)
+        self.is_huge = item.map is not None and max(item.map.size_wh) > WINDOW_PX
 
     @cached_property
     def whole(self) -> Image:
-        if self._result.image is not None:
-            return self._result.image
-        if self._item.map_wh:
-            return read_window(self._item.name, self.rect)[0]
-        image = rotate_image(read_image(self._item.name), self.rotate)
-        if image.shape[:2] != (self._result.height, self._result.width):
-            raise SourceError(f"{self._item.name} is not the picture that was searched: search it again.")
-        return image
+        if self._found.result.image is not None:
+            return self._found.result.image
+        if self._item.map:
+            return self.read_window(self.rect)[0]
+        self._check_source()
+        return rotate_image(read_image(self._item.name), self.rotate)
+
+    @cached_property
+    def original(self) -> bytes | None:
+        """The file itself, if every tool will see it as we did."""
+        if not self._item.is_picture_file or self._item.map or self.rotate:
+            return None
+        if self._found.result.image is not None:
+            return self._found.original
+        self._check_source()
+        with open_picture(self._item.name) as file:
+            return read_original(file, Path(self._item.name), self._found.metadata)
 
     def cut(self, rect: Rect) -> Image:
         x1, y1, x2, y2 = rect
-        return read_window(self._item.name, rect)[0] if self.is_huge else self.whole[y1:y2, x1:x2]
+        return self.read_window(rect)[0] if self.is_huge else self.whole[y1:y2, x1:x2]
+
+    def read_window(self, rect: Rect) -> tuple[Image, Flags]:
+        self._check_source()
+        return read_window(self._item.name, rect)
+
+    def _check_source(self) -> None:
+        if read_state(self._item.name) != self._item.state:
+            raise SourceError(
+                f"{self._item.name} was moved or changed during the run, so its pictures cannot be written. "
+                "Put it back, and repeat the command with --resume."
+            )

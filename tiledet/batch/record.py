@@ -5,14 +5,16 @@ It is a file of JSON lines that only grows, so a kill can spoil nothing but its 
     {"format": "tiledet run", "version": 1, "settings": {...}}
     {"result": {...}, "notes": {...}}        one for each picture, frame, or window of a map
     {"done": KEY, "stamp": [...], "start": OFFSET, "files": {PATH: SIZE}}
+    {"indexed": true}                        all that is done above has been offered to the COCO labels
 
 A "done" line vouches for the results from its byte offset on, and for the files that were written for them.
 """
 
 import json
-import os
+import logging
+import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -20,8 +22,11 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from tiledet.batch.files import explain_failure, read_status
+from tiledet.boxes import Rect
 from tiledet.errors import SettingError
 from tiledet.result import Result
+
+log = logging.getLogger(__name__)
 
 FORMAT, VERSION = "tiledet run", 1
 SUFFIX = ".tiledet-resume"
@@ -35,6 +40,10 @@ _ARRAY_TYPES = {
     "ages_s": np.float64,
     "regions": np.float32,
 }
+_WINDOW_KEY = re.compile(r".* \(\d+, \d+, \d+, \d+\)", re.DOTALL)
+
+# Given the settings of the record and of this run, why one cannot follow the other.
+Compare = Callable[[dict[str, Any], dict[str, Any]], str | None]
 
 
 class Entry(NamedTuple):
@@ -42,17 +51,32 @@ class Entry(NamedTuple):
     notes: dict[str, Any]  # what the tables need besides: EXIF's facts, places on the Earth, files' names
 
 
-class Record:
-    """With no `path` it is a nameless file that goes with the process."""
+class Done(NamedTuple):
+    """A source that a run has finished."""
 
-    def __init__(self, path: Path | None, settings: dict[str, Any], names: tuple[str, ...], resume: bool):
-        self.path, self._names = path, names
+    state: tuple[int, int]  # its size and time
+    names: tuple[str, str]  # of its annotated copy, and of its crops and labels
+    files: list[Path]
+    span: tuple[int, int]  # the offsets of its results
+
+
+def name_window(key: str, window: Rect) -> str:
+    return f"{key} {window}"
+
+
+class Record:
+    """With no `path` it is a nameless file that goes with the process. The run keeps other runs out."""
+
+    def __init__(self, path: Path | None, settings: dict[str, Any], compare: Compare, resume: bool) -> None:
+        self.path, self._names = path, tuple(settings["class names"])
         self._done_at: dict[str, int] = {}  # the offset of each key's last "done" line
+        self._indexed: dict[str, Sequence[Any]] = {}  # stamps by key
         self._spans: dict[str, tuple[int, int]] = {}  # the offsets of the results that belong to this run
-        settings = json.loads(json.dumps(settings, default=_to_plain))  # as they will be read back
-        self._file = _open_locked(path) if path else tempfile.TemporaryFile()  # noqa: SIM115
+        settings = json.loads(json.dumps(settings, default=to_plain))  # as they will be read back
+        with explain_failure(path or Path(tempfile.gettempdir())):
+            self._file: IO[bytes] = path.open("a+b") if path else tempfile.TemporaryFile()  # noqa: SIM115
         try:
-            self._end = self._load(settings, resume)
+            self._end = self._load(settings, compare, resume)
             self._file.truncate(self._end)
             if not self._end:
                 self._append({"format": FORMAT, "version": VERSION, "settings": settings})
@@ -64,16 +88,16 @@ class Record:
     def __len__(self) -> int:
         return len(self._done_at)
 
-    def recall(self, key: str, stamp: Sequence[Any] | None) -> bool:
-        """Take over an earlier run's results, if their source is unchanged and their files are in place."""
-        if stamp is None or key not in self._done_at:
-            return False
-        self._file.seek(self._done_at[key])
-        done = json.loads(self._file.readline())
-        if done["stamp"] != list(stamp) or _measure(done["files"]) != done["files"]:
-            return False
-        self._spans[key] = done["start"], self._done_at[key]
-        return True
+    def list_sources(self) -> Iterator[tuple[str, Done]]:
+        """What earlier runs have finished, in their order."""
+        return ((key, self._read_done(key)) for key in self._done_at if not _WINDOW_KEY.fullmatch(key))
+
+    def recall(self, key: str, stamp: Sequence[Any] | None) -> Done | None:
+        """Take over an earlier run's results, if their source is unchanged."""
+        if key not in self._done_at or [*(done := self._read_done(key)).state, *done.names] != stamp:
+            return None
+        self._spans[key] = done.span
+        return done
 
     def begin(self) -> None:
         """The entries that follow belong to one source."""
@@ -86,23 +110,30 @@ class Record:
 
     def mark_done(self, key: str, stamp: Sequence[Any] | None, files: Iterable[Path] = ()) -> None:
         if stamp is not None:
-            sizes, offset = _measure(str(path.absolute()) for path in files), self._end
+            sizes = {str(path.absolute()): getattr(read_status(path), "st_size", 0) for path in files}
+            offset = self._end
             self._append({"done": key, "stamp": stamp, "start": self._start, "files": sizes})
             self._done_at[key] = offset
 
-    def read(self, key: str) -> Iterator[Entry]:
-        offset, end = self._spans.get(key, (0, 0))
-        while offset < end:
-            self._file.seek(offset)
-            line = self._file.readline()
-            offset += len(line)
-            stored = json.loads(line)
-            fields = stored["result"]
-            for name, kind in _ARRAY_TYPES.items():
-                if fields[name] is not None:
-                    shape = (-1, 4) if name in ("xyxy", "regions") else (-1,)
-                    fields[name] = np.array(fields[name], kind).reshape(shape)
-            yield Entry(Result(**fields, names=self._names), stored["notes"])
+    def put(self, key: str, entry: Entry, stamp: Sequence[Any] | None, files: Iterable[Path] = ()) -> None:
+        """A source of one entry. Without a stamp it serves this run alone."""
+        self.begin()
+        self.add(key, entry)
+        self.mark_done(key, stamp, files)
+
+    def mark_indexed(self) -> None:
+        self._append({"indexed": True})
+
+    def is_indexed(self, key: str, stamp: Sequence[Any] | None) -> bool:
+        """Whether an earlier run put it in the COCO labels, so that its absence there is a person's doing."""
+        return stamp is not None and self._indexed.get(key) == stamp
+
+    def read(self, key: str, name: str | None = None) -> Iterator[Entry]:
+        """This run's entries for a source. `name` is its path now, which need not be the recorded one."""
+        return self._read_span(*self._spans.get(key, (0, 0)), name)
+
+    def read_earlier(self, done: Done) -> Iterator[Entry]:
+        return self._read_span(*done.span, None)
 
     def close(self, *, keep: bool) -> None:
         if self.path and not (keep and self._done_at):
@@ -110,49 +141,70 @@ class Record:
         with suppress(OSError):  # a full disk, which `_append` has reported
             self._file.close()
 
+    def _read_done(self, key: str) -> Done:
+        self._file.seek(self._done_at[key])
+        line = json.loads(self._file.readline())
+        size, changed_ns, annotated_name, stem = line["stamp"]
+        span = line["start"], self._done_at[key]
+        return Done((size, changed_ns), (annotated_name, stem), list(map(Path, line["files"])), span)
+
+    def _read_span(self, offset: int, end: int, source: str | None) -> Iterator[Entry]:
+        while offset < end:
+            self._file.seek(offset)
+            line = self._file.readline()
+            offset += len(line)
+            stored = json.loads(line)
+            fields = stored["result"] | ({"source": source} if source else {})
+            for name, kind in _ARRAY_TYPES.items():
+                if fields[name] is not None:
+                    shape = (-1, 4) if name in ("xyxy", "regions") else (-1,)
+                    fields[name] = np.array(fields[name], kind).reshape(shape)
+            yield Entry(Result(**fields, names=self._names), stored["notes"])
+
     def _append(self, content: dict[str, Any]) -> None:
-        line = json.dumps(content, default=_to_plain).encode() + b"\n"
+        line = json.dumps(content, default=to_plain).encode() + b"\n"
         with explain_failure(self.path or Path(tempfile.gettempdir())):
             self._file.seek(self._end)
             self._file.write(line)
             self._file.flush()
         self._end += len(line)
 
-    def _load(self, settings: dict[str, Any], resume: bool) -> int:
+    def _load(self, settings: dict[str, Any], compare: Compare, resume: bool) -> int:
         """Find what is done, and the length of the file that is worth keeping."""
+        self._file.seek(0)
         lines = _read_whole_lines(self._file)
         _, end, header = next(lines, (0, 0, None))
         if header is None:
             return 0
-        if problem := _compare(header, settings):
+        before = header.get("settings", {})
+        if (header.get("format"), header.get("version")) == (FORMAT, VERSION):
+            problem = compare(before, settings)
+        else:
+            problem = (
+                f"its format is version {header.get('version')}, and this tiledet reads {VERSION}. Upgrade it"
+            )
+        if problem:
             if resume:
                 raise SettingError(
                     f"Cannot resume the run recorded in {self.path}: {problem}. "
                     "To start afresh, leave out --resume or delete that file."
                 )
             return 0
+        unindexed = {}
         for offset, next_offset, line in lines:
             if "done" in line:
                 self._done_at[line["done"]], end = offset, next_offset
+                unindexed[line["done"]] = line["stamp"]
+            elif "indexed" in line:
+                self._indexed.update(unindexed)
+                unindexed, end = {}, next_offset
+        if self._done_at and not resume:
+            log.warning("Starting afresh. Add --resume to skip what an earlier run has done.")
+        elif self._done_at and before.get("model") != settings["model"]:
+            log.warning(
+                "This run began with an earlier built-in model. For one model throughout, leave out --resume."
+            )
         return end
-
-
-def _open_locked(path: Path) -> IO[bytes]:
-    with explain_failure(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+b")
-    try:
-        import fcntl
-
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        file.close()
-        raise SettingError(
-            f"Another run is writing these outputs (it holds {path}): wait for it, or name other outputs."
-        ) from None
-    except (OSError, ImportError):
-        pass  # Windows and some network file systems have no such locks
-    return file
 
 
 def _read_whole_lines(file: IO[bytes]) -> Iterator[tuple[int, int, dict[str, Any]]]:
@@ -165,30 +217,8 @@ def _read_whole_lines(file: IO[bytes]) -> Iterator[tuple[int, int, dict[str, Any
             yield offset, (offset := offset + len(line)), content
 
 
-def _compare(header: dict[str, Any], now: dict[str, Any]) -> str | None:
-    """Why this run cannot carry on from that one, or None."""
-    if (header.get("format"), header.get("version")) != (FORMAT, VERSION):
-        return f"its format is version {header.get('version')}, and this tiledet reads {VERSION}. Upgrade it"
-    before = header.get("settings", {})
-    changes = [
-        f"its {name} differed" if name in ("model", "class names") else _describe(name, before, now)
-        for name in before | now
-        if before.get(name) != now.get(name)
-    ]
-    return "; ".join(changes) or None
-
-
-def _describe(name: str, before: dict[str, Any], now: dict[str, Any]) -> str:
-    was, is_now = ("not set" if each.get(name) is None else each[name] for each in (before, now))
-    return f"{name} was {was} and is now {is_now}"
-
-
-def _to_plain(value: Any) -> Any:
+def to_plain(value: Any) -> Any:
     """NumPy's arrays and numbers, and the collections that JSON lacks."""
     if hasattr(value, "tolist"):
         return value.tolist()
     return dict(value) if isinstance(value, Mapping) else sorted(value)
-
-
-def _measure(paths: Iterable[str]) -> dict[str, int]:
-    return {path: status.st_size for path in paths if (status := read_status(path))}

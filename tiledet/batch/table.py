@@ -1,17 +1,12 @@
 """The CSV table: a row for each object."""
 
 import csv
-import math
-from collections.abc import Iterable
-from contextlib import suppress
-from datetime import datetime
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from PIL.ExifTags import GPS, IFD, Base
-
 from tiledet.batch.record import Entry
-from tiledet.sources.pictures.images import read_exif
+from tiledet.sources.pictures.metadata import Metadata
 
 COLUMNS = (
     *("source", "label", "score", "x1", "y1", "x2", "y2"),
@@ -19,6 +14,9 @@ COLUMNS = (
     *("frame", "timestamp", "track_id", "crop"),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", " ")  # a spreadsheet may trim the blanks first
+_MAP_AS_PICTURE = (
+    "a map is placed only without --rotate, and with the `geo` extra: run `pip install rasterio`"
+)
 
 
 def write_csv(path: Path, entries: Iterable[Entry]) -> None:
@@ -45,25 +43,22 @@ def _keep_as_text(text: str, guard: str) -> str:
     return guard + text if text.startswith(_FORMULA_STARTS) else text
 
 
-def read_time_and_place(path: str) -> dict[str, Any]:
-    """The columns that a picture's EXIF fills. A broken tag costs only its own."""
-    exif, facts = read_exif(Path(path)), dict[str, Any]()
-    with suppress(Exception):  # Pillow raises many types for broken EXIF
-        taken = exif.get_ifd(IFD.Exif).get(Base.DateTimeOriginal) or exif[Base.DateTime]
-        facts["time"] = str(datetime.strptime(taken[:19].replace("-", ":"), "%Y:%m:%d %H:%M:%S"))
-    with suppress(Exception):
-        gps = exif.get_ifd(IFD.GPSInfo)
-        latitude = _to_degrees(gps[GPS.GPSLatitude], gps.get(GPS.GPSLatitudeRef))
-        longitude = _to_degrees(gps[GPS.GPSLongitude], gps.get(GPS.GPSLongitudeRef))
-        # A camera with no fix writes zeros, or 0/0, which comes as NaN and fails the comparison.
-        if abs(latitude) <= 90 and abs(longitude) <= 180 and (latitude or longitude):
-            facts |= {"latitude": round(latitude, 7), "longitude": round(longitude, 7)}
-            is_below_sea = gps.get(GPS.GPSAltitudeRef) in (1, b"\x01")
-            if math.isfinite(altitude_m := float(gps[GPS.GPSAltitude])):
-                facts["altitude_m"] = round(-altitude_m if is_below_sea else altitude_m, 2)
-    return facts
-
-
-def _to_degrees(parts: Any, hemisphere: str | None) -> float:
-    degrees = sum(float(part) / 60**place for place, part in enumerate(parts))
-    return -abs(degrees) if str(hemisphere).upper().startswith(("S", "W")) else degrees
+def note_time_and_place(metadata: Metadata | None, places: Mapping[str, Any]) -> dict[str, Any]:
+    """The columns that a picture's metadata fills, and the `gaps` in them. `places` are a map's notes."""
+    if metadata is None:
+        return {"gaps": [["The table has no time or position for", "they are read only from files"]]}
+    facts, gaps = dict[str, Any](), []
+    if metadata.time:
+        facts["time"] = str(metadata.time)
+    elif not places:  # a mosaic has no one time
+        gaps.append(["The table has no time for", metadata.time_problem])
+    if position := metadata.position:
+        facts |= {"latitude": round(position.latitude, 7), "longitude": round(position.longitude, 7)}
+        if position.altitude_m is not None:
+            facts["altitude_m"] = round(position.altitude_m, 2)
+    problem = places.get("no_place") or (
+        _MAP_AS_PICTURE if metadata.geotiff_tags else metadata.position_problem
+    )
+    if problem and "centres" not in places:
+        gaps.append(["Check the position of" if position else "The table has no position for", problem])
+    return {"exif": facts, "gaps": gaps}

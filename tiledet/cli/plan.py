@@ -8,8 +8,8 @@ from typing import Any
 import click
 import numpy as np
 
-from tiledet.batch.files import check_writable, refuse_inputs, write_file
-from tiledet.batch.maps import measure_map, read_window
+from tiledet.batch.files import check_writable, refuse_inputs, write_output
+from tiledet.batch.maps import read_map, read_window
 from tiledet.batch.windows import plan_windows
 from tiledet.cli.catalogue import show_downloads
 from tiledet.cli.options import GroupedCommand, model_options, tile_options
@@ -42,8 +42,8 @@ def plan(source: str, output: Path | None, **options: Any) -> None:
     frame_wh = parse_size(source) if "x" in source.lower() else None
     if frame_wh and not min(frame_wh):
         raise click.BadParameter(f"a frame cannot be {source}.")
-    map_wh = measure_map(source, with_sidecars=False)
-    windows = plan_windows(map_wh) if map_wh else []
+    map_ = read_map(source, with_sidecars=False)
+    windows = plan_windows(map_.size_wh) if map_ else []
     if windows:
         image = read_window(source, windows[len(windows) // 2])[0]  # a map's corners are often empty
     else:
@@ -65,7 +65,7 @@ def plan(source: str, output: Path | None, **options: Any) -> None:
     )
     click.echo(f"On a Coral: {count * CORAL_S_A_PIXEL * sheet_width * sheet_height:.2f} s ({PROJECTION}).")
     if output:
-        write_file(output, encode_image(draw_plan(tiles, image), output.suffix))
+        write_output(output, encode_image(draw_plan(tiles, image), output.suffix))
     click.echo(f"Wrote {output}" if output else "Add `-o plan.png` to draw the tiles.")
 
 

@@ -11,7 +11,7 @@ import click
 from tqdm import tqdm
 
 from tiledet.batch import local
-from tiledet.batch.run import Listener, Summary
+from tiledet.batch.summary import Listener, Summary
 from tiledet.cli import complain
 from tiledet.cli.catalogue import show_downloads
 from tiledet.cli.options import drop_unset

@@ -91,10 +91,12 @@ def pictures_in(
     folder: str | os.PathLike[str],
     recursive: bool = False,
     on_error: Callable[[SourceError], object] | None = None,
+    on_other: Callable[[Path], object] = lambda path: None,
 ) -> list[Path]:
     """A folder's pictures, with 2.jpg before 10.jpg, and then those of its subfolders if `recursive`.
 
-    Hidden names (macOS's ._a.jpg) are left out. `on_error` takes the error of each unreadable folder.
+    Hidden names (macOS's ._a.jpg) are left out. `on_error` takes the error of each unreadable folder, and
+    `on_other` each file or folder that is left out.
     """
 
     def report(error: OSError) -> None:
@@ -108,9 +110,14 @@ def pictures_in(
     for parent, folders, files in os.walk(folder, onerror=report, followlinks=True):
         is_new = os.path.realpath(parent) not in visited
         visited.add(os.path.realpath(parent))
+        names = {*folders, *files} if is_new else set()
         folders[:] = _sort_visible(folders) if recursive and is_new else []
-        paths = (Path(parent, name) for name in _sort_visible(files) if is_new)
-        pictures += (path for path in paths if _is_named_like_picture(path))
+        found = [
+            name for name in _sort_visible(files) if is_new and _is_named_like_picture(Path(parent, name))
+        ]
+        pictures += (Path(parent, name) for name in found)
+        for name in sorted(names - {*folders, *found}):
+            on_other(Path(parent, name))
     return pictures
 
 

@@ -10,19 +10,15 @@ from tiledet.errors import SourceError
 
 # FFmpeg's decoders, by how their files start. Its own probing would also follow a playlist onto the network.
 _SIGNATURES = {
-    "dds": rb"DDS \|",
     "dpx": rb"SDPX|XPDS",
     "exr": rb"v/1\x01",
     "hdr": rb"#\?(RADIANCE|RGBE)",
     "pam": rb"P7\s",
-    "pcx": rb"\n[\x00\x02-\x05]\x01[\x01\x02\x04\x08]",
     "pfm": rb"PF\s",
     "psd": rb"8BPS",
     "qoi": rb"qoif",
-    "sgi": rb"\x01\xda[\x00\x01][\x01\x02]",
-    "sunrast": rb"\x59\xa6\x6a\x95",
 }
-SUFFIXES = (".dpx", ".exr", ".pam", ".pcx", ".pfm", ".qoi", ".ras", ".sgi", ".tga")
+SUFFIXES = (".dpx", ".exr", ".pam", ".pfm", ".qoi", ".tga")
 
 
 def find_codec(start: bytes, suffix: str) -> str | None:

@@ -1,8 +1,9 @@
-"""The TIFFs that Pillow cannot read in full: deep, planar or many-banded ones, and those with a mask."""
+"""TIFF: plain ones go to Pillow, and deep, many-banded or masked ones to GDAL, through rasterio."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import warnings
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,19 +15,19 @@ from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
 from tiledet.errors import SourceError
+from tiledet.sources.pictures.bands import choose_bands, read_mask, read_planes
 
 log = logging.getLogger(__name__)
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # the last two are BigTIFF
 
-_GEO_KEYS, _GDAL_NODATA = 34735, 42113  # tags
+_GDAL_METADATA, _GDAL_NODATA = 42112, 42113  # tags; the first holds the bands' names and roles
 _PREVIEW_PAGE, _MASK_PAGE = 1, 4  # bits of NewSubfileType
 _MOST_PAGES = 32  # that are looked at; a full set of overviews with their masks has fewer
 _GREY, _RGB = 1, 2  # of PhotometricInterpretation; higher values are palettes and other colours
 _UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3  # of SampleFormat
-_WEBP, _LERC, _JPEG_XL = (50001,), (34887,), (50002, 52546)  # of Compression; Pillow's wheels have none
-_OPENCV_CODECS = (1, 5, 7, 8, 32773, 32946, *_WEBP)  # none, LZW, JPEG, Deflate, PackBits, Deflate again
-_OPENCV_SAMPLES = {(_UNSIGNED, 8), (_UNSIGNED, 16), (_SIGNED, 16), (_SIGNED, 32), (_FLOAT, 32), (_FLOAT, 64)}
+_NOT_IN_PILLOW = (34887, 50001, 50002, 52546)  # of Compression: LERC, WebP and two of JPEG XL
+_DEEP_GREY_IN_PILLOW = {(_UNSIGNED, 16), (_SIGNED, 16), (_SIGNED, 32), (_FLOAT, 32)}
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,9 @@ class Tiff:
 
     page: int
     size: tuple[int, int]
-    suits_pillow: bool
-    suits_opencv: bool
-    has_alpha: bool
-    has_mask: bool  # or a value that stands for no data
+    orientation: int  # as in EXIF
+    tries_pillow: bool
+    is_deep_colour: bool
 
 
 def read_header(file: IO[bytes]) -> Tiff:
@@ -52,24 +52,29 @@ def read_header(file: IO[bytes]) -> Tiff:
     codec, bits = tags.get(Tag.Compression, 1), max(tags.get(Tag.BitsPerSample, (1,)))
     sample_format = tags.get(Tag.SampleFormat, (_UNSIGNED,))[0]
     is_shallow = bits <= 8 and sample_format == _UNSIGNED and (colour != _GREY or bands < 3)
-    is_plain = (colour, bands) in ((_GREY, 1), (_RGB, 3), (_RGB, 4))
-    is_interleaved = bands == 1 or tags.get(Tag.PlanarConfiguration, 1) == 1
-    # OpenCV prints a warning for each tag that it does not know, and GDAL adds such tags to these files.
-    prefers_gdal = (_GEO_KEYS in tags or codec in _WEBP) and find_spec("rasterio")
-    sidecar = (path := _path_of(file)) and Path(f"{path}.msk").exists()
+    is_interleaved = tags.get(Tag.PlanarConfiguration, 1) == 1
+    is_deep_colour = colour == _RGB and (sample_format, bits) == (_UNSIGNED, 16) and is_interleaved
+    # Pillow swaps the bytes of a compressed big-endian one twice, unless its samples are unsigned.
+    is_deep_grey = (colour, bands) == (_GREY, 1) and (sample_format, bits) in _DEEP_GREY_IN_PILLOW
+    is_deep_grey &= tags.prefix == b"II" or codec == 1 or sample_format == _UNSIGNED
+    path = _path_of(file)
+    has_mask = any(kind & _MASK_PAGE for kind in kinds) or _GDAL_NODATA in tags or _has_sidecar(path, ".msk")
+    has_names = _GDAL_METADATA in tags or _has_sidecar(path, ".aux.xml")
+    has_gdal = bool(find_spec("rasterio"))
+    suits_gdal = has_gdal and not main and (is_shallow or colour <= _RGB)  # it does not convert deep CMYK
+    prefers_gdal = suits_gdal and (has_mask or has_names or is_deep_colour)
+    name = getattr(file, "name", "A TIFF")
+    if has_mask and not has_gdal:
+        log.warning("%s has a mask, which is ignored. To apply it, run `pip install rasterio`.", name)
+    if sum(not kind & (_PREVIEW_PAGE | _MASK_PAGE) for kind in kinds) > 1:
+        log.warning("%s has several pages, and only the first is read. Save each as a file of its own.", name)
     return Tiff(
         page=main,
         size=(tags[Tag.ImageWidth], tags[Tag.ImageLength]),
-        suits_pillow=(is_shallow or colour > _RGB)
-        and codec not in (*_WEBP, *_LERC, *_JPEG_XL)
-        and not is_big_endian_bigtiff,
-        suits_opencv=is_plain
-        and is_interleaved
-        and (sample_format, bits) in _OPENCV_SAMPLES
-        and codec in _OPENCV_CODECS
-        and not (main or prefers_gdal),
-        has_alpha=any(tags.get(Tag.ExtraSamples, ())),
-        has_mask=bool(any(kind & _MASK_PAGE for kind in kinds) or sidecar or _GDAL_NODATA in tags),
+        orientation=tags.get(Tag.Orientation, 1),
+        tries_pillow=(is_shallow or is_deep_grey or is_deep_colour or colour > _RGB)
+        and not (prefers_gdal or codec in _NOT_IN_PILLOW or is_big_endian_bigtiff),
+        is_deep_colour=is_deep_colour,
     )
 
 
@@ -88,7 +93,7 @@ def _read_pages(file: IO[bytes]) -> tuple[list[ImageFileDirectory_v2], bool]:
     return pages, start.startswith(b"MM\0+")
 
 
-def read_bands(file: IO[bytes], header: Tiff) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+def read_with_gdal(file: IO[bytes], header: Tiff) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """Grey or BGR pixels, and where they hold data."""
     if header.page:
         raise SourceError("its first page is only a preview. Save the full picture as a file of its own.")
@@ -96,45 +101,25 @@ def read_bands(file: IO[bytes], header: Tiff) -> tuple[NDArray[Any], NDArray[np.
         raise SourceError(
             "it is damaged, or a kind of TIFF that needs an extra package: pip install rasterio"
         )
-    with _open_dataset(file) as dataset:
-        return np.moveaxis(read_planes(dataset), 0, 2), dataset.dataset_mask() > 0
-
-
-def read_planes(dataset: Any, **where: Any) -> NDArray[Any]:
-    """Blue, green and red where rasterio's data set names them; else its first three bands, or its first."""
-    roles = [role.name for role in dataset.colorinterp]
-    if roles[0] == "palette":
-        colours = np.array([colour[2::-1] for colour in dataset.colormap(1).values()], np.uint8)
-        return colours.T.take(dataset.read(1, **where), axis=1, mode="clip")
-    bands = [index for index, role in enumerate(roles, 1) if role != "alpha"] or [1]
-    if {"blue", "green", "red"} <= set(roles):
-        bands = [roles.index(role) + 1 for role in ("red", "green", "blue")]
-    planes: NDArray[Any] = dataset.read(bands[2::-1] if len(bands) >= 3 else bands[:1], **where)
-    if planes.dtype.kind == "c":  # radar
-        planes = np.abs(planes)
-    bits = int(dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS", 8))
-    if planes.dtype == np.uint8 and bits < 8:
-        planes = np.linspace(0, 255, 2**bits).round().astype(np.uint8).take(planes, mode="clip")
-    if dataset.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES":
-        planes = -planes if planes.dtype.kind == "f" else ~planes
-    return planes
-
-
-def read_mask(file: IO[bytes]) -> NDArray[np.bool_] | None:
-    if not find_spec("rasterio"):
-        log.warning("A TIFF's mask is ignored. To apply it, install an extra package: pip install rasterio")
-        return None
-    with _open_dataset(file) as dataset:
-        return dataset.dataset_mask() > 0
-
-
-@contextmanager
-def _open_dataset(file: IO[bytes]) -> Iterator[Any]:
     import rasterio
 
     file.seek(0)
-    with rasterio.open(_path_of(file) or file, driver="GTiff") as dataset:
-        yield dataset
+    with ExitStack() as stack:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)  # nor need a picture be
+            dataset = stack.enter_context(rasterio.open(_path_of(file) or file, driver="GTiff"))
+        bands = choose_bands(dataset)
+        pixels, opaque = np.moveaxis(read_planes(dataset, bands), 0, 2), read_mask(dataset, bands)
+    return _turn_upright(pixels, header.orientation), _turn_upright(opaque, header.orientation)
+
+
+def _turn_upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
+    pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
+def _has_sidecar(path: Path | None, suffix: str) -> bool:
+    return path is not None and os.path.exists(f"{path}{suffix}")  # noqa: PTH110, as Path's raises on long names
 
 
 def _path_of(file: IO[bytes]) -> Path | None:

@@ -1,0 +1,73 @@
+"""A folder's pictures, and an account of everything else in it."""
+
+import os
+import re
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from tiledet.batch.omissions import Omissions
+from tiledet.batch.outputs import Outputs, list_paths
+from tiledet.errors import SettingError, SourceError
+from tiledet.sources.opening import VIDEO_SUFFIXES, pictures_in
+
+# Only for the wording: a file of any other name is told of too.
+_VIDEO_SUFFIXES = VIDEO_SUFFIXES | {
+    *(".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".mod", ".tod", ".vob", ".asf", ".wmv", ".3gp", ".flv"),
+    *(".dav", ".h264", ".264", ".h265", ".265", ".hevc", ".mxf", ".ogv", ".lrv", ".insv"),
+}
+# What a file manager or a run leaves behind, which is nobody's work.
+_LITTER = re.compile(
+    r"\._.*|\.ds_store|\.fseventsd|\.spotlight-v100|thumbs\.db|desktop\.ini|\..*tiledet-.*", re.I
+)
+# What is read with the map of the same name: world files, coordinate systems, masks and overviews.
+_SIDECAR = re.compile(
+    r"(.*)\.(tfw|tifw|tiffw|jgw|jpgw|jpegw|pgw|pngw|j2w|wld|prj|aux\.xml|msk|ovr|rpb)", re.I
+)
+
+
+def list_pictures(
+    folder: str,
+    outputs: Outputs,
+    named: Collection[str],
+    omissions: Omissions,
+    on_error: Callable[[SourceError], None],
+    *,
+    recursive: bool,
+) -> list[Path]:
+    """`named` holds the absolute paths of the run's sources, which are not left out if they lie here."""
+    others: list[Path] = []
+    pictures = pictures_in(folder, recursive, on_error=on_error, on_other=others.append)
+    ours = _find_outputs_in(folder, outputs, recursive)
+    if recursive:
+        pictures = [path for path in pictures if not any(map(path.is_relative_to, ours))]
+    with_sidecars = {name for path in pictures for name in (str(path), str(path.with_suffix("")))}
+    for path in others:
+        is_ours = any(_without_backup(path).is_relative_to(place) for place in ours)
+        is_sidecar = (match := _SIDECAR.fullmatch(str(path))) and match[1] in with_sidecars
+        if not (is_ours or is_sidecar or _LITTER.fullmatch(path.name) or os.path.abspath(path) in named):  # noqa: PTH100
+            omissions.add("Left out", path, _explain(path))
+    return pictures
+
+
+def _explain(path: Path) -> str:
+    if path.name.startswith("."):
+        return "what is hidden is searched only if you name it"
+    if os.path.isdir(path):  # noqa: PTH112, as Path's raises on a card that has been pulled
+        return "subfolders are searched only with --recursive"
+    if path.suffix.lower() in _VIDEO_SUFFIXES:
+        return "a folder's videos are searched only if you name them"
+    return "the name is not that of a picture in a format that tiledet reads"
+
+
+def _without_backup(path: Path) -> Path:
+    return path.with_suffix("") if re.fullmatch(r"\.bak\d*", path.suffix) else path
+
+
+def _find_outputs_in(folder: str, outputs: Outputs, recursive: bool) -> list[Path]:
+    """The outputs that lie inside a source. A second run must not search what the first one wrote."""
+    top, paths = Path(folder).resolve(), [path.resolve() for path in list_paths(outputs).values()]
+    if recursive and top in paths:
+        raise SettingError(
+            f"Outputs written straight into {folder} would mix with its pictures: name a new folder."
+        )
+    return [folder / path.relative_to(top) for path in paths if top in path.parents]
