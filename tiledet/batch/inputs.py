@@ -14,7 +14,7 @@ from tiledet.batch.outputs import Outputs, PathName
 from tiledet.errors import SourceError
 from tiledet.sources.cameras import is_camera
 from tiledet.sources.opening import is_picture, is_web_picture, without_file_scheme
-from tiledet.sources.urls import redact
+from tiledet.sources.urls import name_file, redact
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")  # that `-o` can write
 
@@ -56,10 +56,11 @@ def list_inputs(
     for name, subfolder in _expand_folders(sources, outputs, omissions, on_error, recursive):
         is_file, is_link = is_picture(name), is_web_picture(name)
         key, state = (redact(name), None) if is_camera(name) else (os.path.abspath(name), read_state(name))  # noqa: PTH100
-        stem = str(subfolder / ("camera" if is_camera(name) and not is_link else Path(name).stem))
+        own_name = Path(name_file(name) if is_link else "camera" if is_camera(name) else name)
+        stem = str(subfolder / own_name.stem)
         wants_places = bool(outputs.geojson or outputs.csv)
         map_ = read_map(name, with_sidecars=wants_places) if is_file and with_maps else None
-        suffix = Path(name).suffix
+        suffix = own_name.suffix
         if suffix.lower() not in PICTURE_SUFFIXES:
             suffix = ".tif" if map_ else ".jpg"
         inputs.append(
