@@ -1,6 +1,8 @@
 blueprint:
   name: tiledet visit alert
-  description: Sends one notification for each visit that a tiledet camera sees, with that visit's picture.
+  description: >-
+    Sends one notification for each visit that a tiledet camera sees, with that visit's picture.
+    The phone app takes 500 a day, so choose zones or classes for a busy camera.
   domain: automation
   homeassistant:
     min_version: 2024.11.0
@@ -97,8 +99,9 @@ actions:
         {% set event = trigger.to_state.attributes %}
         {{ event.label | capitalize }} at {{ [event.camera, event.zone] | select | join(', ') }}
       message: "Arrived at {{ trigger.to_state.attributes.timestamp | timestamp_custom('%H:%M:%S') }}."
+      # An iPhone takes a tag of at most 64 bytes, and an id is unique by its end.
       data: >-
-        {% set data = {'tag': visit, 'ttl': 0, 'priority': 'high'} %}
+        {% set data = {'tag': visit[-64:], 'ttl': 0, 'priority': 'high'} %}
         {% if not picture %} {{ data }}
         {% elif media_folder %} {{ dict(data, image='/media/local/' ~ file) }}
         {% else %} {{ dict(data, image='/api/image_proxy/' ~ picture, entity_id=picture) }}

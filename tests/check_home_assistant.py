@@ -33,6 +33,7 @@ from homeassistant.setup import async_setup_component
 BLUEPRINT = Path(__file__).parents[1] / "configs/home-assistant-blueprint.yaml"
 HOST = "127.0.0.1"
 PATIENCE_S = 120
+OUTAGE_S = 22
 PHONE_DELAY_S = 2  # between a notification and the phone's fetching its picture
 EVERYWHERE = [[0, 0], [1, 0], [1, 1], [0, 1]]
 SWITCH, COUNT = "switch.yard_detection", "sensor.yard_all_count"
@@ -52,6 +53,7 @@ async def wait_until(condition):
 def run(stack, *command):
     process = stack.enter_context(subprocess.Popen(command))
     stack.callback(process.terminate)
+    return process
 
 
 async def start_home_assistant(folder, broker_port):
@@ -87,7 +89,7 @@ async def start_home_assistant(folder, broker_port):
     return hass
 
 
-async def check(hass, daemon, folder, start_daemon):
+async def check(hass, daemon, folder, start_daemon, interrupt_broker):
     from homeassistant.components import image, mqtt
 
     notes, announced = {"anywhere": [], "in_zones": [], "never": []}, {}
@@ -121,9 +123,6 @@ async def check(hass, daemon, folder, start_daemon):
     await mqtt.async_wait_for_mqtt_client(hass)
     await mqtt.async_subscribe(hass, "homeassistant/+/+/+/config", hear)
     start_daemon()
-    await wait_until(lambda: state_of(SWITCH) == "off")
-    await switch("on")
-
     await wait_until(lambda: len(notes["anywhere"]) >= 3 and len(notes["in_zones"]) >= 3)
     known = {entry.unique_id for entry in entity_registry.async_get(hass).entities.values()}
     assert set(announced.values()) <= known
@@ -134,6 +133,11 @@ async def check(hass, daemon, folder, start_daemon):
     await ask("DELETE", "/api/cameras/yard/zones/pond")
     await wait_until(lambda: state_of("sensor.yard_pond_all_count") is None)
     print("A zone that is added and deleted over HTTP comes and goes.")
+
+    await interrupt_broker()
+    await wait_until(lambda: (state_of(COUNT) or "").isdecimal())
+    await asyncio.sleep(OUTAGE_S)  # longer than the daemon waits for its listeners
+    print(f"The broker was away for {OUTAGE_S} s.")
 
     await switch("off")
     await wait_until(lambda: state_of(COUNT) == "unavailable")
@@ -158,9 +162,9 @@ async def check(hass, daemon, folder, start_daemon):
 
     # The same arrival twice, as after a broken connection, and then an outage.
     before, repeated = len(notes["anywhere"]), json.dumps(arrivals[0] | {"object_id": "repeated"})
-    steps = [("availability", "online"), ("events", repeated), ("events", repeated)]
+    steps = [("yard/events", repeated), ("yard/events", repeated)]
     for topic, payload in [*steps, ("availability", "offline"), ("availability", "online")]:
-        await mqtt.async_publish(hass, f"tiledet/check/yard/{topic}", payload, qos=1)
+        await mqtt.async_publish(hass, f"tiledet/check/{topic}", payload, qos=1)
     await asyncio.sleep(2 * PHONE_DELAY_S)
     assert len(notes["anywhere"]) == before + 1
     print("Neither a repeated event nor an outage alerts again.")
@@ -185,9 +189,13 @@ async def main(video):
             source = {json.dumps(str(video.resolve()))}
             max_fps = 2
             zones = {{ lawn.points = {EVERYWHERE}, garden.points = {EVERYWHERE} }}""")
-        # The camera starts off, as Home Assistant hears no event until it has made a new camera's entities.
-        (folder / "tiledet.state.json").write_text('{"cameras": {"yard": {"enabled": false}}}')
-        run(stack, "mosquitto", "-c", folder / "mosquitto.conf")
+        broker = run(stack, "mosquitto", "-c", folder / "mosquitto.conf")
+
+        async def interrupt_broker():
+            broker.kill()
+            await asyncio.sleep(OUTAGE_S)
+            run(stack, *broker.args)
+
         # Or Home Assistant would aim a socket at the internet to learn its own address.
         stack.enter_context(
             patch("homeassistant.components.network.util.async_get_source_ip", lambda _: HOST)
@@ -196,9 +204,18 @@ async def main(video):
         stack.push_async_callback(hass.async_stop, force=True)
         session = aiohttp.ClientSession(f"http://{HOST}:{http_port}", raise_for_status=True)
         daemon = await stack.enter_async_context(session)
-        await check(hass, daemon, folder, lambda: run(stack, "tiledet", "serve", folder / "tiledet.toml"))
+        await check(
+            hass,
+            daemon,
+            folder,
+            lambda: run(stack, "tiledet", "serve", folder / "tiledet.toml"),
+            interrupt_broker,
+        )
         ours = ("mqtt", "automation", "template", "blueprint", "image")
-        assert not [each for each in complaints.buffer if any(word in each.name for word in ours)]
+        said = [each for each in complaints.buffer if any(word in each.name for word in ours)]
+        assert not [
+            each for each in said if each.name != "homeassistant.components.mqtt.client"
+        ]  # the outage
     print("All is well.")
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from tiledet.daemon.cameras.counts import Groups, group_labels, narrow_groups
 from tiledet.daemon.config.loading import blame
 from tiledet.daemon.config.tables import CameraConfig, Config, DetectorConfig
-from tiledet.daemon.outputs.alerts import Alerts
-from tiledet.daemon.outputs.broker import tls_context
+from tiledet.daemon.outputs.alerts.choosing import Alerts
+from tiledet.daemon.outputs.mqtt.broker import tls_context
 from tiledet.devices.choose import find_model
 from tiledet.errors import SettingError
 from tiledet.limits import apply_limit

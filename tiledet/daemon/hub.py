@@ -23,9 +23,9 @@ from tiledet.daemon.outputs.base import Output
 from tiledet.daemon.outputs.clips import Clips
 from tiledet.daemon.outputs.history import MAX_EVENTS, History
 from tiledet.daemon.outputs.journal import RECENT_EVENTS, Journal
-from tiledet.daemon.outputs.mqtt import Mqtt
+from tiledet.daemon.outputs.mqtt.publisher import Mqtt
 from tiledet.daemon.outputs.recorder import Recorder
-from tiledet.daemon.recovery import recover_scenes
+from tiledet.daemon.recovery import recall_events, recover_scenes
 from tiledet.detector import Detector
 from tiledet.life.visits import Scene
 
@@ -60,6 +60,8 @@ class Hub:
         self.metrics = Metrics(self.cameras, detector, self.outputs)
 
         saved = self.recorder.recall() if self.recorder else {}
+        if self.mqtt:
+            self.mqtt.recall(*recall_events(self.history))
         scenes, departures = recover_scenes(saved, self.history, self.cameras, time.time())
         for event in departures:
             self.add_event(event)

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from tiledet.daemon.events import Event
-from tiledet.daemon.outputs.history import History
+from tiledet.daemon.outputs.history import History, Query
 from tiledet.life.machine import MAX_BREAK_S, Tick, depart
 from tiledet.life.visits import Scene, Stay, Visit
 
@@ -42,6 +42,15 @@ def recover_scenes(
             left_at = now if is_recent else max([visit.last_seen, *(event.timestamp for event in events)])
             departures += [Event.at(camera, each) for each in depart(visit, Tick(size_wh, left_at))]
     return scenes, departures
+
+
+def recall_events(history: History) -> tuple[list[Event], list[Event]]:
+    """The last run's last events, and all those of the objects that it left in view, oldest first."""
+    recent, _ = history.find_events(Query())
+    unfinished = history.list_unfinished(MAX_UNFINISHED)
+    return recent[::-1], [
+        event for last in unfinished for event in history.list_object_events(last.object_id)
+    ]
 
 
 def _catch_up(visit: Visit, events: list[Event]) -> Visit | None:

@@ -11,20 +11,21 @@ from tests.conftest import wait_until
 from tests.daemon.conftest import ODD_LABEL, ODD_NAME, make_event
 from tests.support.servers import http_server
 from tiledet.daemon.config.tables import NotifyConfig
-from tiledet.daemon.outputs import alerts as alerts_module
-from tiledet.daemon.outputs.alerts import Alerts
+from tiledet.daemon.outputs.alerts import service as service_module
+from tiledet.daemon.outputs.alerts.choosing import Alerts
 from tiledet.errors import SettingError
 
 
 @contextmanager
 def phone():
     """A service that keeps what it is sent. It can be made to refuse, or to hang."""
-    service = SimpleNamespace(got=[], status=200, awake=threading.Event())
+    service = SimpleNamespace(got=[], asked=False, status=200, awake=threading.Event())
     service.awake.set()
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body, status = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), service.status
+            service.asked = True
             service.awake.wait(60)
             if status == 200:
                 service.got.append(body)
@@ -77,19 +78,20 @@ def test_each_camera_and_class_cools_down_by_itself():
 
 
 def test_a_hung_service_holds_up_nothing_and_its_queue_is_bounded(monkeypatch):
-    monkeypatch.setattr(alerts_module, "MAX_WAITING", 2)
+    monkeypatch.setattr(service_module, "MAX_WAITING", 2)
     with phone() as hung, phone() as well, alerting(hung, well, cooldown_s=0) as alerts:
         hung.awake.clear()
         for count, label in enumerate("abcd", 1):
             alerts.add_event(make_event(label=label))
-            wait_until(lambda count=count: len(well.got) == count)
+            wait_until(lambda count=count: len(well.got) == count and hung.asked)
         assert (hung.got, alerts.lost_events) == ([], 2)
+        assert alerts.problem == "Alerts that never reached URL 1 of [notify] (JSON): 2."
         hung.awake.set()
     assert [alert["title"] for alert in hung.got] == ["A at yard", "D at yard"]
 
 
 def test_a_refusing_service_is_told_of_and_tried_again(monkeypatch, caplog):
-    monkeypatch.setattr(alerts_module, "RETRY_S", [0.05] * 1000)
+    monkeypatch.setattr(service_module, "RETRY_S", [0.05] * 1000)
     with phone() as service, alerting(service) as alerts:
         service.status = 503
         alerts.add_event(make_event())

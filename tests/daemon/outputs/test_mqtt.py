@@ -12,11 +12,10 @@ from tests.support.daemon import Broker, Subscriber
 from tests.support.servers import need
 from tiledet.daemon.config.tables import MqttConfig
 from tiledet.daemon.events import Tally
-from tiledet.daemon.outputs import broker as broker_module
-from tiledet.daemon.outputs import outbox
-from tiledet.daemon.outputs.entities import describe_entities
-from tiledet.daemon.outputs.mqtt import Mqtt
-from tiledet.daemon.outputs.topics import RECENT_ARRIVALS, Topics
+from tiledet.daemon.outputs.mqtt import outbox, publisher
+from tiledet.daemon.outputs.mqtt.entities import describe_entities
+from tiledet.daemon.outputs.mqtt.publisher import Mqtt
+from tiledet.daemon.outputs.mqtt.topics import RECENT_ARRIVALS, Topics
 from tiledet.errors import TiledetError
 
 COUNTS = {Tally(None, None): 2, Tally(None, "person"): 2, Tally("gate", None): 0, Tally("gate", "person"): 0}
@@ -33,11 +32,18 @@ TOPICS = Topics("tiledet", "shed", "homeassistant")
 PASSWORD = "p@ss#w%rd"
 
 
+@pytest.fixture(autouse=True)
+def no_waiting_for_listeners(monkeypatch):
+    monkeypatch.setattr(publisher, "RETURN_S", 0)
+    monkeypatch.setattr(publisher, "DISCOVERY_S", 0)
+
+
 @contextmanager
-def publishing(broker, node="shed", camera="yard", on_switch=None, close_s=60, **settings):
+def publishing(broker, node="shed", camera="yard", on_switch=None, close_s=60, recalled=([], []), **settings):
     config = MqttConfig(**{"host": "127.0.0.1", "port": broker.port} | settings)
     mqtt = Mqtt(config, node, {camera: list(COUNTS)}, on_switch)
     mqtt.set_counts(camera, COUNTS)
+    mqtt.recall(*recalled)
     mqtt.start()
     try:
         yield mqtt
@@ -94,50 +100,6 @@ def test_a_restarted_broker_gets_all_state_again(broker):
     assert {topic: state[topic].decode() for topic in STATE} == STATE
     assert state["tiledet/shed/yard/snapshot"] == event.snapshot
     assert "tiledet/shed/yard/events" not in state
-
-
-def test_a_frozen_broker_is_noticed_and_no_event_is_lost(broker, monkeypatch):
-    monkeypatch.setattr(broker_module, "KEEPALIVE_S", 1)
-    events = [make_event(snapshot_bytes=100_000 + number) for number in range(50)]
-    with Subscriber(broker) as subscriber, publishing(broker) as mqtt:
-        full_state(subscriber)
-        broker.freeze()
-        for event in events:
-            mqtt.add_event(event)
-        assert "The MQTT broker at 127.0.0.1" in wait_until(lambda: mqtt.problem)
-        broker.thaw()
-        wait_until(lambda: {e["object_id"] for e in subscriber.events()} == {e.object_id for e in events})
-        wait_until(lambda: mqtt.problem is None)
-        assert full_state(subscriber).items() >= STATE.items()
-
-
-def test_events_that_an_outage_outlasts_are_told_of_and_never_sent_late(broker, monkeypatch, caplog):
-    monkeypatch.setattr(broker_module, "KEEPALIVE_S", 1)
-    with publishing(broker) as mqtt:
-        wait_until(lambda: mqtt.problem is None)
-        broker.freeze()
-        mqtt.add_event(make_event())  # paho takes this one, and would replay it
-        wait_until(lambda: mqtt.problem)
-        broker.kill()
-        with monkeypatch.context() as later:
-            later.setattr(outbox, "MAX_EVENT_AGE_S", 0)
-            wait_until(lambda: mqtt.lost_events == 1)
-        broker.start()
-        with Subscriber(broker) as subscriber:
-            mqtt.add_event(fresh := make_event())
-            assert wait_until(subscriber.events) == [fresh.to_dict()]
-        assert mqtt.problem == "Events lost while the MQTT broker was away: 1."
-        assert f"never reached the MQTT broker at 127.0.0.1:{broker.port}: 1." in caplog.text
-
-
-@pytest.mark.parametrize("fault", ["kill", "freeze"])
-def test_events_that_wait_at_the_end_are_told_of(broker, fault, caplog):
-    with publishing(broker, close_s=0.2) as mqtt:
-        wait_until(lambda: mqtt.problem is None)
-        getattr(broker, fault)()
-        for _ in range(3):
-            mqtt.add_event(make_event())
-    assert f"never reached the MQTT broker at 127.0.0.1:{broker.port}: 3." in caplog.text
 
 
 def test_each_arrival_of_a_group_keeps_its_picture_and_names_its_zones(broker):
@@ -203,27 +165,17 @@ def test_the_switch_takes_only_fresh_commands_and_only_if_allowed(broker, caplog
     assert entity["availability"] == [{"topic": "tiledet/shed/availability"}]
 
 
-def test_the_outbox_is_bounded_in_number_and_age(monkeypatch):
-    box = outbox.Outbox()
-    for number in range(outbox.MAX_EVENTS + 5):
-        box.add_event("events", str(number))
-        box.set_state({"count": str(number)})
-    taken = box.take()
-    assert [message.payload for message in taken[:2]] == [str(outbox.MAX_EVENTS + 4), "5"]
-    assert (len(taken), box.lost_events) == (outbox.MAX_EVENTS + 1, 5)
-    box.put_back(taken)
-    monkeypatch.setattr(outbox, "MAX_EVENT_AGE_S", -1)
-    assert box.take() == []
-
-
 def test_an_event_goes_before_its_cameras_offline_except_when_old_counts_are_resent():
-    box = outbox.Outbox()
-    box.add_event("yard/events", "arrival")
-    box.set_state({"yard/availability": "offline", "yard/count": "1"})
-    assert [message.payload for message in box.take()] == ["1", "arrival", "offline"]
-    box.set_state({"availability": "online"})
+    def take():
+        return [message.topic.rpartition("/")[2] for message in box.take()]
+
+    box = outbox.Outbox(TOPICS, "the broker")
+    box.set_state({"blind": "offline", "count": "1", "daemon": "online"})
     box.resend_state()
-    assert [message.payload for message in box.take()] == ["offline", "1", "online"]
+    assert take() == ["blind", "count", "daemon"]
+    box.add_event(make_event())
+    box.set_state({"yard": "offline", "count": "2"})
+    assert take() == ["count", "events", "pairing", "yard"]
 
 
 def test_machines_share_a_broker_and_each_erases_only_what_its_old_configuration_left(broker):

@@ -24,14 +24,21 @@ class Relay:
         self.address = self._bring_here(self._client.url)
 
     def serve(self, near: socket.socket) -> None:
-        """A failure ends the connection, which FFmpeg takes for what it is."""
         with near.makefile("rb") as request:
             _, path, _ = request.readline(2**16).decode().split()
             byte_range = parse_headers(request)["Range"]
         _, key, scheme, rest = path.split("/", 3)
-        if secrets.compare_digest(key, self._key):
-            with closing(self._client.ask(f"{scheme}://{rest}", byte_range)) as answer:
-                (self._send_playlist if answer.is_playlist else _send_as_it_comes)(answer, near)
+        if not secrets.compare_digest(key, self._key):
+            return
+        try:
+            answer = self._client.ask(f"{scheme}://{rest}", byte_range)
+        except SourceError:
+            near.sendall(
+                _make_head(200, {})
+            )  # empty, since PyAV 19 aborts if a playlist's last segment fails
+            raise
+        with closing(answer):
+            (self._send_playlist if answer.is_playlist else _send_as_it_comes)(answer, near)
 
     def _send_playlist(self, answer: Answer, near: socket.socket) -> None:
         """With each of its addresses leading here, keys and further playlists included."""

@@ -33,6 +33,14 @@ class Topics:
         return f"{self.discovery_prefix}/status"
 
     @property
+    def pairing(self) -> str:
+        return f"{self.root}/pairing"
+
+    @property
+    def events_filter(self) -> str:
+        return f"{self.root}/+/events"
+
+    @property
     def own_filters(self) -> list[str]:
         return [f"{self.root}/#", f"{self.discovery_prefix}/+/{self.node_id}/+/config"]
 

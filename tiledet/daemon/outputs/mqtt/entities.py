@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 from tiledet import __version__
 from tiledet.daemon.events import Tally
 from tiledet.daemon.names import slug
-from tiledet.daemon.outputs.topics import RECENT_ARRIVALS, Topics
+from tiledet.daemon.outputs.mqtt.topics import RECENT_ARRIVALS, Topics
 from tiledet.result import EventType
 
 # Of a model with more classes than this, Home Assistant begins with only the totals and `person` enabled.
@@ -53,7 +53,11 @@ def describe_entities(
 
 def _make_arrivals(topics: Topics, camera: str) -> Iterator[Entity]:
     topic = topics.events(camera)
-    yield Entity("event", topic, "Events", {"state_topic": topic, "event_types": get_args(EventType)})
+    # Events may have waited, and a phone may ask for a picture, after the camera has gone.
+    lasting: dict[str, Any] = {"availability": [{"topic": topics.availability()}]}
+    yield Entity(
+        "event", topic, "Events", lasting | {"state_topic": topic, "event_types": get_args(EventType)}
+    )
     topic = topics.snapshot(camera)
     yield Entity("image", topic, "Last arrival", {"image_topic": topic, "content_type": "image/jpeg"})
     for number in RECENT_ARRIVALS:
@@ -63,9 +67,8 @@ def _make_arrivals(topics: Topics, camera: str) -> Iterator[Entity]:
             "content_type": "image/jpeg",
             "json_attributes_topic": topics.arrival(camera, number),
             "entity_category": "diagnostic",  # which keeps it off dashboards
-            "availability": [{"topic": topics.availability()}],  # a phone may ask after the camera has gone
         }
-        yield Entity("image", topic, f"Arrival {number}", fields)
+        yield Entity("image", topic, f"Arrival {number}", lasting | fields)
 
 
 def _make_switch(topics: Topics, camera: str, commands: bool) -> Entity:

@@ -3,22 +3,30 @@
 import itertools
 import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from paho.mqtt.client import MQTTMessage
+from paho.mqtt.client import MQTTMessage, topic_matches_sub
 
 from tiledet.daemon.config.tables import MqttConfig
 from tiledet.daemon.events import Counts, Event, Tally
-from tiledet.daemon.outputs.broker import Broker
-from tiledet.daemon.outputs.entities import describe_entities
-from tiledet.daemon.outputs.outbox import OFFLINE, ONLINE, Outbox
-from tiledet.daemon.outputs.topics import RECENT_ARRIVALS, Topics
+from tiledet.daemon.outputs.mqtt.broker import Broker
+from tiledet.daemon.outputs.mqtt.entities import describe_entities
+from tiledet.daemon.outputs.mqtt.outbox import OFFLINE, ONLINE, Outbox
+from tiledet.daemon.outputs.mqtt.pairing import Pairing
+from tiledet.daemon.outputs.mqtt.topics import RECENT_ARRIVALS, Topics
 from tiledet.errors import TiledetError
 
 log = logging.getLogger(__name__)
 
 ON, OFF = "ON", "OFF"
+
+# How long events wait for listeners, since the broker keeps none for them.
+RETURN_S = 16.0  # after an outage: Home Assistant tries again every 10 s, and Node-RED every 15
+DISCOVERY_S = 5.0  # for Home Assistant to make entities: 2 s on a PC, and it waits as long itself
+RESTART_S = 120.0  # for a Home Assistant that has gone offline, at most
+
+HOME_ASSISTANT = "Home Assistant"
 
 
 @dataclass
@@ -42,8 +50,12 @@ class Mqtt:
         """`on_switch` takes a camera's name and whether it is to be on. It runs on paho's thread."""
         self.topics = topics = Topics(config.topic_prefix, config.node or node, config.discovery_prefix)
         self._config, self._on_switch = config, on_switch
-        self._outbox = Outbox()
-        self._broker = Broker(config, topics, self._outbox, self._on_message)
+        self._outbox = Outbox(topics, f"the MQTT broker at {config.address}")
+        self._broker = Broker(config, topics, self._outbox, self._on_message, self._on_ready)
+        self._unannounced = {
+            topics.entity("event", topics.events(name)) for name in cameras if config.discovery
+        }
+        self._recalled: tuple[list[Event], Pairing] | None = [], Pairing()
         self._commands = {topics.command(camera): camera for camera in cameras if config.commands}
         self._arrival_numbers = {camera: itertools.cycle(RECENT_ARRIVALS) for camera in cameras}
         self._arrivals: dict[str, Arrival] = {}  # the latest of each object that is present, by its id
@@ -56,11 +68,15 @@ class Mqtt:
 
     @property
     def problem(self) -> str | None:
-        return self._broker.problem
+        return " ".join(filter(None, (self._broker.problem, self._outbox.ledger.problem))) or None
 
     @property
     def lost_events(self) -> int:
-        return self._outbox.lost_events
+        return self._outbox.ledger.lost
+
+    def recall(self, recent: Sequence[Event], of_the_present: Iterable[Event]) -> None:
+        """The last events on the disk, and all those of objects that have not left. Both are oldest first."""
+        self._recalled = list(recent), Pairing(of_the_present)
 
     def start(self) -> None:
         self._broker.start()
@@ -94,9 +110,9 @@ class Mqtt:
     def add_event(self, event: Event) -> None:
         if event.event_type == "arrival":
             self._add_arrival(event)
-        elif event.zone is None:
+        elif event.event_type == "departure" and event.zone is None:
             self._arrivals.pop(event.object_id, None)
-        self._outbox.add_event(self.topics.events(event.camera), json.dumps(event.to_dict()))
+        self._outbox.add_event(event)
 
     def _add_arrival(self, event: Event) -> None:
         """`snapshot` may show the next arrival before a phone has fetched it, so each also gets a number."""
@@ -123,14 +139,37 @@ class Mqtt:
             )
 
     def _on_message(self, message: MQTTMessage) -> None:
-        topic = message.topic
+        topic, payload = message.topic, bytes(message.payload)
         if message.retain:  # so never a command, which would undo the page's switch at each reconnection
-            if self.topics.is_ours(topic) and not any(topic in kept for kept in self._retained.values()):
-                self._outbox.erase([topic])
-        elif topic == self.topics.birth and message.payload == ONLINE.encode():
-            self._outbox.resend_state()
+            self._read_retained(topic, payload)
+        elif topic_matches_sub(self.topics.events_filter, topic):
+            self._outbox.hear_echo(payload)
+        elif not self._broker.is_ready:
+            return  # some brokers have kept it from before
+        elif topic == self.topics.birth and payload in (ONLINE.encode(), OFFLINE.encode()):
+            self._follow_home_assistant(payload == ONLINE.encode())
         elif topic in self._commands:
-            self._switch(self._commands[topic], bytes(message.payload).strip().upper())
+            self._switch(self._commands[topic], payload.strip().upper())
+
+    def _read_retained(self, topic: str, payload: bytes) -> None:
+        self._unannounced.discard(topic)
+        if topic == self.topics.pairing and self._recalled and (told := Pairing.parse(payload)):
+            self._outbox.take_up(told, *self._recalled)
+            self._recalled = None
+        elif self.topics.is_ours(topic) and not any(topic in kept for kept in self._retained.values()):
+            self._outbox.erase([topic])
+
+    def _on_ready(self, was_away: bool) -> None:
+        self._recalled = self._outbox.absentee = None  # its return may have gone unheard
+        self._outbox.hold_events("outage", RETURN_S * was_away)
+        self._outbox.hold_events(HOME_ASSISTANT, DISCOVERY_S * bool(self._unannounced))
+
+    def _follow_home_assistant(self, is_online: bool) -> None:
+        if self._config.discovery:
+            self._outbox.hold_events(HOME_ASSISTANT, DISCOVERY_S if is_online else RESTART_S)
+            self._outbox.absentee = None if is_online else HOME_ASSISTANT
+        if is_online:
+            self._outbox.resend_state()
 
     def _switch(self, camera: str, word: bytes) -> None:
         if word not in (ON.encode(), OFF.encode()):

@@ -5,7 +5,6 @@ import socket
 import ssl
 import sys
 import threading
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -14,8 +13,8 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from tiledet.daemon.config.tables import MqttConfig
-from tiledet.daemon.outputs.outbox import OFFLINE, Outbox
-from tiledet.daemon.outputs.topics import Topics
+from tiledet.daemon.outputs.mqtt.outbox import OFFLINE, Outbox
+from tiledet.daemon.outputs.mqtt.topics import Topics
 from tiledet.daemon.trouble import Trouble
 from tiledet.errors import SettingError
 
@@ -25,31 +24,36 @@ KEEPALIVE_S = 10  # a silent broker is noticed in twice this, and the broker sen
 CONNECT_S = 4.0
 RETRY_S = (1, 4)  # paho's shortest and longest pause between attempts
 WAKE_S = 0.1  # how soon a wait notices that the connection has gone, or that the daemon is stopping
-ROUND_S = 60.0  # of an outage, after which lost events are logged and a new client takes over
-LOSS_SHOWN_S = 600.0  # in the health, so that a monitor that asks every few minutes learns of it
 
 
 class Broker:
     def __init__(
-        self, config: MqttConfig, topics: Topics, outbox: Outbox, on_message: Callable[[MQTTMessage], None]
+        self,
+        config: MqttConfig,
+        topics: Topics,
+        outbox: Outbox,
+        on_message: Callable[[MQTTMessage], None],
+        on_ready: Callable[[bool], None],
     ) -> None:
-        self._config, self._topics, self._outbox, self._on_message = config, topics, outbox, on_message
+        """`on_ready` comes once what is retained has been heard, and is told whether the broker was away."""
+        self._config, self._topics, self._outbox = config, topics, outbox
+        self._on_message, self._on_ready = on_message, on_ready
         self._tls = tls_context(config)
         self._trouble = Trouble(
             f"Connected to the MQTT broker at {config.address}, under {topics.root}.",
             f"Connecting to the MQTT broker at {config.address}.",
         )
-        self._refused = False
-        self._logged_losses = 0
+        self._refused = self._was_away = False
         self._connected, self._closing, self._abandoned = (threading.Event() for _ in range(3))
         self._thread = threading.Thread(target=self._run, name="tiledet-mqtt", daemon=True)
 
     @property
     def problem(self) -> str | None:
-        outbox = self._outbox
-        recent = time.monotonic() - outbox.last_loss_at < LOSS_SHOWN_S
-        loss = f"Events lost while the MQTT broker was away: {outbox.lost_events}." if recent else None
-        return " ".join(filter(None, (self._trouble.problem, loss))) or None
+        return self._trouble.problem
+
+    @property
+    def is_ready(self) -> bool:
+        return self._connected.is_set()
 
     def start(self) -> None:
         self._thread.start()
@@ -60,9 +64,7 @@ class Broker:
         self._outbox.news.set()
         self._thread.join(timeout_s)
         self._abandoned.set()
-        self._thread.join(2 * WAKE_S)  # for it to put back what was not confirmed
-        self._outbox.drop_old_events(everything=True)
-        self._log_losses()
+        self._outbox.ledger.close()
 
     def _run(self) -> None:
         """paho reconnects by itself, but then replays whatever was unconfirmed, however old it has grown.
@@ -84,20 +86,21 @@ class Broker:
         """One batch is out at a time, which bounds the client's own queue."""
         while self._wait_for_connection():
             closing = self._closing.is_set()
-            sent = [(m, client.publish(m.topic, m.payload, 1, m.retain)) for m in self._outbox.take()]
-            if unconfirmed := [message for message, info in sent if not self._wait_for_receipt(info)]:
-                return self._outbox.put_back(unconfirmed)
-            if closing:
-                break
+            batch, is_whole = self._outbox.take(closing), True
+            receipts = [client.publish(each.topic, each.payload, 1, each.delivery is None) for each in batch]
+            for (_, _, delivery), receipt in zip(batch, receipts, strict=True):
+                is_whole = is_whole and self._wait_for_receipt(receipt)
+                if delivery and is_whole:
+                    self._outbox.confirm(delivery)
+                elif delivery:
+                    delivery.is_out = False  # it goes again, unless its echo comes first
+            if closing or not is_whole:
+                return
             self._outbox.news.wait(WAKE_S)
-        return None
 
     def _wait_for_connection(self) -> bool:
-        deadline = time.monotonic() + ROUND_S
-        while not self._connected.wait(WAKE_S) and not self._closing.is_set() and time.monotonic() < deadline:
-            self._outbox.drop_old_events()
-        if not self._closing.is_set():
-            self._log_losses()
+        while not self._connected.wait(WAKE_S) and not self._closing.is_set():
+            self._outbox.ledger.list_due()  # which tells of those that grow too old
         return self._connected.is_set()
 
     def _wait_for_receipt(self, info: MQTTMessageInfo) -> bool:
@@ -105,14 +108,10 @@ class Broker:
             info.wait_for_publish(WAKE_S)
         return not info.rc and info.is_published()
 
-    def _log_losses(self) -> None:
-        if lost := self._outbox.lost_events - self._logged_losses:
-            self._logged_losses += lost
-            log.warning("Events that never reached the MQTT broker at %s: %d.", self._config.address, lost)
-
     def _make_client(self) -> Client:
         # The same id at every start makes the broker drop our dead connection, and its will, at once.
-        client = Client(CallbackAPIVersion.VERSION2, client_id=self._topics.node_id)
+        # The session lasts, so that the broker keeps the echoes of events whose receipts were cut off.
+        client = Client(CallbackAPIVersion.VERSION2, client_id=self._topics.node_id, clean_session=False)
         client.connect_timeout = CONNECT_S
         client.suppress_exceptions = True  # of our callbacks: a strange message must not end paho's thread
         client.reconnect_delay_set(*RETRY_S)
@@ -124,6 +123,7 @@ class Broker:
             client.tls_set_context(self._tls)
         client.on_socket_open = _send_without_delay
         client.on_connect = self._on_connect
+        client.on_unsubscribe = self._on_unsubscribe
         client.on_connect_fail = self._on_connect_fail
         client.on_disconnect = self._on_disconnect
         client.on_message = lambda _client, _userdata, message: self._on_message(message)
@@ -136,11 +136,16 @@ class Broker:
             self._complain(f"refused the connection ({reason}): check username and password")
             return
         topics = self._topics
-        # Look once at what is retained under our name, to erase what an earlier configuration left.
-        client.subscribe([(topic, 0) for topic in (topics.birth, *topics.own_filters)])
-        client.unsubscribe(topics.own_filters)
-        if self._config.commands:
-            client.subscribe(topics.command_filter, qos=1)
+        commands = [topics.command_filter] * self._config.commands  # at QoS 0, so that none is kept for later
+        # Look once at what is retained under our name: how the last run ended, and what it has left behind.
+        once_only = [topics.pairing, *topics.own_filters]  # first, as a broker may cut a long list short
+        client.subscribe(
+            [(topics.events_filter, 1), *((each, 0) for each in (topics.birth, *commands, *once_only))]
+        )
+        client.unsubscribe(once_only)
+
+    def _on_unsubscribe(self, *_: Any) -> None:
+        self._on_ready(self._was_away)
         self._outbox.resend_state()
         self._trouble.set(None)
         self._connected.set()
@@ -161,6 +166,7 @@ class Broker:
         self._connected.clear()
 
     def _complain(self, cause: str) -> None:
+        self._was_away = True
         self._trouble.set(f"The MQTT broker at {self._config.address} {cause}.")
 
 
