@@ -31,7 +31,7 @@ from tiledet.life.visits import Scene
 
 # A stop may take 4 s. The outputs all work on meanwhile, so the last to be closed has had the longest.
 CAMERAS_CLOSE_S = 1.0
-OUTPUT_CLOSE_S = 1.0  # at most for each but the clips, so that one that hangs leaves time for the rest
+OUTPUT_CLOSE_S = 1.0  # at most for each, so that one that hangs leaves time for the rest
 CLOSE_S = 3.2
 
 
@@ -55,7 +55,7 @@ class Hub:
                 tallies = {name: camera.tallies for name, camera in self.cameras.items()}
                 self.mqtt = Mqtt(config.mqtt, default_node(path), tallies, self.controls.switch)
         alerts = make_alerts(path, config, detector.names)
-        outputs = {"record": self.recorder, "mqtt": self.mqtt, "notify": alerts, "clips": self.clips}
+        outputs = {"clips": self.clips, "record": self.recorder, "mqtt": self.mqtt, "notify": alerts}
         self.outputs: dict[str, Output] = {name: output for name, output in outputs.items() if output}
         self.metrics = Metrics(self.cameras, detector, self.outputs)
 
@@ -85,7 +85,7 @@ class Hub:
                 camera.send_all_away()
         for output in self.outputs.values():
             left_s = max(0, began + CLOSE_S - time.monotonic())
-            output.close(left_s if output is self.clips else min(left_s, OUTPUT_CLOSE_S))
+            output.close(min(left_s, OUTPUT_CLOSE_S))
 
     def health(self) -> dict[str, Any]:
         """A camera that rests, or that its owner has switched off, is no problem."""

@@ -3,6 +3,7 @@
 import os
 import resource
 import shutil
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -136,7 +137,7 @@ def test_a_kill_loses_under_a_second_and_the_next_start_finishes_the_segment(cin
         cinema.restart()
         numbers = cinema.list_frames()
         assert numbers == list(range(len(numbers))) and len(numbers) > 16 * FPS
-    assert not newest.exists() and len(list(killed.glob("*/*.*-*.mkv"))) == 3
+    assert not newest.exists() and len(list(killed.glob("*/*"))) == 2
 
 
 def test_memory_is_bounded_without_key_frames_and_while_the_disk_hangs(cinema, monkeypatch):
@@ -190,13 +191,13 @@ def test_a_busy_camera_makes_room_from_its_own_video(tmp_path, monkeypatch):
         archive.prune()
         assert measure(tmp_path) <= archive.used_bytes <= 1e6
     assert all(path.exists() for path in pictures) and len(list(archive.read_events())) == len(pictures)
-    assert len(cinema.read("gate")) == 10 * FPS
+    assert (len(cinema.read("gate")), cinema.clips.problem) == (10 * FPS, None)
     assert archive.find_reach("gate")["video_since"] == cinema.epoch_s
     assert 165 < archive.find_reach("yard")["video_since"] - cinema.epoch_s < 180
 
 
 def test_pictures_go_only_after_all_video_and_from_the_camera_that_has_most(tmp_path, monkeypatch):
-    cinema = Cinema(tmp_path, monkeypatch, max_bytes=1e6)
+    cinema = Cinema(tmp_path, monkeypatch, max_bytes=1e6, epoch_s=time.time())
     archive, pictures = cinema.archive, []
     cinema.arrive()
     cinema.play(seconds(0, 20, padding=2000))
@@ -206,6 +207,7 @@ def test_pictures_go_only_after_all_video_and_from_the_camera_that_has_most(tmp_
         archive.save_snapshot(pictures[-1], bytes(49_000))
         archive.prune()
         assert all(path.exists() for path in pictures) or not any(tmp_path.glob("*/*.mkv"))
+    assert "so new video is deleted at once" in cinema.clips.problem
     kept = [path.exists() for path in pictures]
     assert kept[:2] == [True, True] and kept[2:] == sorted(kept[2:]) and 18 <= sum(kept) <= 20
 

@@ -30,7 +30,7 @@ from tiledet.daemon.clock import RetentionClock
 from tiledet.daemon.events import OBJECT_ID, Event, new_id
 from tiledet.daemon.names import slug
 from tiledet.daemon.outputs.footage import Footage, Piece, round_to_blocks
-from tiledet.daemon.trouble import Trouble
+from tiledet.daemon.trouble import Mishap, Trouble
 from tiledet.files import name_cause, sync_folder, write_file
 from tiledet.writing import segments
 
@@ -48,6 +48,11 @@ MAX_LOG_BYTES, MAX_LOG_SHARE = 1_000_000, 0.05
 RESERVE_BYTES, RESERVE_SHARE = 50_000_000, 0.02  # left for the rest of the system: the less of the two
 RESUME_BYTES = 1_000_000  # more than that, or a nearly full disk would stop and resume at every event
 PRUNE_TO = 0.9  # of the limit, so that the folders are not listed again for every picture
+FRESH_S = 60.0  # video that goes sooner is gone before anybody could watch its clip
+CROWDED = (
+    "Pictures and events fill the recording, so new video is deleted at once. "
+    "Raise record.max_size_mb, or lower record.max_age_days."
+)
 
 _EVENT = TypeAdapter(Event)
 
@@ -70,11 +75,12 @@ class Archive:
         self.directory, self.max_bytes = directory, max_bytes
         self.footage, self.clock = Footage(), RetentionClock()
         self.retention = Trouble("Old recordings are being deleted again.")
+        self.crowding = Mishap()
         self._max_age_s = max_age_s
         self._cheap_bytes = 0  # of pictures and events
         self._oldest: dict[str, float] = {}  # of those, by owner
         self._log: Path | None = None
-        self._has_pruned = False
+        self._has_pruned = self._has_overflowed = False
 
     @property
     def used_bytes(self) -> int:
@@ -176,6 +182,8 @@ class Archive:
         """Delete video until everything fits, and say what could not be. It goes before all else."""
         problem = None
         while piece := self.footage.pop_spare(self.max_bytes - self._cheap_bytes, expiry):
+            if self._cheap_bytes > PRUNE_TO * self.max_bytes and piece.end_s > time.time() - FRESH_S:
+                self.crowding.tell(CROWDED)
             try:
                 _delete(Path(piece.path))
             except OSError as error:  # the next pruning finds it again
@@ -198,6 +206,9 @@ class Archive:
         expiry = self.clock.read(min(times), max(times)) - self._max_age_s
         problem, oldest = self.trim_video(expiry), dict[str, float]()
         share = find_fair_share(used, PRUNE_TO * self.max_bytes) if self.overfull else math.inf
+        if self.overfull and not self._has_overflowed:
+            log.warning("Pictures and events have reached record.max_size_mb, so the oldest now go.")
+            self._has_overflowed = True
         for day in days:
             try:
                 for file in _list_own_files(day, (".jpg", ".jsonl", ".part")):

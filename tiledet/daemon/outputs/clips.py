@@ -141,7 +141,8 @@ class Clips:
 
     @property
     def problem(self) -> str | None:
-        return next(filter(None, (each.loss.problem for each in self._recordings.values())), None)
+        mishaps = [*(each.loss for each in self._recordings.values()), self._archive.crowding]
+        return next(filter(None, (each.problem for each in mishaps)), None)
 
     @property
     def lost_events(self) -> int:

@@ -56,13 +56,18 @@ class Footage:
             piece.end_s, piece.size = max(piece.end_s, end_s), round_to_blocks(size)
 
     def finish(self, piece: Piece) -> None:
-        """A segment's end goes into its name, so that no start of the daemon has to open it."""
-        path = Path(piece.path)
-        with suppress(OSError):  # then the next start will try
-            self.grow(piece, piece.end_s, path.stat().st_size)
-            with self._lock:
+        """A segment's end goes into its name, so that no start has to open it. An empty one goes."""
+        path, size = Path(piece.path), 0
+        with suppress(OSError):
+            size = path.stat().st_size
+        self.grow(piece, piece.end_s, size)
+        with self._lock, suppress(OSError):  # then the next start will try
+            piece.is_open = False
+            if size:
                 piece.path = str(path.rename(path.with_stem(f"{path.stem}-{round(1000 * piece.end_s)}")))
-        piece.is_open = False
+            else:
+                self._pieces[piece.camera].remove(piece)
+                path.unlink()
 
     def recover(self, piece: Piece) -> None:
         """Finish a segment that a kill left open."""
