@@ -37,10 +37,10 @@ def read_format(key: Packet) -> Format:
     decoder.options = {"max_pixels": str(MAX_PIXELS)}
     with suppress(av.FFmpegError):
         decoder.decode(wrap_packet(key))
-    if not (decoder.width and decoder.pix_fmt):
+    if not (decoder.width and decoder.format):  # PyAV 17 crashes if it is asked for a `pix_fmt` of none
         raise SourceError("A key frame could not be decoded.")
     aspect = encoding.pixel_aspect or float(decoder.sample_aspect_ratio or 1)
-    return Format(encoding, decoder.width, decoder.height, decoder.pix_fmt, aspect)
+    return Format(encoding, decoder.width, decoder.height, decoder.format.name, aspect)
 
 
 class Muxer:

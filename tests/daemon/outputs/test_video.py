@@ -167,6 +167,16 @@ def test_a_write_that_fails_is_told_and_recording_goes_on_after_it(cinema):
     assert cinema.clips.lost_events == 1
 
 
+@pytest.mark.parametrize("codec", ["h264", "mjpeg"])
+def test_a_damaged_key_frame_is_told_and_costs_only_its_own_frames(cinema, codec):
+    first, *rest = film(codec)
+    cinema.arrive()
+    cinema.play([replace(first, payload=first.payload[:12]), *rest])
+    cinema.stop()
+    assert "key frame could not be decoded" in cinema.clips.problem
+    assert cinema.list_frames() == list(range(20 if codec == "h264" else 1, 60))
+
+
 def test_on_a_disk_that_fills_video_stops_while_events_still_have_room(cinema, tmp_path, monkeypatch):
     disk = shutil.disk_usage(tmp_path)._replace(total=10**11, free=1.5 * RESERVE_BYTES)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: disk)

@@ -79,7 +79,10 @@ class _Recording:
             if not is_rolling:
                 self._finish_segment()
         except Exception as error:  # whatever FFmpeg makes of these packets, the next key frame is due
-            self._lose(name_cause(error) if isinstance(error, OSError) else str(error).rstrip("."), spans)
+            words = str(error).rstrip(".")
+            self._lose(
+                name_cause(error) if isinstance(error, OSError) else words[:1].lower() + words[1:], spans
+            )
             with suppress(Exception):
                 self._finish_segment()
         with self._lock:
