@@ -1,4 +1,5 @@
 from collections import Counter
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -18,6 +19,7 @@ from tests.life.yard import (
     paste,
     person_at,
 )
+from tiledet.daemon.outputs.recorder import Present
 from tiledet.life import keeper
 from tiledet.life.snapshots import take_close_up
 from tiledet.life.zones import Zone
@@ -232,6 +234,19 @@ def test_objects_outlast_a_restart_at_another_resolution():
     after.show(3, (2, "car", (50, 50, 100, 80)), (1, "person", (195, 125, 205, 150)), image=half)
     assert after.story == []
     assert after.present == before.present
+
+
+def test_what_version_0_2_stored_of_this_yard_is_known_again_by_its_look_and_place():
+    """It had watched a car, and a person at the gate, for a minute."""
+    stored = Present.model_validate_json(Path(__file__).with_name("present-0.2.0.json").read_bytes())
+    yard = Yard(scene=stored.cameras["yard"])
+    yard.time_s += 65
+    yard.show(100, (1, "person", person_at(400)), step_s=1)
+    yard.show(1, (1, "person", person_at(400)), (2, "car", CAR))
+    assert yard.story == [] and yard.present == {(None, "car"): 1, (None, "person"): 1, ("gate", "person"): 1}
+    assert {each.object_id for each in yard.result.present} == {
+        v.object_id for v in stored.cameras["yard"].visits
+    }
 
 
 def test_whoever_stands_in_someones_place_after_a_long_break_is_someone_else_but_a_parked_car_is_not():

@@ -8,7 +8,7 @@ Each arrival, in the picture or in a zone, gets exactly one departure. Time coun
 watching, so nothing departs while it is blind.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -62,49 +62,28 @@ class Step(NamedTuple):
 
 def advance(scene: Scene, result: Result, image: Image, tick: Tick, rules: Rules) -> Step:
     """What one frame's objects make of the scene."""
-    detections, events = list(result), []
-    unclaimed = {found.track_id: index for index, found in enumerate(detections)}
-    seen: dict[int, Visit] = {}  # by the index of its detection
-    hidden = []
-    for visit in _fit(scene, tick.size_wh).visits:
-        if visit.mislabelled_s >= RELABEL_S:  # the dog that proves to be a person must alert as one
-            events += depart(visit, tick)
-        elif visit.track_id in unclaimed:
-            seen[unclaimed.pop(visit.track_id)] = replace(visit, heir_id=None) if visit.heir_id else visit
-        elif visit.heir_id in unclaimed:
-            seen[unclaimed.pop(visit.heir_id)] = visit
-        elif (visit := _miss(visit, image, tick)).gone_s < measure_patience_s(visit, rules.leave_after_s):
-            hidden.append(visit)
-        else:
-            events += depart(visit, tick)
-    for track_id, index in unclaimed.items():
-        found = detections[index]
-        if lost := find_in_place(hidden, found, image, rules.leave_after_s):
-            hidden.remove(lost)
-            seen[index] = (
-                replace(lost, track_id=track_id) if lost.track_id is None else replace(lost, heir_id=track_id)
-            )
-        elif len(seen) + len(hidden) < MAX_VISITS:
-            box, now_s = found.box, tick.now_s
-            seen[index] = Visit(found.label, found.score, box, box, now_s, now_s, track_id=track_id)
+    detections = list(result)
+    seen, hidden, events = _follow_tracks(_fit(scene, tick.size_wh).visits, detections, image, tick, rules)
+    new, hidden = _meet_new_tracks(seen.keys(), hidden, detections, image, tick, rules)
+    indexes, earlier = [*seen, *new], [*seen.values(), *new.values()]
 
-    xyxy, visits = result.xyxy[list(seen)], list(seen.values())
-    feet = locate_feet(xyxy, tick.size_wh)
+    # The geometry of all at once: a crowd must not cost more than its inference.
+    xyxy = result.xyxy[indexes]
+    feet, in_place = locate_feet(xyxy, tick.size_wh), are_in_place(earlier, xyxy).tolist()
+    covers = measure_cover(xyxy, np.array([visit.is_parked for visit in earlier], bool)).tolist()
     depths_px = [measure_depths(zone.points, feet, tick.size_wh).tolist() for zone in rules.zones]
-    covers = measure_cover(xyxy, np.array([visit.is_parked for visit in visits], bool)).tolist()
-    in_place, followed = are_in_place(visits, xyxy).tolist(), []
+
+    visits = []
     for index, before, is_in_place, cover, *depths in zip(
-        seen, visits, in_place, covers, *depths_px, strict=True
+        indexes, earlier, in_place, covers, *depths_px, strict=True
     ):
-        found = detections[index]
-        # A new object has not been watched since the last frame.
-        watched = tick._replace(elapsed_s=0.0) if found.track_id in unclaimed else tick
-        visit = _see(before, found, is_in_place, cover, watched, rules)
-        visit = _picture(visit, found, cover, image, watched, rules)
+        watched = tick._replace(elapsed_s=0.0) if index in new else tick
+        visit = _see(before, detections[index], is_in_place, cover, watched, rules)
+        visit = _picture(visit, detections[index], cover, image, watched, rules)
         visit = _move_among_zones(visit, bool(before.object_id), depths, watched, rules)
-        followed.append(visit)
+        visits.append(visit)
         events += _tell_changes(before, visit, image, tick, rules)
-    return Step(Scene(tick.size_wh, followed + hidden), events)
+    return Step(Scene(tick.size_wh, visits + hidden), events)
 
 
 def depart(visit: Visit, tick: Tick) -> list[Event]:
@@ -131,7 +110,7 @@ def resume(scene: Scene, now_s: float, rules: Rules) -> Scene:
     visits = []
     for stored in scene.arrived.visits:
         visit = replace(stored, track_id=None, heir_id=None, is_hidden=True)
-        if not visit.is_parked:  # the first release counted this only for what is parked
+        if not visit.is_parked:  # earlier releases counted this only for what is parked
             visit = replace(visit, gone_s=visit.unseen_s)
         break_s = now_s - visit.last_seen - visit.unseen_s
         if abs(break_s) > MAX_BREAK_S:  # or the clock was set, so it counts towards no duration
@@ -154,6 +133,50 @@ def _fit(scene: Scene, size_wh: Size) -> Scene:
         box, place = stretch(np.array([visit.box, visit.place]), scene.size_wh, size_wh).tolist()
         visits.append(replace(visit, box=tuple(box), place=tuple(place)))
     return Scene(size_wh, visits)
+
+
+def _follow_tracks(
+    visits: Sequence[Visit], detections: Sequence[Detection], image: Image, tick: Tick, rules: Rules
+) -> tuple[dict[int, Visit], list[Visit], list[Event]]:
+    """The visits that are reported, by their detections' indexes; the hidden; and the rest's departures."""
+    unclaimed = {found.track_id: index for index, found in enumerate(detections)}
+    seen, hidden, events = {}, [], []
+    for visit in visits:
+        if visit.mislabelled_s >= RELABEL_S:  # the dog that proves to be a person must alert as one
+            events += depart(visit, tick)
+        elif visit.track_id in unclaimed:  # and an heir, if it had one, was something else
+            seen[unclaimed.pop(visit.track_id)] = replace(visit, heir_id=None) if visit.heir_id else visit
+        elif visit.heir_id in unclaimed:
+            seen[unclaimed.pop(visit.heir_id)] = visit
+        elif (missed := _miss(visit, image, tick)).gone_s < measure_patience_s(visit, rules.leave_after_s):
+            hidden.append(missed)
+        else:
+            events += depart(visit, tick)
+    return seen, hidden, events
+
+
+def _meet_new_tracks(
+    claimed: Collection[int],
+    hidden: Sequence[Visit],
+    detections: Sequence[Detection],
+    image: Image,
+    tick: Tick,
+    rules: Rules,
+) -> tuple[dict[int, Visit], list[Visit]]:
+    """Each takes up a hidden visit or starts one. Gives those by detection, and the ones still hidden."""
+    new: dict[int, Visit] = {}
+    rest, now_s = list(hidden), tick.now_s
+    for index, (label, _, score, box, track_id, _) in enumerate(detections):
+        if index in claimed:
+            continue
+        if lost := find_in_place(rest, detections[index], image, rules.leave_after_s):
+            rest.remove(lost)
+            new[index] = (
+                replace(lost, track_id=track_id) if lost.track_id is None else replace(lost, heir_id=track_id)
+            )
+        elif len(claimed) + len(rest) + len(new) < MAX_VISITS:
+            new[index] = Visit(label, score, box, box, now_s, now_s, track_id=track_id)
+    return new, rest
 
 
 def _miss(visit: Visit, image: Image, tick: Tick) -> Visit:
