@@ -17,6 +17,8 @@ from tests.cli.test_cli import clip, frame_count
 from tests.conftest import ROOT, tiledet
 from tiledet import SettingError, TiledetError
 from tiledet.batch import Outputs, local, search_files
+from tiledet.batch.inputs import list_inputs
+from tiledet.batch.omissions import Omissions
 from tiledet.sources.decoding.video_file import VideoFile
 
 RECORD = Path(".a.csv.tiledet-resume")
@@ -60,6 +62,12 @@ def test_names_that_would_collide_are_told_apart():
     search(["a", "b"], {"recursive": True}, save_labels="deep")
     assert len({name.casefold() for name in read_tree("flat/labels")}) == 4
     assert len(read_tree("deep/labels/a")) == 3 and list(read_tree("deep/labels/b")) == ["p.txt"]
+
+
+def test_a_key_in_a_link_names_no_file():
+    link = "https://camera.example/Kq3v9XbT2mWz8LpR.jpg?token=a.b"
+    (item,) = list_inputs([link], Outputs(), Omissions(), pytest.fail, recursive=False, with_maps=True)
+    assert item.annotated_name.endswith(".jpg") and "Kq3v9" not in item.annotated_name + item.stem + item.key
 
 
 def test_outputs_inside_the_source_are_not_searched_again(card):
