@@ -1,26 +1,32 @@
 """What `idle_decode` saves on quiet cameras, and what it costs in visits and delay.
 
-    python -m benchmarks.resting cost       # one quiet 4K camera: "all" beside "auto"
+    python -m benchmarks.resting cost       # one quiet 4K camera: "all" beside "keyframes"
     python -m benchmarks.resting many       # eight of them; or --cameras 16 --height 1080
     python -m benchmarks.resting visits     # ../shared/data/scenes: "all" beside "keyframes"
+    python -m benchmarks.resting brief      # a small walker who passes between two key frames
     python -m benchmarks.resting latency    # from an active RTSP camera's frame to its result
 
 A quiet camera is docs/sample.jpg with sensor noise and a ticking clock, as H.264 at 15 frames a second with a
-key frame every 2 s. It goes through mediamtx to a daemon at its defaults. The start, until all rest,
-is told apart. `visits` takes no timing, so it may share the machine. It needs the `test` extra.
+key frame every 2 s. It goes through mediamtx to a daemon. The start, until all rest,
+is told apart. `visits` and `brief` take no timing, so they may share the machine.
+It needs the `test` extra.
 """
 
 import argparse
+import itertools
 import json
 import math
 import tempfile
 import threading
 import time
 import zlib
+from collections import Counter
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import av
+import cv2
 import numpy as np
 import psutil
 
@@ -35,9 +41,10 @@ from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.live_decoder import LiveDecoder
 from tiledet.sources.ffmpeg import read_encoding
 from tiledet.sources.opening import open_source
-from tiledet.sources.packets import Packet
+from tiledet.sources.packets import Encoding, Packet
 
 SCENES_FPS = 5
+WALK = range(153, 177)  # the frames of the brief visit
 SECOND_LOOKS_S = 8  # after the first scan, in which a camera costs more than it will later
 
 
@@ -104,14 +111,14 @@ def watch(daemon, seconds, until_resting=False):
 
 def compare_cost(arguments, camera):
     cores = {}
-    for mode in ("all", "auto"):
+    for mode in ("all", arguments.mode):
         with serve(camera.url, [mode]) as daemon:
             wait_until(lambda: daemon.cameras()["c0"]["available"], 60)
             print(f"{mode}, starting: ", end="")
             watch(daemon, SECOND_LOOKS_S if mode == "all" else arguments.start_up, until_resting=True)
             print(f"{mode}, settled: ", end="")
             cores[mode] = watch(daemon, arguments.seconds)
-    print(f"auto / all: {cores['auto'] / cores['all']:.3f}")
+    print(f"{arguments.mode} / all: {cores[arguments.mode] / cores['all']:.3f}")
 
 
 def run_many(arguments, camera):
@@ -192,6 +199,68 @@ def report_visits(waits_s):
     )
 
 
+def film_walker(height, codec, rate, noise, seed):
+    """12 s at 15 frames a second. A figure 44 px tall crosses a random place in 1.6 s, near the end."""
+    random, width = np.random.default_rng(seed), height * 16 // 9
+    scene = cv2.resize(
+        cv2.imread(str(ROOT / "docs/sample.jpg")), (width, height), interpolation=cv2.INTER_AREA
+    )
+    grain = random.normal(0, noise, (height + 64, width + 64, 1)).round().astype(np.int16)
+    left, top = random.integers(20, width - 120), random.integers(20, height - 64)
+    shade = scene[top : top + 44, left : left + 90].mean(axis=(0, 1))
+    colour = (shade + (40 if shade.mean() < 128 else -40)).tolist()  # as dull as a coat at dusk
+    encoder = av.CodecContext.create(f"lib{codec}", "w")
+    encoder.width, encoder.height, encoder.pix_fmt, encoder.framerate = width, height, "yuv420p", 15
+    settings = f"scenecut=0:bframes=0:ref=1:open-gop=0:{rate}" + ":log-level=none" * (codec == "x265")
+    encoder.options = {"preset": "veryfast", "tune": "zerolatency", f"{codec}-params": settings}
+    for index in range(180):
+        image, (row, column) = scene.copy(), random.integers(0, 64, 2)
+        if index in WALK:
+            x, stride = int(left + 3 * (index - WALK[0])), round(7 * math.sin(index / 2))
+            cv2.circle(image, (x, int(top + 4)), 4, colour, -1)
+            cv2.ellipse(image, (x, int(top + 18)), (6, 10), 0, 0, 360, colour, -1)
+            for step in (stride, -stride):
+                cv2.line(image, (x, int(top + 26)), (x + step, int(top + 43)), colour, 3)
+        image = np.clip(image + grain[row : row + height, column : column + width], 0, 255).astype(np.uint8)
+        for packet in encoder.encode(av.VideoFrame.from_ndarray(image, "bgr24")):
+            yield bytes(packet), packet.is_keyframe
+
+
+def follow_walker(packets, codec, mode):
+    """Whether the walker's frames are decoded, by a processor that has room for a camera that is worth it."""
+    source, given, start_s = Source(), set(), time.monotonic() + 1e6
+    source.name, source.quiet = "camera", True
+    encoding, resting = Encoding({"x264": "h264", "x265": "hevc"}[codec]), []
+    live = LiveDecoder(source, SourceOptions(idle_decode=mode), Decoder(encoding))
+    with patch("tiledet.sources.decoding.resting.LEAST_COST", 0):
+        for index, (payload, is_key) in enumerate(packets):
+            resting.append(source.resting)
+            time_s = start_s + index / 15
+            captures = live.decode(Packet(payload, is_key, time_s, time_s, encoding))
+            given |= {round((capture.clock_s - start_s) * 15) for capture in captures}
+    return "missed" if not given >= set(WALK) else "woken" if resting[WALK[0]] else "awake"
+
+
+def compare_brief_visits(arguments):
+    kilobits, totals = round(4000 * (arguments.height / 1080) ** 2), Counter()
+    rates = {
+        "constant": f"bitrate={kilobits}:vbv-maxrate={kilobits}:vbv-bufsize={kilobits}",
+        "varying": "crf=28",
+    }
+    for seed, (codec, rate, noise) in enumerate(itertools.product(arguments.codecs, rates, (2, 5)), 100):
+        for interval_s in (1, 2):
+            packets = list(
+                film_walker(arguments.height, codec, f"keyint={15 * interval_s}:{rates[rate]}", noise, seed)
+            )
+            fates = {mode: follow_walker(packets, codec, mode) for mode in ("keyframes", "auto")}
+            totals.update((interval_s, mode, fate) for mode, fate in fates.items())
+            print(
+                f"{codec}, {rate} rate, noise {noise}, key frames {interval_s} s apart: {fates}", flush=True
+            )
+    for (interval_s, mode, fate), count in sorted(totals.items()):
+        print(f"{interval_s} s, {mode}: {count} {fate}")
+
+
 def measure_latency(arguments, folder):
     """Each frame is known by its pixels, so the time runs from its sending, whatever holds it up."""
 
@@ -230,12 +299,13 @@ def measure_latency(arguments, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("job", choices=["cost", "many", "visits", "latency"])
+    parser.add_argument("job", choices=["cost", "many", "visits", "brief", "latency"])
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--start-up", type=float, default=60, help="the longest wait for all to rest")
     parser.add_argument("--cameras", type=int, default=8)
     parser.add_argument("--height", type=int, default=2160)
-    parser.add_argument("--mode", default="auto", help="idle_decode of the many")
+    parser.add_argument("--mode", default="keyframes", help="idle_decode, for `cost` and `many`")
+    parser.add_argument("--codecs", nargs="+", default=["x264", "x265"], help="for `brief`")
     parser.add_argument("--scenes", default="*")
     parser.add_argument("--clips", type=Path, help="a folder in which to keep the encoded clips")
     arguments = parser.parse_args()
@@ -245,6 +315,8 @@ def main():
         arguments.clips.mkdir(exist_ok=True)
         if arguments.job == "visits":
             return report_visits(list(compare_visits(arguments)))
+        if arguments.job == "brief":
+            return compare_brief_visits(arguments)
         if arguments.job == "latency":
             return measure_latency(arguments, folder)
         camera = stack.enter_context(RtspCamera(make_quiet_clip(arguments.clips, arguments.height), folder))

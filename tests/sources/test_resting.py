@@ -3,18 +3,24 @@
 import functools
 import time
 from dataclasses import replace
+from types import SimpleNamespace
+from weakref import WeakValueDictionary
 
 import av
 import cv2
 import numpy as np
 import pytest
+from av.video.frame import PictureType
 
 from tests.conftest import SAMPLE, wait_until
 from tests.support.daemon import Daemon
 from tests.support.servers import RtspCamera, make_clip
+from tiledet import SettingError
 from tiledet.frames import Source
+from tiledet.sources import hardware
 from tiledet.sources.base import SourceOptions
-from tiledet.sources.decoding import resting
+from tiledet.sources.decoding import decoder as decoder_module
+from tiledet.sources.decoding import live_decoder, resting
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.live_decoder import LiveDecoder
 from tiledet.sources.frozen import FreezeWatch
@@ -53,11 +59,13 @@ def film(codec="h264", interval_s=2, b_frames=0, count=COUNT, **scene):
     ]
 
 
-def watch(packets, mode="keyframes", busy=(), stalled=(), full=(), **options):
+def watch(packets, mode="keyframes", busy=(), stalled=(), full=(), hardware=None, **options):
     """Each capture by its packet's number, and the number of the packet at which it came out."""
     source = Source()
     source.name = "camera"
-    live = LiveDecoder(source, SourceOptions(idle_decode=mode, **options), Decoder(packets[0].encoding))
+    live = LiveDecoder(
+        source, SourceOptions(idle_decode=mode, **options), Decoder(packets[0].encoding, hardware)
+    )
     captures, told = {}, {}
     for now, packet in enumerate(packets):
         source.quiet, source.stalled, source.full = now not in busy, now in stalled, now in full
@@ -101,17 +109,97 @@ def test_the_stream_wakes_it_and_it_rests_again():
 
 
 @pytest.mark.parametrize(
-    ("least_cost", "interval_s", "rests"),
-    [(0, 2, True), (1, 2, False), (0, 4, False)],
-    ids=["costly", "cheap", "slow"],
+    ("least_cost", "interval_s", "cores", "rests"),
+    [(0, 1, 99, True), (99, 1, 99, False), (0, 2, 99, False), (0, 2, 0, True), (0, 4, 0, False)],
+    ids=["costly", "cheap", "a visit fits between", "no room", "slow"],
 )
-def test_auto_rests_only_where_that_is_safe_and_worth_it(monkeypatch, least_cost, interval_s, rests):
+def test_auto_rests_only_where_that_is_safe_or_needed(
+    monkeypatch, caplog, least_cost, interval_s, cores, rests
+):
     monkeypatch.setattr(resting, "LEAST_COST", least_cost)
+    monkeypatch.setattr(live_decoder, "CORES", cores)
     assert (len(watch(film(interval_s=interval_s), "auto")[0]) < COUNT) == rests
+    assert caplog.text.count("may be missed") == (rests and interval_s > 1)
+
+
+@pytest.mark.parametrize("interval_s", [1, 2])
+def test_auto_sees_a_brief_visit_that_a_constant_bit_rate_hides(monkeypatch, interval_s):
+    monkeypatch.setattr(resting, "LEAST_COST", 0)
+    monkeypatch.setattr(live_decoder, "CORES", 99)
+    visit = range(61, 69)
+    padded = [
+        replace(packet, payload=(packet.payload + b"\0\0\1\x0c").ljust(9000, b"\xff") + b"\x80")
+        for packet in film(interval_s=interval_s, visit=visit, side=8)
+    ]
+    assert set(visit) <= watch(padded, "auto")[0].keys()
+    assert (61 in watch(padded, "keyframes")[0]) == (interval_s == 1)
+
+
+def test_no_more_cameras_rest_than_must(monkeypatch):
+    monkeypatch.setattr(live_decoder, "CORES", 2)
+    monkeypatch.setattr(live_decoder, "_rules", WeakValueDictionary())
+    monkeypatch.setattr(resting.RestRule, "add_cost", lambda rule, _: rule._current.costs_s.append(0.3 / FPS))
+    sources = [Source() for _ in range(5)]
+    for source in sources:
+        source.name, source.quiet = "camera", True
+    cameras = [
+        LiveDecoder(each, SourceOptions(idle_decode="auto"), Decoder(Encoding("h264"))) for each in sources
+    ]
+    for packet in film():
+        for camera in cameras:
+            list(camera.decode(packet))
+    assert [source.resting for source in sources] == [True, True, False, False, False]
+
+
+def test_a_camera_that_keeps_falling_behind_rests(monkeypatch):
+    monkeypatch.setattr(resting, "LEAST_COST", 0)
+    monkeypatch.setattr(live_decoder, "CORES", 99)
+    now_s = [0.0]
+    monkeypatch.setattr(
+        live_decoder, "time", SimpleNamespace(monotonic=lambda: now_s[0], thread_time=time.thread_time)
+    )
+
+    class Lagging(list):
+        def __iter__(self):
+            for index, packet in enumerate(film()):
+                now_s[0] = packet.clock_s + 2 * (index % 10 == 9)
+                yield packet
+
+    assert watch(Lagging(film()), "auto")[0][90].resting
+
+
+class SimulatedV4l2:
+    """As FFmpeg's: a flush does nothing, and no frame has a type."""
+
+    def __init__(self):
+        vars(self)["real"] = av.CodecContext.create("h264", "r")
+
+    def __getattr__(self, name):
+        return (lambda: None) if name == "flush_buffers" else getattr(self.real, name)
+
+    def decode(self, packet):
+        frames = self.real.decode(packet)
+        for frame in frames:
+            frame.pict_type = PictureType.NONE
+        return frames
+
+
+def test_a_simulated_v4l2_decoder_goes_on_after_a_stall_and_rests(monkeypatch):
+    monkeypatch.setattr(decoder_module, "create_hardware_decoder", lambda *_: SimulatedV4l2())
+    captures, _ = watch(film(), busy=range(40), stalled=range(15, 25), hardware="v4l2m2m")
+    assert {14, 20, 30, 31} <= captures.keys() and captures[90].resting
+
+
+def test_hardware_that_a_unit_may_forbid_names_the_unit(monkeypatch):
+    monkeypatch.setenv("INVOCATION_ID", "1")
+    monkeypatch.setattr(hardware, "hwdevices_available", lambda: ["cuda"])
+    with pytest.raises(SettingError, match=r"DeviceAllow in tiledet\.service"):
+        hardware.check_hardware("cuda:99")
 
 
 def test_it_wakes_when_key_frames_stop_or_too_much_is_held(monkeypatch):
     monkeypatch.setattr(resting, "LEAST_COST", 0)
+    monkeypatch.setattr(live_decoder, "CORES", 0)
     late = [replace(packet, clock_s=packet.clock_s + 3) for packet in film()[55:60]]
     assert watch(film()[:55] + late, "auto")[1][51] == 55
     monkeypatch.setattr(resting, "MOST_HELD_BYTES", 10)

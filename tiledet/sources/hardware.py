@@ -1,6 +1,7 @@
 """Decoding on a GPU or a video block. This has not run on such hardware."""
 
 import logging
+import os
 from typing import cast
 
 import av
@@ -10,13 +11,13 @@ from tiledet.errors import SettingError
 
 log = logging.getLogger(__name__)
 
-_V4L2 = "v4l2m2m"  # FFmpeg has a decoder of its own for each codec, where the others speed up the usual one
+V4L2 = "v4l2m2m"  # FFmpeg has a decoder of its own for each codec, where the others speed up the usual one
 
 
 def check_hardware(setting: str) -> None:
     """`setting` is FFmpeg's name for the hardware, with its device after a colon if there are several."""
     name = str(setting).partition(":")[0]
-    offered = [*hwdevices_available(), *[_V4L2] * (f"h264_{_V4L2}" in av.codecs_available)]
+    offered = [*hwdevices_available(), *[V4L2] * (f"h264_{V4L2}" in av.codecs_available)]
     if name not in offered:
         raise SettingError(
             f"hardware_decode is {setting!r}, but this PyAV offers {', '.join(offered) or 'none'}. "
@@ -27,10 +28,11 @@ def check_hardware(setting: str) -> None:
         probe.width, probe.height = 1280, 720
         probe.open()
     except (av.FFmpegError, ValueError) as error:
+        unit = " Under systemd, its unit must also allow the device: see DeviceAllow in tiledet.service."
         raise SettingError(
             f"hardware_decode is {setting!r}, but no such device can be opened "
             f"({getattr(error, 'strerror', error)}). Check its driver, and that you are in the video and "
-            "render groups, or leave the setting out."
+            f"render groups, or leave the setting out.{unit * ('INVOCATION_ID' in os.environ)}"
         ) from None
 
 
@@ -38,7 +40,7 @@ def create_hardware_decoder(codec: str, setting: str) -> av.VideoCodecContext | 
     """None, with a warning, if the hardware has no decoder for this codec."""
     try:
         decoder = _create_decoder(codec, setting)
-        if decoder.is_hwaccel or setting == _V4L2:
+        if decoder.is_hwaccel or setting == V4L2:
             return decoder
     except (av.FFmpegError, ValueError):
         pass
@@ -48,6 +50,6 @@ def create_hardware_decoder(codec: str, setting: str) -> av.VideoCodecContext | 
 
 def _create_decoder(codec: str, setting: str) -> av.VideoCodecContext:
     name, _, device = setting.partition(":")
-    if name == _V4L2:
-        return cast(av.VideoCodecContext, av.CodecContext.create(f"{codec}_{_V4L2}", "r"))
+    if name == V4L2:
+        return cast(av.VideoCodecContext, av.CodecContext.create(f"{codec}_{V4L2}", "r"))
     return cast(av.VideoCodecContext, av.CodecContext.create(codec, "r", HWAccel(name, device or None)))

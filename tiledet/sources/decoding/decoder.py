@@ -9,7 +9,7 @@ import av
 
 from tiledet.sources.decoding import nal_units
 from tiledet.sources.ffmpeg import MAX_PIXELS
-from tiledet.sources.hardware import create_hardware_decoder
+from tiledet.sources.hardware import V4L2, create_hardware_decoder
 from tiledet.sources.packets import Encoding
 
 
@@ -22,16 +22,22 @@ class Decoder:
         self.is_sound = True  # False from a damaged or skipped packet until the next key frame
         self.damages = 0
         self.pictures = 0  # that it was given to show, whether or not they came out
-        created = create_hardware_decoder(encoding.codec, hardware) if hardware else None
+        self._hardware = hardware
+        self.context = self._create_context(context)
+        self._deinterlacer = _Deinterlacer()
+
+    def _create_context(self, context: av.VideoCodecContext | None = None) -> av.VideoCodecContext:
+        codec = self.encoding.codec
+        created = create_hardware_decoder(codec, self._hardware) if self._hardware else None
+        self._can_flush = created is None or self._hardware != V4L2
         if created or not context:
-            context = created or cast(av.VideoCodecContext, av.CodecContext.create(encoding.codec, "r"))
-            context.extradata = encoding.extradata
+            context = created or cast(av.VideoCodecContext, av.CodecContext.create(codec, "r"))
+            context.extradata = self.encoding.extradata
         context.thread_count = 1  # each further thread would hold a frame back, and its memory
         # The H.264 decoder flags a damaged frame. The H.265 one says nothing unless it is told to be strict.
-        strict = {"err_detect": "explode"} if encoding.codec == "hevc" else {}
+        strict = {"err_detect": "explode"} if codec == "hevc" else {}
         context.options = {"max_pixels": str(MAX_PIXELS)} | strict
-        self.context = context
-        self._deinterlacer = _Deinterlacer()
+        return context
 
     @property
     def pixel_aspect(self) -> float:
@@ -70,7 +76,10 @@ class Decoder:
     def skip_to_key_frame(self) -> list[av.VideoFrame]:
         """Forget what is half decoded. Returns the frame that waited to be deinterlaced, if there is one."""
         if self.is_sound and self.context.is_open:
-            self.context.flush_buffers()
+            if self._can_flush:
+                self.context.flush_buffers()
+            else:  # FFmpeg's V4L2 decoders ignore a flush, and stay drained
+                self.context = self._create_context()
         self.is_sound = False
         return self._deinterlacer.drain()
 

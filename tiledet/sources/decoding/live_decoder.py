@@ -1,10 +1,13 @@
 """A camera's packets into pictures: never stale, never smeared, and only key frames while nothing happens."""
 
+import logging
 import math
+import os
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import av
 from av.video.frame import PictureType
@@ -19,6 +22,13 @@ from tiledet.sources.rate_limit import RateLimit
 
 STALE_S = 1.0  # a packet that has waited longer is skipped, with all up to the next key frame
 CATCH_UP_S = 5.0  # after a wake, packets may be this late for this long: they queued behind the replay
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+MOST_OF_CORES = 0.5  # for decoding quiet cameras. The rest is for searching, and for cameras that wake
+MOST_OF_ONE_CORE = 0.8  # for one camera, whose decoder has one thread
+
+log = logging.getLogger(__name__)
+
+_rules: WeakValueDictionary[int, RestRule] = WeakValueDictionary()  # of this process's connections
 
 
 class Capture(NamedTuple):
@@ -53,7 +63,10 @@ class LiveDecoder:
         self._limit = RateLimit(options.max_fps)
         self._is_pictures = self.encoding.codec in ("mjpeg", "png")  # no frame builds on another
         may_rest = options.idle_decode != "all" and not self._is_pictures
-        self._rule = RestRule(options.idle_decode) if may_rest else None
+        self._rule = RestRule(options.idle_decode, _has_room) if may_rest else None
+        self._awaits_key_frame = self._has_warned = False
+        if self._rule:
+            _rules[id(self._rule)] = self._rule
         self._held: list[Packet] = []  # since the last key frame
         self._given_s = self._replayed_s = -math.inf
         decoder.skip_to_key_frame()
@@ -66,6 +79,7 @@ class LiveDecoder:
         if self._is_pictures and self._decoder.is_sound and not self._limit.is_due(packet.clock_s):
             self.pictured_s = packet.clock_s  # it would not be searched, so it need not be decoded
             return
+        self._awaits_key_frame |= packet.is_key
         if self._rule is None:
             yield from self._decode_awake(packet)
             return
@@ -77,8 +91,20 @@ class LiveDecoder:
         elif packet.is_key:
             yield from self._decode_key_frame_alone(packet, rule)
         self._source.resting = rule.is_resting
+        if rule.is_resting and self._options.idle_decode == "auto" and not rule.is_watchful:
+            self._warn_of_brief_visits(rule)
         if was_resting and not rule.is_resting:
             yield from self._replay([*earlier, packet])
+
+    def _warn_of_brief_visits(self, rule: RestRule) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "%s rests, as the processor cannot decode all its frames. A small visitor who is gone within "
+                "%.0f s may be missed: set its key frame interval to 1 s, or use a smaller stream.",
+                self._source.name,
+                rule.interval_s,
+            )
 
     def _hold(self, packet: Packet) -> None:
         held = [packet] if packet.is_key else self._held and [*self._held, packet]
@@ -90,6 +116,8 @@ class LiveDecoder:
         if now_s - packet.clock_s > (CATCH_UP_S if now_s < self._replayed_s + CATCH_UP_S else STALE_S):
             self._decoder.skip_to_key_frame()
             frames = []
+            if self._rule:
+                self._rule.add_lag()
         elif self._is_unwanted(packet):
             frames = self._decoder.drain()
         else:
@@ -100,7 +128,7 @@ class LiveDecoder:
         # A key frame may be the only one for seconds, so it is worth keeping until the stream has room.
         is_spare = self._source.full and not (self._source.stalled and packet.is_key)
         captures = self._convert(frames, packet, is_spare)
-        if self._rule:
+        if self._rule and self._decoder.is_sound:
             self._rule.add_cost(time.thread_time() - started_s)
         yield from captures
 
@@ -127,8 +155,10 @@ class LiveDecoder:
         self._replayed_s = time.monotonic()
 
     def _show_key_frame(self, frames: list[av.VideoFrame]) -> bool:
-        """Whether there was one among these for the rule."""
-        key = next((frame for frame in frames if frame.pict_type == PictureType.I), None)
+        """Whether there was one among these. A V4L2 decoder names no types, so then it is the next frame."""
+        types = (PictureType.I, PictureType.NONE) if self._awaits_key_frame else (PictureType.I,)
+        key = next((frame for frame in frames if frame.pict_type in types), None)
+        self._awaits_key_frame &= key is None
         if self._rule and key:
             self._rule.see_key_frame(self._converter.read_grey(key))
         return key is not None
@@ -145,6 +175,13 @@ class LiveDecoder:
             self._given_s = packet.clock_s
         aspect = self._decoder.pixel_aspect
         return [Capture(self._converter.convert(frame, aspect), packet.clock_s) for frame in admitted]
+
+
+def _has_room(rule: RestRule) -> bool:
+    """Cameras ask one at a time, so no more of them rest than must."""
+    others = [each for reference in _rules.valuerefs() if (each := reference()) and each is not rule]
+    cost = rule.cost + sum(each.cost for each in others if not each.is_resting)
+    return rule.cost <= MOST_OF_ONE_CORE and cost <= MOST_OF_CORES * CORES
 
 
 def wrap_packet(packet: Packet) -> av.Packet:  # type: ignore[type-arg]

@@ -6,7 +6,7 @@ changes while it is quiet, such as a clock in the corner, is learnt here and wak
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,7 @@ LONGEST_INTERVAL_S = {
     "keyframes": 25.0,  # just within the time after which a camera without pictures is given up
 }
 LEAST_COST = 0.05  # of a core: under this, "auto" saves too little to be worth any delay
+BRIEFEST_VISIT_S = 1.1  # with key frames no further apart, one of them shows anybody who stays for a second
 MOST_HELD_BYTES = 16_000_000  # 8 s of a 4K camera's usual 16 Mbit/s
 
 _LEAST_CHANGE = 12  # grey levels. Key frames of one still scene differ by less once they are shrunk
@@ -32,9 +33,11 @@ _REMEMBER_S = 130.0  # a cell that changed while all was quiet; a clock's minute
 _MOST_IGNORED = 0.1  # of the cells. With more, a visitor could cross unseen among the leaves
 _LIGHTS_SHARE = 0.5  # of the cells: more is a change of light, which says nothing about any one of them
 _INTERVALS_KEPT = 12  # quiet ones, from which the usual sizes of packets are learnt
+_MOST_LAGS = 4  # of those intervals, after which it cannot keep up. A busy moment makes one or two
+_LAG_REMEMBERED_S = 600.0  # then it tries again, at the price of some dropped frames
 _USUAL_SHARE = 0.75  # of those intervals set the usual excess, so that a burst or two blunts nothing
-_SWELL = 2.0  # times the usual excess. Noise under steady quality or a fixed bit rate seldom reaches it
-_LEAST_SWELL, _LEAST_SWELL_BYTES = 0.1, 64  # besides: of the usual size, and for packets of a few bytes
+_EXCESS_FACTOR = 2.0  # times the usual excess. Noise seldom reaches it, whatever the rate control
+_LEAST_SLACK, _LEAST_SLACK_BYTES = 0.1, 64  # besides: of the usual size, and for packets of a few bytes
 
 
 @dataclass
@@ -43,7 +46,8 @@ class _Interval:
 
     start_s: float
     sizes: list[int] = field(default_factory=list)  # of the packets after the key frame
-    cost_s: float = 0.0
+    costs_s: list[float] = field(default_factory=list)  # of each packet that was decoded
+    has_lagged: bool = False  # packets were dropped, since decoding fell behind
     changed: NDArray[np.bool_] | None = None  # the cells in which the two key frames differ
 
 
@@ -59,8 +63,10 @@ def shrink_grey(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
 class RestRule:
     """It rests only at a key frame, so a false alarm costs one interval, and teaches it what is usual."""
 
-    def __init__(self, mode: str) -> None:
-        self.is_resting = False
+    def __init__(self, mode: str, has_room: Callable[["RestRule"], bool] = lambda _: True) -> None:
+        """`has_room` says whether the processor could keep this camera awake beside the others that are."""
+        self.is_resting, self._has_room = False, has_room
+        self.cost = 0.0  # of decoding every frame, in cores
         self.interval_s = math.inf  # between the last two key frames
         self._is_auto, self._longest_s = mode == "auto", LONGEST_INTERVAL_S[mode]
         self._now_s, self._quiet_since_s = 0.0, math.inf
@@ -71,10 +77,25 @@ class RestRule:
         self._harmless_s: NDArray[np.float64] = np.zeros((0, 0))  # when each cell last changed for nothing
         self._quiet_sizes: deque[list[int]] = deque(maxlen=_INTERVALS_KEPT)
         self._size_limits = [0.0]
+        self._lags: deque[bool] = deque(maxlen=_INTERVALS_KEPT)
+        self._lagged_s = -math.inf
 
     def add_cost(self, seconds: float) -> None:
         if self._current:
-            self._current.cost_s += seconds
+            self._current.costs_s.append(seconds)
+
+    def add_lag(self) -> None:
+        if self._current:
+            self._current.has_lagged = True
+
+    @property
+    def is_watchful(self) -> bool:
+        """Whether a small visitor who passes quickly would wake it.
+
+        Only key frames are sure to. Such a visitor adds as little as 80 bytes to a packet, which noise
+        swamps, and which a constant bit rate takes from the rest of the picture.
+        """
+        return self.interval_s <= BRIEFEST_VISIT_S
 
     def see_packet(self, packet: Packet, is_quiet: bool) -> None:
         self._now_s = packet.clock_s
@@ -82,6 +103,8 @@ class RestRule:
         if packet.is_key:
             self.interval_s = self._now_s - self._current.start_s if self._current else math.inf
             self._ended, self._current = self._current, _Interval(self._now_s)
+            if self._ended:
+                self._weigh(self._ended)
         elif self._current:
             self._current.sizes.append(len(packet.payload))
         if self.is_resting and not (is_quiet and self._is_uneventful()):
@@ -115,6 +138,15 @@ class RestRule:
         is_overdue = self._now_s - self._current.start_s > self._longest_s or sum(sizes) > MOST_HELD_BYTES
         return sizes[-1] <= limit and not is_overdue
 
+    def _weigh(self, ended: _Interval) -> None:
+        """The cost is kept while it rests. Lags count only while all is quiet, and no search causes them."""
+        count = len(ended.sizes) + 1
+        if 2 * len(ended.costs_s) > count and self.interval_s > 0:
+            self.cost = sum(ended.costs_s) / len(ended.costs_s) * count / self.interval_s
+        self._lags.append(ended.has_lagged and self._quiet_since_s <= ended.start_s)
+        if sum(self._lags) >= _MOST_LAGS:
+            self._lagged_s = self._now_s
+
     def _learn(self, interval: _Interval) -> None:
         assert interval.changed is not None
         if interval.changed.mean() < _LIGHTS_SHARE:
@@ -131,8 +163,11 @@ class RestRule:
             return False
         if not ended.sizes or self.interval_s > self._longest_s:
             return False
-        is_costly = self.is_resting or ended.cost_s >= LEAST_COST * self.interval_s
-        return not self._is_auto or (is_costly and float(ignored.mean()) <= _MOST_IGNORED)
+        if not self._is_auto:
+            return True
+        must_rest = self._now_s < self._lagged_s + _LAG_REMEMBERED_S or not self._has_room(self)
+        is_worth_it = self.cost >= LEAST_COST and float(ignored.mean()) <= _MOST_IGNORED
+        return is_worth_it and (self.is_watchful or must_rest)
 
 
 def _choose_size_limits(intervals: Sequence[list[int]]) -> list[float]:
@@ -141,7 +176,7 @@ def _choose_size_limits(intervals: Sequence[list[int]]) -> list[float]:
     sizes = np.array([each + each[-1:] * (count - len(each)) for each in intervals])
     usual = np.median(sizes, axis=0)
     excess = np.quantile((sizes - usual).max(axis=1), _USUAL_SHARE)
-    return list(usual * (1 + _LEAST_SWELL) + _SWELL * excess + _LEAST_SWELL_BYTES)
+    return list(usual * (1 + _LEAST_SLACK) + _EXCESS_FACTOR * excess + _LEAST_SLACK_BYTES)
 
 
 def _find_changed_cells(before: NDArray[np.uint8], after: NDArray[np.uint8]) -> NDArray[np.bool_]:
