@@ -3,7 +3,7 @@
 import os
 import sys
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,6 +64,7 @@ class Detector:
         model: A model file or a catalogue name. By default, the best one for the hardware.
         labels: A label file or a list of names, for a model that does not hold its own.
         anchors: For Darknet-style grids, as in `"10,14 23,27 ..."`.
+        input_range: The values that the model takes for black and white, as in `(0, 255)`. By default, tried.
         device: `"auto"`, `"cpu"`, `"openvino"`, `"edgetpu"`, or Corals such as `"usb:0,pci"`.
         threshold: The least final score, as in `0.3` or `{"*": 0.3, "person": 0.5}`. By default, the model's.
         classes: The labels to keep; `"vehicle"` and `"animal"` also select the members of those groups.
@@ -84,6 +85,7 @@ class Detector:
         *,
         labels: Labels | None = None,
         anchors: Anchors | None = None,
+        input_range: str | Sequence[float] | None = None,
         device: str = "auto",
         threshold: Limit | None = None,
         classes: Iterable[str] | None = None,
@@ -101,7 +103,7 @@ class Detector:
         self._defaults = StreamOptions(classes=classes, quick=quick, confirm=confirm)
         check_count("number of threads", threads)
         named = model if model is None or isinstance(model, str) else Path(model)
-        self._model, self._pool = open_engine(named, device, threads, labels, anchors)
+        self._model, self._pool = open_engine(named, device, threads, labels, anchors, input_range)
         self._runners: set[Runner] = set()
         self._home = Home()
         # Also at exit: a thread still inside the interpreter would crash a process that is shutting down.

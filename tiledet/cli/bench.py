@@ -71,7 +71,8 @@ def bench(source: str | None, frames: int | None, **options: Any) -> None:
             took_s = time.perf_counter() - started_s
 
     logging.disable(logging.WARNING)  # the second opening would repeat the first one's
-    model, pool = open_engine(*(options[key] for key in ("model", "device", "threads", "labels", "anchors")))
+    keys = "model", "device", "threads", "labels", "anchors", "input_range"
+    model, pool = open_engine(*(options[key] for key in keys))
     logging.disable(logging.NOTSET)
     with closing(pool):
         tiling = Tiling.parse(options["tile"], options["overlap"], options["min_object"])

@@ -104,6 +104,9 @@ detector_options = group_options(
     model_options,
     group_options(
         "The model",
+        click.option(
+            "--input-range", metavar="BLACK,WHITE", help="The pixel values that it takes: 0,255 or -1,1."
+        ),
         click.option("--threads", type=int, metavar="N", help="Most CPU interpreters. Default: one a core."),
     ),
     tile_options,

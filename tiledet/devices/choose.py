@@ -3,6 +3,7 @@
 import logging
 import os
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 
 from tiledet.devices.cpu import open_litert, usable_cores
@@ -22,11 +23,18 @@ ModelName = str | os.PathLike[str] | None  # a file, a catalogue name, or None f
 
 
 def open_engine(
-    model: ModelName, device: str, threads: int | None, labels: Labels | None, anchors: Anchors | None
+    model: ModelName,
+    device: str,
+    threads: int | None,
+    labels: Labels | None,
+    anchors: Anchors | None,
+    input_range: str | Sequence[float] | None = None,
 ) -> tuple[Model, Pool]:
     """Load the model that `model` names and start the devices that `device` names."""
     mode, terms = _parse_device(device)
     variants = find_variants(model, needs_compiled=mode == "edgetpu")
+    if input_range is not None:
+        variants = variants.with_range(input_range)
     if mode == "edgetpu":
         return _open_on_corals(variants, terms, labels, anchors)
     reason: Exception | str | None = None

@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from tiledet.devices.interpreter import Interpreter
 from tiledet.model.loading import Model
-
-Run = Callable[[NDArray[Any]], Sequence[NDArray[Any]]]
+from tiledet.model.trial import Run, try_model
 
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
@@ -47,7 +46,7 @@ class Cpu:
 
 def open_litert(model: Model, lanes: int) -> Cpu:
     engines = [Interpreter(model.path, content=model.content).run for _ in range(lanes)]
-    model.settle(engines[0])
+    try_model(model, engines[0])
     return Cpu("cpu", engines)
 
 

@@ -15,6 +15,7 @@ from tiledet.errors import DeviceError, ModelError
 from tiledet.model.loading import Model
 from tiledet.model.onnx_file import is_onnx
 from tiledet.model.sample import compare_outputs, encode_sample
+from tiledet.model.trial import try_model
 
 # Without VNNI, an x86 CPU multiplies two neighbouring channels' bytes by their weights and adds the products
 # in 16 bits. 255 x 128 is the most that fits; more is clipped without a word.
@@ -39,7 +40,7 @@ def open_openvino(model: Model, lanes: int) -> Cpu:
     except Exception as error:  # each of its front ends has exception classes of its own
         reason = str(error).strip().rpartition("\n")[2].strip(" -.")[:200]
         raise ModelError(f"OpenVINO cannot run {model.path} ({reason}): {remedy}.") from error
-    model.settle(engines[0])
+    try_model(model, engines[0])
     if not is_onnx(model.path):
         sample = encode_sample(model)
         expected = Interpreter(model.path, content=model.content).run(sample)

@@ -18,7 +18,7 @@ from tiledet.labels import BACKGROUND, COCO_80, COCO_90, read_labels
 from tiledet.model.graph import EDGETPU_OP, SSD_OP, Graph
 from tiledet.model.heads import Clues, Head, Outputs, recognise
 from tiledet.model.metadata import Anchors, Metadata, parse_anchors, read_metadata
-from tiledet.model.pixels import Encoding, read_input_layout, takes_bytes
+from tiledet.model.pixels import Encoding, InputRange, read_input_layout, takes_bytes
 from tiledet.model.tflite_file import SSD_BOXES, read_graph
 from tiledet.settings import THRESHOLD
 
@@ -43,6 +43,7 @@ class Model:
     head: Head
     encoding: Encoding
     threshold: float | None = None  # the least score that suits this model, if one is known
+    input_range: InputRange | None = None  # as the user stated it, or a trial showed it
     _told_full: bool = False
 
     @property
@@ -50,13 +51,37 @@ class Model:
         """What an interpreter should load: the file as it was read, with room for more boxes in an SSD."""
         return self.graph.content
 
+    @property
+    def is_range_guessed(self) -> bool:
+        """A quantised input's scale tells its range. A float one says nothing."""
+        tensor = self.encoding.tensor
+        return tensor.dtype.kind == "f" and not (tensor.span or self.input_range or self.metadata.pixel_max)
+
+    @property
+    def are_names_guessed(self) -> bool:
+        return not self.metadata.names and self.names in (COCO_80, COCO_90)
+
+    def set_range(self, input_range: InputRange) -> None:
+        self.input_range = input_range
+        self.encoding = _choose_encoding(self.graph, self.metadata, self.head, input_range)
+
     def encode(self, sheet: Image) -> NDArray[Any]:
         """The input tensor for a BGR picture of the model's size."""
         return self.encoding.encode(sheet)
 
     def settle(self, run: Callable[[NDArray[Any]], Outputs]) -> None:
         """Settle the layout now, on a blank sheet, so that a model that gives nonsense is refused at once."""
-        self.decode(run(self.encode(np.full((*self.size_wh[::-1], 3), _BLANK, np.uint8))), THRESHOLD)
+        outputs = run(self.encode(np.full((*self.size_wh[::-1], 3), _BLANK, np.uint8)))
+        # Lists of boxes may leave their empty rows unset.
+        if (
+            self.head.classes
+            and self.head.kind != "ssd"
+            and any(np.isnan(each).mean() > 0.5 for each in outputs)
+        ):
+            raise ModelError(
+                f"Cannot use {self.path}, because it gives NaN for numbers: export it again, in float32."
+            )
+        self.decode(outputs, THRESHOLD)
 
     def decode(self, outputs: Outputs, threshold: float) -> Boxes:
         """The boxes that score `threshold` or more, in pixels of the input, before any suppression."""
@@ -86,10 +111,10 @@ class Model:
     def _adopt(self, head: Head) -> None:
         """Threads may race here, but all come with the same answer."""
         if head.layout:
-            self.head, self.encoding = head, _choose_encoding(self.graph, self.metadata, head)
-            tensor = self.encoding.tensor
-            if head.kind == "yolox" and not (tensor.span or takes_bytes(tensor) or self.metadata.pixel_max):
-                log.warning("%s is taken for YOLOX, and so given BGR from 0 to 255.", self.path)
+            self.head, self.encoding = (
+                head,
+                _choose_encoding(self.graph, self.metadata, head, self.input_range),
+            )
 
 
 def load_model(
@@ -135,11 +160,16 @@ def _require_known_ops(graph: Graph) -> None:
         raise ModelError(f"it needs the unknown custom op {op!r}: export it with built-in ops only")
 
 
-def _choose_encoding(graph: Graph, metadata: Metadata, head: Head) -> Encoding:
+def _choose_encoding(
+    graph: Graph, metadata: Metadata, head: Head, stated: InputRange | None = None
+) -> Encoding:
     tensor, (_, depth, channels_first) = graph.inputs[0], read_input_layout(graph)
     # YOLOX is trained on BGR bytes, unless its input's scale says that the export was changed.
-    as_yolox = head.kind == "yolox" and (takes_bytes(tensor) or not tensor.span)
+    may_take_bytes = stated == (0, 255) if stated else takes_bytes(tensor) or not tensor.span
+    as_yolox = head.kind == "yolox" and may_take_bytes
     channels = "grey" if depth == 1 else metadata.channels or ("bgr" if as_yolox else "rgb")
+    if stated:
+        return Encoding(tensor, channels, channels_first, *stated)
     if head.kind == "ssd":  # these families take -1 to 1, quantised so that a pixel goes in as it is
         return Encoding(tensor, channels, channels_first, -1, 1, fills_type=True)
     white = metadata.pixel_max or (255 if takes_bytes(tensor) or as_yolox else 1)

@@ -1,5 +1,7 @@
 """How a picture's pixels become a model's input tensor."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiledet.boxes import Size
-from tiledet.errors import ModelError
+from tiledet.errors import ModelError, SettingError
 from tiledet.frames import Image
 from tiledet.model.graph import Graph, Tensor
+
+InputRange = tuple[float, float]  # the real values that a model takes for black and for white
 
 _INPUT_TYPES = ("uint8", "int8", "int16", "float16", "float32")
 _INPUT_SIDES = range(32, 4097)  # from one cell of the coarsest usual stride to far above any detector
@@ -71,6 +75,18 @@ def read_input_layout(graph: Graph) -> tuple[Size, int, bool]:
                 return (width, height), depth, channels_first
     inputs = ", ".join(f"{each.dtype.name} {list(each.shape)}" for each in graph.inputs[:6])
     raise ModelError(f"its input ({inputs}) is not one picture: export it with a fixed size and a batch of 1")
+
+
+def parse_range(given: str | Sequence[float]) -> InputRange:
+    try:
+        black, white = map(float, given.split(",") if isinstance(given, str) else given)
+    except (TypeError, ValueError):
+        black = white = math.nan
+    if not -math.inf < black < white < math.inf:
+        raise SettingError(
+            f"The input range must be the values of black and white, as in 0,255, not {given!r}."
+        )
+    return black, white
 
 
 def takes_bytes(tensor: Tensor) -> bool:

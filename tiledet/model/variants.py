@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +15,7 @@ from tiledet.model import catalogue
 from tiledet.model.download import Remote
 from tiledet.model.loading import Anchors, Labels, Model, load_model
 from tiledet.model.metadata import read_metadata
+from tiledet.model.pixels import parse_range
 from tiledet.model.tflite_file import read_graph
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,20 @@ class Variants:
     compiled: Loader | None
     plain: Loader | None
     expects_coral: bool = False  # whether running on the CPU instead would be news to the user
+
+    def with_range(self, given: str | Sequence[float]) -> "Variants":
+        """The same files, which take these values for black and white."""
+        input_range = parse_range(given)
+
+        def load_stated(load: Loader, labels: Labels | None, anchors: Anchors | None) -> Model:
+            model = load(labels, anchors)
+            model.set_range(input_range)
+            return model
+
+        compiled, plain = (
+            partial(load_stated, each) if each else None for each in (self.compiled, self.plain)
+        )
+        return replace(self, compiled=compiled, plain=plain)
 
 
 def find_variants(model: str | os.PathLike[str] | None, needs_compiled: bool = False) -> Variants:

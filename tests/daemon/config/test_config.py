@@ -23,8 +23,8 @@ YARD = '[cameras.yard]\nsource = "rtsp://u:hunter2@127.0.0.1/s"\n'
 TRIANGLE = "points = [[0, 0], [1, 0], [1, 1]]\n"
 KEYS = {
     tables.Config: "version state_file detector cameras http mqtt record notify",
-    tables.DetectorConfig: "model labels anchors device threshold classes tile overlap min_object merge "
-    "threads min_size max_size confirm",
+    tables.DetectorConfig: "model labels anchors input_range device threshold classes tile overlap "
+    "min_object merge threads min_size max_size confirm",
     tables.CameraConfig: "source transport verify_tls rotate idle_decode hardware_decode classes threshold "
     "min_size max_size confirm max_fps budget sweep_s arrive_after_s leave_after_s zones masks",
     tables.ZoneConfig: "points classes",

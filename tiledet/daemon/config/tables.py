@@ -199,6 +199,7 @@ class DetectorConfig(Table):
     model: str | None = None
     labels: File | None = None
     anchors: str | None = None
+    input_range: tuple[float, float] | str | None = None
     device: str | None = None
     threshold: Thresholds | None = None
     classes: Names | None = None

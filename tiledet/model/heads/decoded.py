@@ -1,6 +1,7 @@
 """One table with a box and probabilities in each row: YOLOv8 and later, YOLOv5, YOLOv6 and YOLOX."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from tiledet.boxes import Boxes, Floats, Ints, Size, around
 from tiledet.errors import ModelError
@@ -20,7 +21,7 @@ from tiledet.model.heads.base import (
     require_sparse,
     safe_exp,
 )
-from tiledet.model.heads.forms import Form, find_form, find_unit
+from tiledet.model.heads.forms import Form, find_form, find_unit, require_sound_boxes
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,19 @@ class Decoded:
     def settle(self, outputs: Outputs) -> "Decoded":
         kind, sample = self.kind, self.table.real(outputs, SAMPLE)
         form = None if kind == "yolov5" else find_form(self.table, outputs, self.size_wh, self.strides)
+        is_proven = form is not None
         if form is None and kind != "yolox":
             form = Form(False, find_unit(sample[:, :4], self.size_wh))
         if kind == "yolox" and sample[:, 4].min() > 1 - SLACK:
             kind = "yolov6"  # it has YOLOX's shape, but an objectness of 1 everywhere
         boxes = form or "offsets from their cells"
         layout = f"boxes in output {self.table.index} as {boxes}; scores as probabilities"
-        return replace(self, kind=kind, form=form, layout=layout)
+        head = replace(self, kind=kind, form=form, layout=layout)
+        if not is_proven:
+            require_sound_boxes(
+                self.table.columns(0, 4), outputs, self.size_wh, partial(head._corners, outputs)
+            )
+        return head
 
     def decode(self, outputs: Outputs, threshold: float) -> Boxes:
         stored, tensor = self.table.stored(outputs), self.table.tensor

@@ -5,11 +5,12 @@ This covers YOLOv8 to 11 cut before their box decoding, the built-in model, and 
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
 
-from tiledet.boxes import Boxes, Floats, Size
+from tiledet.boxes import Boxes, Floats, Ints, Size
 from tiledet.model.heads.base import (
     MASK_CHANNELS,
     SAMPLE,
@@ -20,10 +21,11 @@ from tiledet.model.heads.base import (
     best_classes,
     cells,
     logit,
+    require_probabilities,
     require_sparse,
     sigmoid,
 )
-from tiledet.model.heads.forms import Form, find_form
+from tiledet.model.heads.forms import Form, find_form, require_sound_boxes
 
 BINS = 16  # YOLOv8 to 11 give each side of a box as a distribution over this many distances
 _KEYPOINT_CHANNELS = 51  # x, y and visibility of COCO's 17
@@ -50,21 +52,29 @@ class Level:
             boxes, scores = scores, boxes
         are_logits = bool(scores.real(outputs, SAMPLE).min() < -SLACK)
         form = find_form(boxes, outputs, size_wh, self.strides) if self.is_split else None
-        return Level(boxes, scores, self.strides, are_logits, form)
+        level = Level(boxes, scores, self.strides, are_logits, form)
+        if not are_logits:
+            require_probabilities(scores.stored(outputs)[SAMPLE], scores.tensor)
+        if not (form or boxes.tensor.name.startswith("boxes_")):
+            require_sound_boxes(boxes, outputs, size_wh, partial(level._corners, outputs, size_wh))
+        return level
 
     def decode(self, outputs: Outputs, threshold: float, size_wh: Size) -> Boxes:
         least = logit(threshold) if self.are_logits else threshold
         rows, best, class_ids = best_classes(self.scores.stored(outputs), self.scores.tensor, least)
         if not len(rows):
             return Boxes.empty()
+        return Boxes(
+            self._corners(outputs, size_wh, rows), sigmoid(best) if self.are_logits else best, class_ids
+        )
+
+    def _corners(self, outputs: Outputs, size_wh: Size, rows: Ints) -> Floats:
         values = self.boxes.real(outputs, rows)
         if self.form:
-            xyxy = self.form.to_xyxy(values)
-        else:
-            centre_xy, stride = (column[rows] for column in cells(size_wh, self.strides))
-            distances = _distances(values) * stride
-            xyxy = np.concatenate([centre_xy - distances[:, :2], centre_xy + distances[:, 2:]], axis=1)
-        return Boxes(xyxy, sigmoid(best) if self.are_logits else best, class_ids)
+            return self.form.to_xyxy(values)
+        centre_xy, stride = (column[rows] for column in cells(size_wh, self.strides))
+        distances = _distances(values) * stride
+        return np.concatenate([centre_xy - distances[:, :2], centre_xy + distances[:, 2:]], axis=1)
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,9 @@ class Decoder:
         kept = [unit for unit in units if not nal_units.is_hevc_message(unit)]
         if packet.is_discard or packet.is_corrupt or not 0 < len(kept) < len(units):
             return packet
-        plain = av.Packet(nal_units.join_units(kept, self.encoding))
+        payload = nal_units.join_units(kept, self.encoding)
+        plain = av.Packet(len(payload))  # FFmpeg's own buffer has the padding that its decoders read into
+        plain.update(payload)
         plain.pts, plain.dts, plain.is_keyframe = packet.pts, packet.dts, packet.is_keyframe
         for entry in packet.iter_sidedata():  # such as the new header of a recording that changes its size
             plain.set_sidedata(entry)
