@@ -238,7 +238,9 @@ def follow_walker(packets, codec, mode):
             time_s = start_s + index / 15
             captures = live.decode(Packet(payload, is_key, time_s, time_s, encoding))
             given |= {round((capture.clock_s - start_s) * 15) for capture in captures}
-    return "missed" if not given >= set(WALK) else "woken" if resting[WALK[0]] else "awake"
+    if not given >= set(WALK):
+        return "seen in a key frame only" if given.intersection(WALK) else "missed"
+    return "woken" if resting[WALK[0]] else "awake"
 
 
 def compare_brief_visits(arguments):

@@ -56,7 +56,9 @@ def test_the_unit_is_valid_and_hardened(tmp_path):
 
 def test_the_unit_reaches_the_devices_and_does_not_retry_a_bad_configuration():
     lines = set(UNIT.splitlines())
-    assert {f"DeviceAllow=char-{kind} rw" for kind in ("usb_device", "apex", "video4linux", "drm", "nvidia*")} <= lines
+    assert {
+        f"DeviceAllow=char-{kind} rw" for kind in ("usb_device", "apex", "video4linux", "drm", "nvidia*")
+    } <= lines
     assert {"Type=notify", "RestartPreventExitStatus=2"} <= lines
     assert "SupplementaryGroups=plugdev apex video render" in lines
     assert not any(line.startswith("PrivateDevices") for line in lines)
