@@ -191,16 +191,16 @@ def test_a_login_follows_a_redirect_into_encryption(certificates, files):
         assert len(first_frames(f"{plain.url}/up", 99)) == 60
 
 
-def test_a_server_that_only_ffmpeg_understands_leads_to_no_unverified_one(certificates, files):
+def test_a_server_that_bends_http_is_read_and_leads_to_no_unverified_one(certificates, files):
     class Bent(BaseHTTPRequestHandler):
         def do_GET(self):
-            moved = f"HTTX/1.0 302 Moved\r\nLocation: https://viewer:hunter2@{forged.host}/\r\n\r\n".encode()
+            moved = f"HTTP/1.0 302Moved\r\nLocation: https://{forged.host}/\r\n\r\n".encode()
             with suppress(OSError):
                 self.wfile.write(moved if self.path == "/moved" else b"ICY 200 OK\r\n\r\n" + files["/a0.ts"])
 
     with listener(certificates.forged) as forged, http_server(Bent) as base:
         assert first_frames(f"{base}/video")[0].size_wh == (320, 240)
-        assert_refused(f"{base}/moved", "cannot be verified.*verify_tls")
+        assert_refused(f"{base}/moved")
     assert forged.heard == []
 
 

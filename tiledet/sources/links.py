@@ -22,9 +22,9 @@ def open_link(url: str, options: SourceOptions) -> Source:
         address, answer = _log_in(url, options)
     except SourceError as error:
         # With no answer, the address is all there is to go by.
-        suffix = urls.read_suffix(url)
-        if options.wait or (isinstance(error, client.BentAnswerError) and suffix not in images.SUFFIXES):
+        if options.wait:
             return open_camera(url, options)
+        suffix = urls.read_suffix(url)
         failure = SourceError(f"Cannot read {name}: {error}.")
         if suffix in RECORDING_SUFFIXES:
             raise failure from None

@@ -47,16 +47,14 @@ class _Port(socketserver.ThreadingTCPServer):
 
 @contextmanager
 def open_remote(
-    url: str, options: dict[str, str], verify_tls: bool, timeout_s: float, is_http_bent: bool = False
+    url: str, options: dict[str, str], verify_tls: bool, timeout_s: float
 ) -> Iterator[InputContainer]:
     """What went wrong on our side of the connection is a `SourceError`, which holds the reason alone.
 
-    `url` is escaped, as `urls.spellings` gives it. `is_http_bent` leaves a server to FFmpeg's own HTTP,
-    which takes status lines that Python does not. It is still forbidden whatever would have to be verified.
+    `url` is escaped, as `urls.spellings` gives it.
     """
     options, scheme = options | trust.choose_ffmpeg_options(verify_tls), urls.split(url).scheme
-    is_ours = (scheme in ("http", "https") and not is_http_bent) or (scheme in tunnel.PLAIN and verify_tls)
-    if not is_ours:
+    if not (scheme in ("http", "https") or (scheme in tunnel.PLAIN and verify_tls)):
         with ffmpeg.open_input(url, options, timeout_s) as container:
             yield container
         return

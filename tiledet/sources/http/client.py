@@ -12,7 +12,15 @@ import time
 import zlib
 from collections.abc import Iterator
 from functools import cached_property
-from http.client import BadStatusLine, HTTPException, HTTPResponse, HTTPSConnection, responses
+from http.client import (
+    BadStatusLine,
+    HTTPConnection,
+    HTTPException,
+    HTTPResponse,
+    HTTPSConnection,
+    RemoteDisconnected,
+    responses,
+)
 from ssl import SSLContext
 from typing import Any, Literal
 from urllib import request as urllib
@@ -32,10 +40,6 @@ _PICTURE = re.compile(
     re.DOTALL,
 )
 _RECORDING = re.compile(rb"....(ftyp|moov|mdat|free|wide)|\x1a\x45\xdf\xa3|RIFF", re.DOTALL)  # MP4, MKV, AVI
-
-
-class BentAnswerError(SourceError):
-    """Python refuses the status line, though FFmpeg may take it."""
 
 
 class Answer:
@@ -94,8 +98,7 @@ class Client:
         self._opener = urllib.OpenerDirector()  # not the default one, which follows redirects to FTP
         for handler in (
             urllib.ProxyHandler(),
-            urllib.HTTPHandler(),
-            _Tls(verify_tls),
+            _Connector(verify_tls),
             urllib.HTTPCookieProcessor(),
             urllib.HTTPRedirectHandler(),
             urllib.HTTPErrorProcessor(),
@@ -172,14 +175,33 @@ def _explain(error: Exception, timeout_s: float) -> SourceError:
     if isinstance(cause, OSError):
         return trust.explain(cause, timeout_s)
     if isinstance(cause, BadStatusLine):
-        return BentAnswerError("its answer is not HTTP")
+        return SourceError("its answer is not HTTP")
     return SourceError("its address or its answer is malformed")
 
 
-class _Tls(urllib.AbstractHTTPHandler):
+class _Reply(HTTPResponse):
+    """It takes the status lines of small cameras, such as "HTTP/1.0 200OK" and "ICY 200 OK"."""
+
+    def _read_status(self) -> tuple[str, int, str]:
+        if not (line := self.fp.readline(1024)):
+            raise RemoteDisconnected
+        if not (status := re.match(rb"\s*[\w/.]+ +(\d{3})", line)):
+            raise BadStatusLine("")
+        return "HTTP/1.0", int(status[1]), ""
+
+
+class _Plain(HTTPConnection):
+    response_class = _Reply
+
+
+class _Encrypted(HTTPSConnection):
+    response_class = _Reply
+
+
+class _Connector(urllib.AbstractHTTPHandler):
     """It reads the authorities only when it needs them, which takes longer than a plain camera's snapshot."""
 
-    https_request = urllib.AbstractHTTPHandler.do_request_
+    http_request = https_request = urllib.AbstractHTTPHandler.do_request_
 
     def __init__(self, verify_tls: bool) -> None:
         super().__init__()
@@ -189,8 +211,11 @@ class _Tls(urllib.AbstractHTTPHandler):
     def _context(self) -> SSLContext:
         return trust.make_context(self._verify_tls)
 
+    def http_open(self, request: urllib.Request) -> HTTPResponse:
+        return self.do_open(_Plain, request)
+
     def https_open(self, request: urllib.Request) -> HTTPResponse:
-        return self.do_open(HTTPSConnection, request, context=self._context)
+        return self.do_open(_Encrypted, request, context=self._context)
 
 
 class _Digest(urllib.HTTPDigestAuthHandler):

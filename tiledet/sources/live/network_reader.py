@@ -37,17 +37,13 @@ _RTSP = {
 
 def read_camera(url: str, transport: str, verify_tls: bool, timeout_s: float) -> Messages:
     """The parent keeps the deadlines. `timeout_s` only ends a reader that it has left behind."""
-    is_http_bent = False
     if url.startswith(("http:", "https:")):
-        try:
-            with closing(client.Client(url, verify_tls, timeout_s).ask()) as answer:
-                if answer.kind == "page":
-                    raise SourceError(WEB_PAGE)
-                if answer.kind == "mjpeg" or (answer.kind == "picture" and answer.is_jpeg_or_png):
-                    yield from _read_pictures(answer)
-                    return
-        except client.BentAnswerError:
-            is_http_bent = True
+        with closing(client.Client(url, verify_tls, timeout_s).ask()) as answer:
+            if answer.kind == "page":
+                raise SourceError(WEB_PAGE)
+            if answer.kind == "mjpeg" or (answer.kind == "picture" and answer.is_jpeg_or_png):
+                yield from _read_pictures(answer)
+                return
     options = _QUICK
     try:
         if url.startswith("rtsp"):
@@ -58,7 +54,7 @@ def read_camera(url: str, transport: str, verify_tls: bool, timeout_s: float) ->
                 if (stream := _choose_video(container)).codec_context.name in nal_units.CODECS:
                     yield from _read_pieces(container, stream)
                     return
-        with open_remote(url, options, verify_tls, timeout_s, is_http_bent) as container:
+        with open_remote(url, options, verify_tls, timeout_s) as container:
             yield from _read_frames(container, _choose_video(container))
     except av.FFmpegError as error:
         raise SourceError(_explain(error, url, transport, verify_tls, timeout_s)) from None
