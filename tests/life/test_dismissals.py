@@ -8,7 +8,6 @@ from tests.life.yard import STEP_S, Yard, paste
 from tiledet.daemon.cameras.dismissals import make_dismissal
 from tiledet.life.dismissals import PASSING_S, Dismissal
 from tiledet.life.snapshots import open_close_up, take_close_up
-from tiledet.life.visits import PARKED_AFTER_S
 
 PLACE, BESIDE = (100, 60, 160, 180), (200, 60, 260, 180)
 
@@ -76,7 +75,7 @@ def test_a_visitor_in_the_colours_of_the_leaves_is_reported_on_walking_in_or_on_
     garden = Garden()
     assert garden.is_reported(BUSH, BESIDE)
     assert all(garden.is_reported(paint(step)) for step in range(1, 10))
-    assert Garden().measure_delay_s(paint(1)) == pytest.approx(PARKED_AFTER_S, abs=2 * STEP_S)
+    assert Garden().measure_delay_s(paint(1)) == pytest.approx(PASSING_S, abs=2 * STEP_S)
 
 
 def test_it_stays_hidden_as_the_light_goes_round():

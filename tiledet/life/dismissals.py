@@ -15,13 +15,13 @@ from tiledet.boxes import Box, Flags, Floats, iou, share_inside
 from tiledet.frames import Image
 from tiledet.life.looks import count_colours, shows, shows_a_side
 from tiledet.life.parking import PART_SHARE
-from tiledet.life.visits import PARKED_AFTER_S, Visit, name_kind
+from tiledet.life.visits import Visit, name_kind
 from tiledet.result import Result
 from tiledet.video.appearance import Patch, take_patch
 
 NEAR_IOU = 0.3  # a false box wanders; a cat in front of a false car overlaps it by less
 SAME_COLOURS = 0.8  # an overlap of histograms, which swaying leaves seldom fall under
-PASSING_S = 1.0  # for which a dismissed track stays hidden while a visitor or a shadow crosses it
+PASSING_S = 3.0  # a gust of wind or a group of walkers passes sooner. A new look that lasts is a visitor's
 FOLLOW_S = 30.0  # between looks at the place: shadows move less in this time, and visitors more
 
 
@@ -73,7 +73,7 @@ class _Place:
         """Ask on each frame on which it does not show the thing, and `unsettle` it on the others."""
         if self._strange is None or not shows(image, self.locate(image), self._strange[0]):
             self._strange = (take_patch(image, self.locate(image)), now_s)
-        return now_s - self._strange[1] >= PARKED_AFTER_S
+        return now_s - self._strange[1] >= PASSING_S
 
     def unsettle(self) -> None:
         self._strange = None
