@@ -88,6 +88,7 @@ def test_indexes_and_names_that_look_like_something_else(text, names):
         (b"", "no class names"),
         (b"\r\n \r\n", "no class names"),
         ("person\n".encode("utf-16"), "Save it as UTF-8"),
+        (b"id\n0\n1\n", "add a column of names"),
         (b"0 person\n0 car\n", "Index 0 is both 'person' and 'car'"),
         (b"0 person\n1 car\nbus\n", "'bus' is not 'INDEX NAME'"),
         (b"my classes\n0 person\n1 car\n", "'my classes' is not 'INDEX NAME'"),

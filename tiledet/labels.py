@@ -17,6 +17,7 @@ UNUSED = "???"  # TensorFlow's name for an index that no class has
 BACKGROUND = (UNUSED, "background", "__background__", "unlabeled", "none_of_the_above")
 MAX_CLASSES = 100_000  # five times the largest public data set's
 MAX_BYTES = 1_000_000  # ImageNet's 21,000 names take less
+MAX_DEPTH = 32  # of YAML or JSON; COCO's file has five levels
 
 # fmt: off
 COCO_90 = (
@@ -100,6 +101,8 @@ def _from_lines(text: str) -> tuple[str, ...]:
     if (names := _from_table(lines)) is not None:
         return names
     lines = [_CVAT_COLOUR.sub("", line.strip()) for line in lines]
+    if len(lines) > 1 and fold_name(lines[0]) in _INDEX_HEADINGS and all(map(str.isdecimal, lines[1:])):
+        raise ModelError("It is a table of indexes alone: add a column of names.")
     if len(lines) > 1 and _is_spaced_header(lines[0]) and _INDEX_FIRST.fullmatch(lines[1]):
         del lines[0]
     for pattern in (_INDEX_FIRST, _INDEX_LAST):
@@ -151,19 +154,39 @@ def _from_pbtxt(text: str) -> tuple[str, ...]:
     return names[1:] if names[0].lower() in BACKGROUND else names
 
 
-def _from_yaml(text: str) -> tuple[str, ...]:
+def load_yaml(text: str) -> Any:
+    """Every value stays text, so that a class called "no" or "010" is kept as written."""
     import yaml
 
     try:
-        document = yaml.load(text, yaml.BaseLoader)  # keeps a class called "no" or "010" as written
+        depth = 0
+        for event in yaml.parse(text, yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise ModelError(f"It is nested past the limit of {MAX_DEPTH} levels.")
+        return yaml.load(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ModelError(f"Line {line} is not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, RecursionError):
+    except yaml.YAMLError:
         raise ModelError("It is not valid YAML.") from None
-    if isinstance(document, dict):
-        document = next((document[key] for key in _NAMES_KEYS if key in document), document)
-    return _by_index(_list_pairs(document))
+
+
+def find_names(document: Any) -> tuple[str, ...]:
+    """The names in a loaded YAML or JSON document. Ultralytics' `nc`, where it is given, must agree."""
+    if not isinstance(document, dict):
+        return _by_index(_list_pairs(document))
+    names = _by_index(_list_pairs(next((document[key] for key in _NAMES_KEYS if key in document), document)))
+    count = document.get("nc") if "names" in document else None
+    if isinstance(count, str) and count.isdecimal() and count.lstrip("0") != str(len(names)):
+        raise ModelError(
+            f"Its `nc` is {count}, but it has names for {len(names)}: correct the one that is wrong."
+        )
+    return names
+
+
+def _from_yaml(text: str) -> tuple[str, ...]:
+    return find_names(load_yaml(text))
 
 
 def _list_pairs(names: Any) -> list[tuple[int, str]]:

@@ -37,6 +37,10 @@ def make_voc(*objects, filename="old-name.jpg"):
     return f"<annotation><filename>{filename}</filename>{size}{body}</annotation>"
 
 
+def with_boxes(*boxes, **more):
+    return make_coco(annotations=[{"image_id": 0, "category_id": 3, "bbox": box} | more for box in boxes])
+
+
 COCO = make_coco()
 VOC = make_voc(("cow", [21, 11, 60, 50], ""), ("goat", [101, 41, 180, 90], ""))
 
@@ -85,7 +89,24 @@ LAYOUTS = {
         },
     ),
     "yolo from LabelImg": (".", ".", {"a.txt": YOLO, "b.txt": "", "classes.txt": "cow\ngoat\n"}),
-    "yolo with names in UTF-16": (".", ".", {"a.txt": YOLO, "classes.txt": "cow\r\ngoat".encode("utf-16")}),
+    "yolo beside a GIS's files": (
+        ".",
+        ".",
+        {"a.txt": YOLO, "classes.txt": "cow\rgoat", "a.jpg.aux.xml": "<PAMDataset/>", "b.xml": "<metadata/>"},
+    ),
+    "voc beside a GIS's files": (".", ".", {"a.xml": VOC, "b.xml": make_voc(), "a.jpg.aux.xml": ""}),
+    "coco beside a GIS's files": (".", ".", {"set.json": COCO, "a.jpg.aux.xml": "<PAMDataset/>"}),
+    "yolo with the picture's suffix": (".", ".", {"a.jpg.txt": YOLO, "classes.txt": "cow\ngoat"}),
+    "yolo in capitals": ("data.yaml", "images", {"data.yaml": "val: images\n" + NAMES, "labels/A.TXT": YOLO}),
+    "yolo that lists pictures, with CR": (
+        "data.yaml",
+        "images",
+        {
+            "data.yaml": "val:\r- images/a.jpg\r- rest.txt\rnames:\r  0: cow\r  1: goat\r",
+            "rest.txt": "# the rest\rimages/b.jpg\r",
+            "labels/a.txt": YOLO.replace("\n", "\r"),
+        },
+    ),
     "yolo from Label Studio": (
         "labels",
         "images",
@@ -140,15 +161,30 @@ SPELLINGS = {
     ),
     "Notepad": ("a.txt", (YOLO + "\n").replace("\n", " \r\n").encode("utf-8-sig")),
     "decimal commas and tabs": ("a.txt", YOLO.replace(".", ",").replace(" ", "\t")),
-    "PowerShell": ("a.txt", YOLO.encode("utf-16")),
+    "keypoints": ("a.txt", YOLO.replace("\n", " 0.1 0.2 2 0 0 0\n")),
+    "a box that CVAT turned": (
+        "set.json",
+        make_coco(
+            annotations=[
+                {"image_id": 0, "category_id": 3, "bbox": [20, 10, 40, 40], "attributes": {"rotation": 180}},
+                {"image_id": 0, "category_id": 9, "bbox": [115, 25, 50, 80], "attributes": {"rotation": 270}},
+            ]
+        ),
+    ),
+    "the same in VOC": (
+        "a.xml",
+        make_voc(
+            ("cow", [21, 11, 60, 50], ""),
+            (
+                "goat",
+                [116, 26, 165, 105],
+                "<attributes><attribute><name>rotation</name><value>90</value></attribute></attributes>",
+            ),
+        ),
+    ),
     "commas": ("a.txt", YOLO.replace(" ", ",", 4).replace(" ", ", ")),
     "a German spreadsheet": ("a.txt", YOLO.replace(".", ",").replace(" ", ";")),
-    "a Chinese code page": (
-        "a.xml",
-        ('<?xml version="1.0" encoding="GB2312"?>' + VOC.replace("old-name", "牛")).encode("gb2312"),
-    ),
-    "UTF-8 that claims to be UTF-16": ("a.xml", '<?xml version="1.0" encoding="utf-16"?>' + VOC),
-    "XML in UTF-16": ("a.xml", ('\n<?xml version="1.0" encoding="utf-16"?>' + VOC).encode("utf-16")),
+    "XML in UTF-16": ("a.xml", ('<?xml version="1.0" encoding="utf-16"?>' + VOC).encode("utf-16")),
     "a repeated line": ("a.txt", YOLO + YOLO),
     "a score and an outline": ("a.txt", "0.0 0.2 0.3 0.2 0.4 0.91\n1 0.5 0.4 0.9 0.5 0.7 0.9\n"),
     "a namespace": ("a.xml", VOC.replace("<annotation>", '<annotation xmlns="urn:x">')),
@@ -189,8 +225,35 @@ def test_spellings(tmp_path, name, content):
         ("data.yaml", NAMES, "Add `train:`"),
         ("data.yaml", "train: nowhere/images\n" + NAMES, "names nowhere/images, which is not in"),
         ("data.yaml", "train: .\n" + NAMES, "No picture .* has a label file"),
+        ("a.txt", YOLO.encode("utf-16"), "Save it as UTF-8"),
+        ("a.txt", "0 0.2 0.3 0.2 0.4 45", "If it is an angle"),
+        ("a.txt", "0 0.2 0.3 0.2 0.4 0.1 0.2 0.9", "neither a box nor an outline"),
+        ("a.txt", "0 0.1 0.1 0.3 0.5\n1 0.5 0.4 0.9 0.9\n1 0.4 0.4 0.5 0.5", "seem to hold corners"),
+        ("a.xml", VOC.replace("</bndbox>", "<angle>0.7</angle></bndbox>"), "`angle` turns a box"),
+        (
+            "a.xml",
+            VOC.replace("<object>", "<all><object>").replace("</object>", "</object></all>"),
+            "directly in",
+        ),
+        ("a.xml", make_voc(("cow", [0.1, 0.1, 0.3, 0.5], "")), "run from 0 to 1"),
+        ("set.json", with_boxes([20, 10, 40, 40], rotation=30), "`rotation` turns a box"),
+        ("set.json", with_boxes([0.1, 0.1, 0.2, 0.4]), "run from 0 to 1"),
+        ("set.json", with_boxes([20, 10, 60, 50], area=1600), "hold corners"),
+        ("set.json", with_boxes([20, 10, 60, 50], bbox_mode=0), "holds corners"),
+        ("set.json", with_boxes([20, 10, 60, 50], [100, 40, 180, 90], [0, 0, 9, 9]), "seem to hold corners"),
+        ("set.json", with_boxes([400, 300, 40, 40]), "outside their pictures"),
+        ("set.json", with_boxes([0, 0, 0, 0]), "have no area"),
+        ("set.json", COCO.replace('"annotations"', '"annotation"'), "If its boxes are in `annotation`"),
+        ("set.json", COCO.replace('"b.jpg"', '"west/a.jpg"'), "twice, as a.jpg and west/a.jpg"),
+        ("set.json", COCO.replace(".jpg", "x.jpg"), "ax.jpg, which is not in .*, nor are 1 more"),
+        ("set.json", "[" * 100_000, "limit of about 1,000 levels"),
+        ("data.yaml", "names: " + "[" * 2000 + "]" * 2000, "limit of 32 levels"),
+        ("data.yaml", "train: {a: b}\n" + NAMES, "must be a path"),
+        ("data.yaml", "train: data.yaml\n" + NAMES, "not a folder, a picture or a .txt list"),
+        ("data.yaml", "train: .\nnc: 3\n" + NAMES, "`nc` is 3, but it has names for 2"),
         ("set.csv", "a.jpg,1,2,3,4", "Give a COCO .json file"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_a_fault_is_named(tmp_path, name, content, message):
     with pytest.raises(SettingError, match=message):
@@ -225,10 +288,3 @@ def test_crowds_and_difficult_objects_are_ignored(tmp_path):
     coco = read_one(tmp_path, "set.json", COCO.replace('"iscrowd": 0', '"iscrowd": true'))
     voc = read_one(tmp_path, "a.xml", VOC.replace("<name>goat", "<difficult>1</difficult><name>goat"))
     assert coco.count_objects().tolist() == voc.count_objects().tolist() == [1, 0]
-
-
-@pytest.mark.parametrize(("val", "expected"), [("images/val", [False, True]), ("images/train", [False])])
-def test_validation_pictures_are_those_not_trained_on(tmp_path, val, expected):
-    files = {"images/train/a.jpg": PICTURE, "images/val/b.jpg": PICTURE, "labels/train/a.txt": YOLO}
-    write(tmp_path, files | {"data.yaml": f"train: images/train\nval: {val}\n{NAMES}"})
-    assert [each.validation for each in read_dataset(tmp_path).pictures] == expected

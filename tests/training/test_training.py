@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import cv2
@@ -140,6 +141,22 @@ def test_a_version_1_checkpoint_carries_on(bison, tmp_path):
     trainer.run(2, 1, 1, tmp_path / "old.pt", None)
     assert read_checkpoint(tmp_path / "old.pt", settings)["step"] == 2
     assert all(weight.isfinite().all() for weight in trainer.average.parameters())
+
+
+def test_a_run_that_split_its_pictures_by_name_carries_on_with_that_split(labels, tmp_path):
+    output, checkpoint = tmp_path / "cow.tflite", tmp_path / "cow.pt"
+    train(labels, output, steps=1, hold_out=0.5)
+    state = torch.load(checkpoint)
+    assert state["settings"].pop("held out by recording")
+    torch.save(state, checkpoint)
+    splits = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(run.Run, "_write_model", lambda self, *_: splits.append(self.held_out))
+        for steps in (2, 3):
+            train(labels, output, steps=steps, hold_out=0.5)
+    by_hash = sorted((f"{n}.png" for n in range(4)), key=lambda name: zlib.crc32(name.encode()))
+    assert [[each.name for each in held_out.pictures] for held_out in splits] == [by_hash[:2]] * 2
+    assert torch.load(checkpoint)["step"] == 3
 
 
 def test_another_file_is_not_taken_for_a_checkpoint(labels, tmp_path):

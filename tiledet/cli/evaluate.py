@@ -115,6 +115,10 @@ def format_evaluation(result: "Evaluation") -> str:
         lines.append(f"\nNot scored: {', '.join(result.unmatched_classes)}.")
     if result.unreadable_pictures:
         lines.append(f"\nNot scored: {counted(len(result.unreadable_pictures), 'unreadable picture')}.")
+    if result.unmatched_labels:
+        lines.append(
+            f"\nNot scored: {counted(len(result.unmatched_labels), 'label file')} without a picture."
+        )
     if result.mistake_pictures:
         lines.append(f"\nThe pictures with the most mistakes are in {result.mistake_pictures[0].parent}.")
     return "\n".join(lines)

@@ -6,11 +6,23 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tiledet.datasets.dataset import Dataset, Label, LabelledPicture, parse_flag, parse_number, parse_size
+from tiledet.datasets.dataset import (
+    Dataset,
+    Label,
+    LabelledPicture,
+    enclose_turned,
+    parse_flag,
+    parse_number,
+    parse_size,
+    require_upright,
+)
 from tiledet.datasets.files import PictureFolder, read_bytes
 from tiledet.errors import SettingError
+from tiledet.labels import plain_name
 
 _Parsed = TypeVar("_Parsed")
+
+_LISTS = ("images", "categories", "licenses", "videos")  # that hold no boxes
 
 
 def read_coco(path: Path, images: Path | None) -> Dataset:
@@ -36,7 +48,13 @@ def read_coco(path: Path, images: Path | None) -> Dataset:
             raise ValueError("its `bbox` must be [x, y, width, height]")
         x, y, width, height = map(parse_number, entry["bbox"])
         ignored = parse_flag(entry.get("iscrowd")) or parse_flag(entry.get("ignore"))
-        return image_id, Label((x, y, x + width, y + height), class_id_of[category_id], ignored)
+        require_upright(entry.get)
+        attributes = entry.get("attributes")
+        degrees = parse_number(attributes.get("rotation") or 0) if isinstance(attributes, dict) else 0
+        if entry.get("bbox_mode") == 0:  # Detectron2's
+            raise ValueError("by its `bbox_mode`, its `bbox` holds corners, and not [x, y, width, height]")
+        xyxy = enclose_turned((x, y, x + width, y + height), degrees)
+        return image_id, Label(xyxy, class_id_of[category_id], ignored)
 
     categories, entries = parse_list("categories", _parse_category), parse_list("images", _parse_image)
     image_ids = _check_ids(path, "images", [image_id for image_id, _, _ in entries])
@@ -47,17 +65,26 @@ def read_coco(path: Path, images: Path | None) -> Dataset:
     labels = defaultdict(list)
     for image_id, label in parse_list("annotations", parse_annotation):
         labels[image_id].append(label)
+    if labels and all(map(_has_area_of_corners, document["annotations"])):
+        raise SettingError(
+            f"By their `area`, the boxes of {path} hold corners. Make each [x, y, width, height]."
+        )
     folder = PictureFolder(images or _choose_folder(path))
+    place_of = {name: folder.find(name) for _, name, _ in entries}
+    if missing := [name for name, place in place_of.items() if not place]:
+        raise folder.explain_missing(missing, path)
     pictures = tuple(
-        LabelledPicture.of(name, folder.require(name, path), size_wh, labels[image_id])
+        LabelledPicture.of(name, place, size_wh, labels[image_id])
         for image_id, name, size_wh in entries
+        if (place := place_of[name])
     )
     return Dataset(path, names, pictures, supercategories)
 
 
 def _read_json(path: Path) -> dict[str, Any]:
+    content = read_bytes(path)
     try:
-        document = json.loads(read_bytes(path))
+        document = json.loads(content)
     except json.JSONDecodeError as error:
         before, after = error.doc[: error.pos + 1].rstrip("]}").rstrip(), error.doc[error.pos : error.pos + 1]
         # Python 3.13 points at the comma, and others past it.
@@ -72,16 +99,33 @@ def _read_json(path: Path) -> dict[str, Any]:
         ) from None
     except UnicodeDecodeError:
         raise SettingError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (RecursionError, ValueError):
+    except RecursionError:
         raise SettingError(
-            f"{path} is nested too deeply, or has too long a number, to be COCO labels."
+            f"{path} is nested past the limit of about 1,000 levels: it is not COCO labels."
+        ) from None
+    except ValueError:
+        raise SettingError(
+            f"{path} has a number past the limit of 4,300 digits: it is not COCO labels."
         ) from None
     if not isinstance(document, dict) or not {"images", "categories"} <= document.keys():
         raise SettingError(
             f"{path} is not a COCO annotation file, which lists `images`, `categories` and `annotations`. "
             "Export the labels as COCO, YOLO or VOC."
         )
+    lists = [
+        key for key, value in document.items() if isinstance(value, list) and value and key not in _LISTS
+    ]
+    if lists and "annotations" not in document:
+        raise SettingError(f"{path} has no `annotations`. If its boxes are in `{lists[0]}`, rename that.")
     return document
+
+
+def _has_area_of_corners(entry: Any) -> bool:
+    x, y, third, fourth = map(parse_number, entry["bbox"])
+    area = entry.get("area")
+    return isinstance(area, int | float) and abs(area - (third - x) * (fourth - y)) < 1 < abs(
+        area - third * fourth
+    )
 
 
 def _parse_id(value: Any) -> str:
@@ -90,7 +134,7 @@ def _parse_id(value: Any) -> str:
 
 
 def _parse_category(entry: Any) -> tuple[str, str, str]:
-    name = "" if entry["name"] is None else str(entry["name"]).strip()
+    name = "" if entry["name"] is None else plain_name(entry["name"])
     if not name:
         raise ValueError("its `name` is empty")
     return _parse_id(entry["id"]), name, str(entry.get("supercategory") or "").strip()

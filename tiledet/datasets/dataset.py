@@ -1,7 +1,7 @@
 """A data set in memory, whatever its format on disk."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,6 +33,7 @@ class LabelledPicture:
     class_ids: Ints
     ignored: Flags
     validation: bool = False  # whether the data set itself keeps it from training
+    empty_boxes: int = 0  # left out, as they have no area
 
     @classmethod
     def of(
@@ -42,7 +43,8 @@ class LabelledPicture:
         rows = np.array([[*xyxy, *rest] for xyxy, *rest in labels], float).reshape(-1, 6)
         xyxy = np.sort(rows[:, :4].reshape(-1, 2, 2), axis=1).reshape(-1, 4)
         kept = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
-        return cls(name, path, size_wh, xyxy[kept], rows[kept, 4].astype(int), rows[kept, 5] > 0)
+        class_ids, ignored = rows[kept, 4].astype(int), rows[kept, 5] > 0
+        return cls(name, path, size_wh, xyxy[kept], class_ids, ignored, empty_boxes=int((~kept).sum()))
 
     def read(self) -> tuple[Image, Floats]:
         """The upright BGR picture, and the boxes in its pixels."""
@@ -56,6 +58,11 @@ class LabelledPicture:
                 f"{labelled_wh[0]:g} x {labelled_wh[1]:g}. Give the picture that was labelled, or, if the "
                 "labelling tool did not turn it upright, remove its EXIF orientation."
             )
+        if self.size_wh is None and (self.xyxy[:, :2] >= (width, height)).any():
+            raise SettingError(
+                f"{self.path} is {width} x {height}, and a box of its labels lies outside that. Give the "
+                "picture that was labelled, or add the size at which it was labelled."
+            )
         return image, self.xyxy * np.tile(scale_xy, 2)
 
 
@@ -65,6 +72,7 @@ class Dataset:
     names: tuple[str, ...]  # by class id
     pictures: tuple[LabelledPicture, ...]
     supercategories: Mapping[str, str] = field(default_factory=dict)  # by name
+    stray_labels: tuple[Path, ...] = ()  # label files that match no picture
 
     def count_objects(self) -> Ints:
         """Of each class, less the ignored ones."""
@@ -85,7 +93,28 @@ class Dataset:
                 picture, xyxy=picture.xyxy[kept], class_ids=class_ids[kept], ignored=picture.ignored[kept]
             )
 
-        return Dataset(self.path, tuple(names), tuple(map(convert, self.pictures)))
+        return replace(
+            self, names=tuple(names), pictures=tuple(map(convert, self.pictures)), supercategories={}
+        )
+
+
+def enclose_turned(xyxy: Sequence[float], degrees: float) -> Sequence[float]:
+    """The upright box round one that is turned about its centre, as CVAT's `rotation` says."""
+    if not degrees:
+        return xyxy
+    (x1, y1, x2, y2), angle = xyxy, math.radians(degrees)
+    cos, sin, width, height = abs(math.cos(angle)), abs(math.sin(angle)), abs(x2 - x1), abs(y2 - y1)
+    across, down = width * cos + height * sin, width * sin + height * cos
+    return (x1 + x2 - across) / 2, (y1 + y2 - down) / 2, (x1 + x2 + across) / 2, (y1 + y2 + down) / 2
+
+
+def require_upright(find: Callable[[str], Any]) -> None:
+    """Other tools' angles come in any unit, and turn a box about any point. `find` gives a field's value."""
+    for key in ("rotation", "angle"):
+        if parse_number(find(key) or 0):
+            raise ValueError(
+                f"its `{key}` turns a box in a way that tiledet does not know. Export upright boxes"
+            )
 
 
 def parse_number(value: Any) -> float:

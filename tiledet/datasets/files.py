@@ -1,10 +1,9 @@
 """Finding a data set's files, which have mostly been moved since their paths were written down."""
 
-import codecs
 import os
-import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from unicodedata import normalize
@@ -13,28 +12,28 @@ from tiledet.errors import SettingError
 from tiledet.sources.pictures.images import SUFFIXES
 
 MAX_BYTES = 2**30  # twice the labels of all COCO; parsing takes about ten times a file's size in memory
-
-# .NET declares UTF-16 for text that it then saves as UTF-8.
-_XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding=["'](?!utf)([\w-]+)""", re.IGNORECASE)
+MAX_TEXT_BYTES = 20_000_000  # a list of all COCO's pictures takes 5 MB
 
 
 def read_bytes(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise SettingError(f"{path} is over the limit of 1 GiB for a label file. Split the data set.")
+    with _reading(path, MAX_BYTES, "1 GiB"):
         return path.read_bytes()
-    except OSError as error:
-        raise SettingError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, or UTF-16 as PowerShell and Notepad write it, or whatever an XML file declares."""
-    content = read_bytes(path)
-    declared = _XML_ENCODING.match(content)
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    with _reading(path, MAX_TEXT_BYTES, "20 MB"):
+        return path.read_text("utf-8-sig")
+
+
+@contextmanager
+def _reading(path: Path, most_bytes: int, limit: str) -> Iterator[None]:
     try:
-        return content.decode("utf-16" if is_wide else declared[1].decode() if declared else "utf-8-sig")
-    except (UnicodeError, LookupError):
+        if path.stat().st_size > most_bytes:
+            raise SettingError(f"{path} is over the limit of {limit} for such a file. Split the data set.")
+        yield
+    except OSError as error:
+        raise SettingError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
         raise SettingError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
@@ -63,7 +62,9 @@ class PictureFolder:
         wanted = parse_path(name)
         if os.path.isfile(self.folder / wanted):  # noqa: PTH113, as Path's raises for a name that is too long
             return self.folder / wanted
-        likeness = {path: _compare(path, wanted) for path in self._by_stem.get(_fold(wanted.stem), [])}
+        likeness = {
+            path: compare_paths(path, wanted) for path in self._by_stem.get(fold_case(wanted.stem), [])
+        }
         best = [path for path in likeness if likeness[path] == max(likeness.values())]
         if len(best) > 1:
             raise SettingError(
@@ -71,29 +72,28 @@ class PictureFolder:
             )
         return best[0] if best else None
 
-    def require(self, name: str, labels: Path) -> Path:
-        if path := self.find(name):
-            return path
-        raise SettingError(
-            f"{labels} labels the picture {name}, which is not in {self.folder}. "
-            "Name the pictures' folder with --images."
+    def explain_missing(self, names: Sequence[str], labels: Path) -> SettingError:
+        others = f", nor are {len(names) - 1} more" * (len(names) > 1)
+        return SettingError(
+            f"{labels} labels the picture {names[0]}, which is not in {self.folder}{others}. "
+            "Name the pictures' folder with --images, or take out those labels."
         )
 
     @cached_property
     def _by_stem(self) -> dict[str, list[Path]]:
         by_stem = defaultdict(list)
         for path in list_files(self.folder, SUFFIXES):
-            by_stem[_fold(path.stem)].append(path)
+            by_stem[fold_case(path.stem)].append(path)
         return by_stem
 
 
-def _fold(name: str) -> str:
+def fold_case(name: str) -> str:
     """Windows and macOS ignore case, and macOS stores accents apart from their letters."""
     return normalize("NFC", name).casefold()
 
 
-def _compare(path: Path, wanted: PurePosixPath) -> tuple[int, bool]:
+def compare_paths(path: Path, wanted: PurePosixPath) -> tuple[int, bool]:
     """How many of the innermost folders have the same names, and whether the extension is the same."""
     pairs = zip(reversed(path.parent.parts), reversed(wanted.parent.parts), strict=False)
-    same = [_fold(ours) == _fold(theirs) for ours, theirs in pairs]
-    return [*same, False].index(False), _fold(path.suffix) == _fold(wanted.suffix)
+    same = [fold_case(ours) == fold_case(theirs) for ours, theirs in pairs]
+    return [*same, False].index(False), fold_case(path.suffix) == fold_case(wanted.suffix)

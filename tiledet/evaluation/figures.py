@@ -36,10 +36,11 @@ class Evaluation(Figures):
     whole_frame: Figures | None = None  # of one inference a picture, with no tiles
     mistake_pictures: tuple[Path, ...] = ()
     unreadable_pictures: tuple[Path, ...] = ()  # left out of every figure, with their labels
+    unmatched_labels: tuple[Path, ...] = ()  # label files that match no picture
 
     def to_dict(self) -> dict[str, Any]:
         """The content of `--json`."""
-        lists = ("unmatched_classes", "mistake_pictures", "unreadable_pictures")
+        lists = ("unmatched_classes", "mistake_pictures", "unreadable_pictures", "unmatched_labels")
         return asdict(self) | {name: list(map(str, getattr(self, name))) for name in lists}
 
 

@@ -49,8 +49,7 @@ def evaluate(
             down to a score of 0.05, and precision and recall are at the model's own threshold.
     """
     dataset = annotations if isinstance(annotations, Dataset) else read_dataset(annotations, images)
-    if validation := tuple(picture for picture in dataset.pictures if picture.validation):
-        dataset = replace(dataset, pictures=validation)
+    dataset = _keep_held_out(dataset)
     folder = None if mistakes is None else _make_folder(Path(mistakes))
     if isinstance(wanted := settings.get("classes"), Iterable) and not isinstance(wanted, str):
         settings["classes"] = wanted = list(wanted)  # it is read several times
@@ -88,7 +87,20 @@ def evaluate(
         whole_frame=plain,
         mistake_pictures=draw_worst(folder, dataset, cases, overall, threshold) if folder else (),
         unreadable_pictures=unreadable,
+        unmatched_labels=dataset.stray_labels,
     )
+
+
+def _keep_held_out(dataset: Dataset) -> Dataset:
+    held_out = replace(dataset, pictures=tuple(picture for picture in dataset.pictures if picture.validation))
+    if not held_out.pictures:
+        return dataset
+    if dataset.count_objects().any() and not held_out.count_objects().any():
+        raise SettingError(
+            f"The held-out pictures of {dataset.path}, such as {held_out.pictures[0].path}, have no "
+            "boxes, though the others have. Put their labels where those of the others are."
+        )
+    return held_out
 
 
 def _make_folder(folder: Path) -> Path:

@@ -12,6 +12,7 @@ from tiledet.files import replace_file
 VERSION = 2
 # What version 1 leaves out. Its runs all started from ImageNet, at the full rate.
 _SINCE_VERSION_1 = {"rate": 1.0, "false_boxes": torch.zeros(0, 6)}
+BY_RECORDING = "held out by recording"  # among the settings
 
 
 def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
@@ -46,3 +47,9 @@ def read_checkpoint(path: Path, settings: dict[str, Any]) -> dict[str, Any] | No
     ]:
         raise SettingError(f"{path} is from another run, with {'; '.join(differences)}. {remedy}")
     return _SINCE_VERSION_1 | state
+
+
+def count_split_by_name(path: Path) -> int | None:
+    """The training pictures of a run that split them by name. A new split would score what it learned."""
+    settings = (read_checkpoint(path, {}) or {}).get("settings", {})
+    return None if settings.get(BY_RECORDING) else settings.get("pictures")

@@ -1,7 +1,6 @@
 """The pictures to train on and those to hold out."""
 
 import tempfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +10,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from tiledet.datasets import Dataset
+from tiledet.datasets import Dataset, LabelledPicture
 from tiledet.datasets.dataset import ANY_CLASS
+from tiledet.datasets.recordings import choose_held_out, hash_name, tell_of_neighbours
 from tiledet.errors import SettingError
 from tiledet.evaluation.run import Progress
 
@@ -58,23 +58,51 @@ def choose_classes(dataset: Dataset, classes: Sequence[str] | None, learn_crowds
 
 
 def split_dataset(dataset: Dataset, hold_out: float | None) -> tuple[Dataset, Dataset]:
-    """The pictures to train on, and those held out: by default the data set's own validation pictures."""
-    # Ordered by a hash of the name, so that the split depends on neither the seed nor the file's order.
-    pictures = sorted(dataset.pictures, key=lambda picture: zlib.crc32(picture.name.encode(errors="replace")))
-    count = sum(picture.validation for picture in pictures)
-    if hold_out is None and 0 < count < len(pictures):
-        pictures.sort(key=lambda picture: not picture.validation)
+    """The pictures to train on, and those held out: the data set's own choice, or else whole recordings."""
+    if held_out := _find_own_split(dataset, hold_out):
+        tell_of_neighbours(dataset.pictures)
     else:
-        share = HOLD_OUT if hold_out is None else hold_out
-        count = round(share * len(pictures)) if 0 < share < 1 else 0
-        if not 0 < count < len(pictures):
-            raise SettingError(
-                f"Cannot hold out {share:.0%} of {len(pictures)} pictures. Give --hold-out a share, such as "
-                "0.2, that leaves a picture on each side."
-            )
-    pictures = [replace(picture, validation=False) for picture in pictures]
-    training, held_out = tuple(pictures[count:]), tuple(pictures[:count])
-    return replace(dataset, pictures=training), replace(dataset, pictures=held_out)
+        held_out = choose_held_out(dataset.pictures, _count_held_out(dataset, hold_out))
+    return _divide(dataset, held_out)
+
+
+def split_by_name(dataset: Dataset, hold_out: float | None, trained: int) -> tuple[Dataset, Dataset]:
+    """The split of a checkpoint that does not hold out by recording, and has `trained` training pictures.
+
+    Its release knew fewer ways to mark validation pictures, and left those out or took them for any others.
+    """
+    unmarked = tuple(replace(each, validation=False) for each in dataset.pictures)
+    others = tuple(each for each in dataset.pictures if not each.validation)
+    splits = []
+    for each in (replace(dataset, pictures=pictures) for pictures in (dataset.pictures, unmarked, others)):
+        by_hash = sorted(each.pictures, key=hash_name)
+        held_out = _find_own_split(each, hold_out) or set(by_hash[: _count_held_out(each, hold_out)])
+        splits.append(_divide(each, held_out))
+        if len(splits[-1][0].pictures) == trained:
+            return splits[-1]
+    return splits[0]
+
+
+def _find_own_split(dataset: Dataset, hold_out: float | None) -> set[LabelledPicture]:
+    own = {picture for picture in dataset.pictures if picture.validation}
+    return own if hold_out is None and len(own) < len(dataset.pictures) else set()
+
+
+def _count_held_out(dataset: Dataset, hold_out: float | None) -> int:
+    share, total = HOLD_OUT if hold_out is None else hold_out, len(dataset.pictures)
+    if not (0 < share < 1 and 0 < round(share * total) < total):
+        raise SettingError(
+            f"Cannot hold out {share:.0%} of {total} pictures. Give --hold-out a share, such as 0.2, that "
+            "leaves a picture on each side."
+        )
+    return round(share * total)
+
+
+def _divide(dataset: Dataset, held_out: set[LabelledPicture]) -> tuple[Dataset, Dataset]:
+    sides: tuple[list[LabelledPicture], list[LabelledPicture]] = [], []
+    for picture in sorted(dataset.pictures, key=hash_name):
+        sides[picture in held_out].append(replace(picture, validation=False))
+    return replace(dataset, pictures=tuple(sides[0])), replace(dataset, pictures=tuple(sides[1]))
 
 
 def decode_pictures(dataset: Dataset, folder: Path, progress: Progress | None = None) -> list[Picture]:

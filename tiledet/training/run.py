@@ -19,10 +19,10 @@ from tiledet.model.catalogue import BUILTIN, BUILTIN_NAME
 from tiledet.settings import THRESHOLD, check_count
 from tiledet.toolkit.writer import save
 from tiledet.training.architecture import SIZE_PX, STRIDES, TorchModel
-from tiledet.training.checkpoint import read_checkpoint
+from tiledet.training.checkpoint import BY_RECORDING, count_split_by_name, read_checkpoint
 from tiledet.training.export import export
 from tiledet.training.imagenet import load_imagenet
-from tiledet.training.pictures import choose_classes, decode_pictures, split_dataset
+from tiledet.training.pictures import choose_classes, decode_pictures, split_by_name, split_dataset
 from tiledet.training.quantise import measure_statistics
 from tiledet.training.sheets import Sampler
 from tiledet.training.start import load_saved_model, read_saved_model
@@ -87,8 +87,12 @@ def train(
     recipe = Recipe(start=start, steps=steps, decay_steps=decay_steps, workers=workers, seed=seed)
     names = [classes] if isinstance(classes, str) else classes
     dataset = choose_classes(read_dataset(annotations, images), names, learn_crowds)
-    training, held_out = split_dataset(dataset, hold_out)
+    trained = count_split_by_name(Path(output).parent / f"{Path(output).stem}.pt")
+    training, held_out = (
+        split_by_name(dataset, hold_out, trained) if trained else split_dataset(dataset, hold_out)
+    )
     run = Run(Path(output), recipe, training, held_out, progress)
+    run.settings[BY_RECORDING] = not trained
     sampler = Sampler(decode_pictures(training, run.output.parent, progress), dataset.names, night)
     return run.complete(sampler)
 

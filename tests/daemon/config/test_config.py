@@ -117,6 +117,11 @@ def test_a_file_saved_on_windows_gives_the_same_configuration(load):
             "cameras: There are 65 cameras, and the limit is 64: share them among several daemons.",
             id="65 cameras",
         ),
+        pytest.param(
+            YARD + "".join(f"zones.z{n}.points = [[0, 0], [1, 0], [1, 1]]\n" for n in range(5000)),
+            "cameras.yard.zones: There are 5000 zones, and the limit is 100",
+            id="5000 zones",
+        ),
         (YARD + "classes = []", "cameras.yard.classes: This list is empty"),
         (YARD + "masks.a.points = [[0, 0, 1], [1, 0], [1, 1]]", "points[0]: This should be a point, [x, y]."),
         ('http = { token = "hunter2", admin_token = "hunter2" }', "admin_token must differ from token"),

@@ -25,7 +25,7 @@ from pydantic import (
 
 from tiledet.daemon.names import slug
 from tiledet.frames import Source
-from tiledet.settings import ROTATIONS, IdleDecode, Limit
+from tiledet.settings import MAX_ZONES, ROTATIONS, IdleDecode, Limit
 from tiledet.sources.cameras import is_camera
 from tiledet.sources.opening import open_source
 from tiledet.sources.packets import Packet
@@ -248,8 +248,8 @@ class CameraConfig(Table):
     sweep_s: Positive | None = None
     arrive_after_s: Annotated[Number, Field(ge=0)] = 0
     leave_after_s: Positive = 5
-    zones: Named[ZoneConfig] = {}
-    masks: Named[MaskConfig] = {}
+    zones: Annotated[Named[ZoneConfig], Field(max_length=MAX_ZONES)] = {}
+    masks: Annotated[Named[MaskConfig], Field(max_length=MAX_ZONES)] = {}
 
     def open_source(self, on_packet: Callable[[Packet], object] | None = None) -> Source:
         """A file plays for ever, and a camera is waited for. Nothing connects until frames are asked for."""
