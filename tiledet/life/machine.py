@@ -67,7 +67,7 @@ def advance(scene: Scene, result: Result, image: Image, tick: Tick, rules: Rules
     new, hidden = _meet_new_tracks(seen.keys(), hidden, detections, image, tick, rules)
     indexes, earlier = [*seen, *new], [*seen.values(), *new.values()]
 
-    # The geometry of all at once: a crowd must not cost more than its inference.
+    # The geometry of all at once, as NumPy is slow on single boxes.
     xyxy = result.xyxy[indexes]
     feet, in_place = locate_feet(xyxy, tick.size_wh), are_in_place(earlier, xyxy).tolist()
     covers = measure_cover(xyxy, np.array([visit.is_parked for visit in earlier], bool)).tolist()
@@ -180,10 +180,10 @@ def _meet_new_tracks(
 
 
 def _miss(visit: Visit, image: Image, tick: Tick) -> Visit:
-    gone_s = 0.0 if may_still_stand(visit, image) else visit.gone_s + tick.elapsed_s
-    return replace(
-        visit, is_hidden=True, is_in_full_view=False, unseen_s=visit.unseen_s + tick.elapsed_s, gone_s=gone_s
-    )
+    unseen_s, was_held = visit.unseen_s + tick.elapsed_s, visit.unseen_s > 0 and not visit.gone_s
+    is_held = (was_held and not _is_look_due(unseen_s, tick)) or may_still_stand(visit, image)
+    gone_s = 0.0 if is_held else visit.gone_s + tick.elapsed_s
+    return replace(visit, is_hidden=True, is_in_full_view=False, unseen_s=unseen_s, gone_s=gone_s)
 
 
 def _see(visit: Visit, found: Detection, is_in_place: bool, cover: float, tick: Tick, rules: Rules) -> Visit:
@@ -216,13 +216,18 @@ def _see(visit: Visit, found: Detection, is_in_place: bool, cover: float, tick: 
 
 
 def _picture(visit: Visit, found: Detection, cover: float, image: Image, tick: Tick, rules: Rules) -> Visit:
-    """With its best snapshot, and a likeness of its place that follows the light, second by second."""
+    """With its best snapshot, and a likeness of its place that follows the light."""
     if not visit.object_id:
         return visit
-    is_due = int(visit.parked_s) > int(visit.parked_s - tick.elapsed_s)
+    is_due = _is_look_due(visit.parked_s, tick)
     if visit.is_parked and (not visit.likeness or (is_due and not found.age_s and visit.is_in_full_view)):
         visit = replace(visit, likeness=take_patch(image, visit.place).tobytes())
     return photograph(visit, found, cover, image, tick.pixel_aspect) if rules.with_snapshots else visit
+
+
+def _is_look_due(duration_s: float, tick: Tick) -> bool:
+    """A parked object's pixels are read once a second, or a car park would cost more than its inference."""
+    return int(duration_s) > int(duration_s - tick.elapsed_s)
 
 
 def _move_among_zones(
