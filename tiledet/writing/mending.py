@@ -80,7 +80,7 @@ def is_whole_picture(key: Packet) -> bool:
         return True
     units = nal_units.split_units(key.payload, key.encoding)
     heads = b"".join(nal_units.START_CODE + unit[:3] for unit in units)
-    return any(unit.is_slice and unit.is_key for unit in nal_units.read_units(heads, "h264"))
+    return all(unit.is_key for unit in nal_units.read_units(heads, "h264") if unit.is_slice)
 
 
 def find_opening(keys: Sequence[tuple[float, bool]], time_s: float) -> int:

@@ -41,7 +41,7 @@ def test_a_clip_is_ready_when_its_visit_ends_and_is_encoded_only_for_who_needs_t
         assert daemon.ask(locate(object_id) + "?copy=gif").status == 400
     name, frames = watch(clip.body)
     shown = [time_s for time_s, has_parcel in frames if has_parcel]
-    assert (name, shown[0], len(shown) >= FPS) == ("h264", pytest.approx(1.5, abs=0.2), True)
+    assert (name, frames[0][1], len(shown) >= FPS) == ("h264", False, True)
     copied = [
         set(list_packets(io.BytesIO(each.body))) <= set(list_packets(source)) for each in (clip, as_sent)
     ]

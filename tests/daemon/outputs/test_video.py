@@ -114,6 +114,18 @@ def test_a_silent_camera_ends_its_clips_and_gives_no_lead_to_the_next(cinema):
     assert cinema.list_frames() == frames((112, 115))
 
 
+def test_a_camera_that_is_slow_to_replay_its_rest_keeps_the_lead(cinema):
+    cinema.play(seconds(0, 21))
+    cinema.wait(8)
+    visitor = cinema.arrive(late_s=10)
+    for packet in seconds(21, 29):  # they have queued meanwhile
+        cinema.clips.add_packet("yard", packet)
+        cinema.clips.write()
+    assert cinema.clips.is_growing("yard", visitor.object_id)
+    cinema.stop()
+    assert cinema.list_frames() == frames((14, 29))
+
+
 def test_a_clock_that_is_set_moves_the_video_with_the_events(cinema):
     cinema.arrive()
     cinema.play(seconds(0, 5))
@@ -171,7 +183,7 @@ def test_a_write_that_fails_is_told_and_recording_goes_on_after_it(cinema):
 def test_a_damaged_key_frame_is_told_and_costs_only_its_own_frames(cinema, codec):
     first, *rest = film(codec)
     cinema.arrive()
-    cinema.play([replace(first, payload=first.payload[:12]), *rest])
+    cinema.play([replace(first, payload=first.payload[:12]), *rest], writing=False)
     cinema.stop()
     assert "key frame could not be decoded" in cinema.clips.problem
     assert cinema.list_frames() == list(range(20 if codec == "h264" else 1, 60))

@@ -7,13 +7,14 @@ import logging
 import math
 import threading
 import time
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from tiledet.daemon.events import Event
 from tiledet.daemon.outputs.archive import Archive
 from tiledet.daemon.outputs.footage import Piece
-from tiledet.daemon.outputs.reel import Reel
+from tiledet.daemon.outputs.reel import BREAK_S, Reel
 from tiledet.daemon.trouble import Mishap
 from tiledet.files import name_cause
 from tiledet.sources.packets import Packet
@@ -27,13 +28,17 @@ TURN_S = 0.25  # with the muxer's `HELD_S`, what a kill loses
 SEGMENT_S = 10.0  # and then at the next key frame: what a power cut loses, and the size limit takes at once
 SEGMENT_SHARE = 0.05  # of the size limit, so that a small one still holds many
 DRIFT_S = 0.5  # between a segment's own times and the clock, by which its clips are found
-BREAK_S = 5.0  # without a packet, after which the camera is off or lost
 
 
-@dataclass
-class _Segment:
+class _Segment(NamedTuple):
     writer: SegmentWriter
     piece: Piece
+    clock_s: float  # of its first packet
+
+    @property
+    def written_s(self) -> float:
+        """The `clock_s` up to which its frames have surely left the muxer."""
+        return self.clock_s + self.piece.end_s - self.piece.start_s - 2 * HELD_S
 
 
 class _Recording:
@@ -44,7 +49,7 @@ class _Recording:
         self._camera, self._archive = camera, archive
         self._mender, self._reel = Mender(), Reel(arrive_after_s)
         self._lock = threading.Lock()  # of the reel, and never held for the disk
-        self._heard_s = -math.inf
+        self._heard_s = -math.inf  # when a packet was last added, which a busy camera does late
         self._is_silent = False
         self._segment: _Segment | None = None
         self._format: Format | None = None
@@ -54,7 +59,7 @@ class _Recording:
         if mended := self._mender.mend(packet):
             with self._lock:
                 self._reel.add_packet(mended)
-                self._heard_s, self._is_silent = packet.clock_s, False
+                self._heard_s, self._is_silent = time.monotonic(), False
 
     def add_event(self, event: Event) -> None:
         with self._lock:
@@ -65,30 +70,39 @@ class _Recording:
 
     def write(self, *, closing: bool) -> None:
         with self._lock:
-            packets, heard_s, now_s = self._reel.take(), self._heard_s, time.monotonic()
-            has_overflowed, self._reel.has_overflowed = self._reel.has_overflowed, False
-            if is_silent := now_s - heard_s > BREAK_S:
-                self._reel.clear()
-            is_rolling, spans = self._reel.is_rolling and not closing, set(self._reel.spans)
+            reel, heard_s, now_s = self._reel, self._heard_s, time.monotonic()
+            packets, spans, latest_s, is_rolling = (
+                reel.take(),
+                set(reel.spans),
+                reel.latest_s,
+                reel.is_rolling,
+            )
+            has_overflowed, reel.has_overflowed = reel.has_overflowed, False
         self._harmed &= spans
         if has_overflowed:
             self._lose("the disk is too slow, or the camera's key frames are too far apart", spans)
-        try:
-            for packet in packets:
+        for packet in packets:
+            with self._telling_failure(spans):
                 self._write(packet)
-            if not is_rolling:
-                self._finish_segment()
-        except Exception as error:  # whatever FFmpeg makes of these packets, the next key frame is due
-            words = str(error).rstrip(".")
-            self._lose(
-                name_cause(error) if isinstance(error, OSError) else words[:1].lower() + words[1:], spans
-            )
-            with suppress(Exception):
+        is_silent = now_s - heard_s > BREAK_S
+        if closing or is_silent or not is_rolling:
+            with self._telling_failure(spans):
                 self._finish_segment()
         with self._lock:
             self._is_silent = is_silent and heard_s == self._heard_s
-            on_disk_s = now_s if is_silent else heard_s - 2 * HELD_S * is_rolling
-            self._reel.settle(on_disk_s, spans)
+            ended_s = now_s if is_silent else latest_s
+            reel.settle(self._segment.written_s if self._segment else ended_s, spans)
+
+    @contextmanager
+    def _telling_failure(self, object_ids: set[str]) -> Iterator[None]:
+        """Whatever the disk or FFmpeg makes of a packet, recording goes on at the next key frame."""
+        try:
+            yield
+        except Exception as error:
+            cause = name_cause(error) if isinstance(error, OSError) else str(error).rstrip(".")
+            self._lose(cause[:1].lower() + cause[1:], object_ids)
+            with suppress(Exception):
+                self._finish_segment()
 
     def _write(self, packet: Packet) -> None:
         unix_s = packet.clock_s + _measure_epoch_s()
@@ -115,7 +129,7 @@ class _Recording:
             self._format = read_format(key)
         piece, file = self._archive.begin_segment(self._camera, unix_s, key.encoding.codec)
         try:
-            return _Segment(SegmentWriter(file, self._format, key.shown_s), piece)
+            return _Segment(SegmentWriter(file, self._format, key.shown_s), piece, key.clock_s)
         except BaseException:
             file.close()
             self._archive.footage.finish(piece)

@@ -13,6 +13,7 @@ LEAD_S = 4.0  # before an arrival, which itself comes a second or two after the 
 STAY_S = 60.0  # after its latest event. A parked car's first minute says all there is to say
 LONGEST_S = 300.0  # of a clip, which is joined while somebody waits
 LATE_S = 5.0  # an event comes this long after its frame on a machine that can barely keep up
+BREAK_S = 5.0  # without a packet, after which the camera is off or lost
 MAX_HELD_BYTES = 32_000_000  # a minute at 4 Mbit/s, or the lead of a 1080p camera that sends JPEGs
 
 
@@ -56,6 +57,7 @@ class Reel:
     def __init__(self, arrive_after_s: float) -> None:
         self.spans: dict[str, Span] = {}  # by object id, until they are on the disk
         self.has_overflowed = False  # packets of a span were lost, as they were not taken in time
+        self.latest_s = -math.inf  # of its packets
         self._arrive_after_s = arrive_after_s
         self._gops: deque[_Gop] = deque()
         self._held_bytes = 0
@@ -73,6 +75,9 @@ class Reel:
 
     def add_packet(self, packet: Packet) -> None:
         gops = self._gops
+        while gops and not self.spans and packet.clock_s > self.latest_s + BREAK_S:  # of another scene
+            self._drop_oldest()
+        self.latest_s = packet.clock_s
         if packet.is_key:
             if gops and not self.spans:
                 # A camera that wakes from its rest reports what came after the key frame before this one.
@@ -106,11 +111,6 @@ class Reel:
         for object_id in object_ids:
             if self.spans[object_id].end_s <= clock_s:
                 del self.spans[object_id]
-
-    def clear(self) -> None:
-        """The camera has fallen silent, so what it sends next is another scene."""
-        while self._gops:
-            self._drop_oldest()
 
     def _drop_before(self, clock_s: float) -> None:
         for _ in range(find_opening([(gop.start_s, gop.is_whole) for gop in self._gops], clock_s)):

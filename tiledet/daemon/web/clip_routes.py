@@ -15,8 +15,8 @@ from aiohttp import web
 from tiledet.daemon.events import OBJECT_ID, Event
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.names import slug
-from tiledet.daemon.outputs.clips import BREAK_S, DRIFT_S
-from tiledet.daemon.outputs.reel import STAY_S, Span, is_last
+from tiledet.daemon.outputs.clips import DRIFT_S
+from tiledet.daemon.outputs.reel import BREAK_S, STAY_S, Span, is_last
 from tiledet.daemon.refusal import RefusalError
 from tiledet.daemon.web.joined import Clip, JoinedClips
 from tiledet.errors import SourceError
