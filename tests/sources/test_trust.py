@@ -194,7 +194,7 @@ def test_a_login_follows_a_redirect_into_encryption(certificates, files):
 def test_a_server_that_bends_http_is_read_and_leads_to_no_unverified_one(certificates, files):
     class Bent(BaseHTTPRequestHandler):
         def do_GET(self):
-            moved = f"HTTP/1.0 302Moved\r\nLocation: https://{forged.host}/\r\n\r\n".encode()
+            moved = f"HTTP/1.0 302Moved\r\nLocation: https://a:b@{forged.host}/\r\n\r\n".encode()
             with suppress(OSError):
                 self.wfile.write(moved if self.path == "/moved" else b"ICY 200 OK\r\n\r\n" + files["/a0.ts"])
 

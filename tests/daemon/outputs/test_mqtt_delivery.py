@@ -18,6 +18,7 @@ from tests.support.daemon import Subscriber
 from tiledet.daemon.outputs import delivery
 from tiledet.daemon.outputs.mqtt import broker as broker_module
 from tiledet.daemon.outputs.mqtt import outbox, publisher
+from tiledet.daemon.outputs.mqtt.pairing import Pairing
 
 FOR_EVER_S = 3600
 
@@ -198,6 +199,14 @@ def test_pairs_that_cannot_be_read_hold_nothing_up(broker, payload):
         with publishing(broker, recalled=([arrival], [arrival])) as mqtt:
             mqtt.add_event(departure)
             assert wait_until(subscriber.events) == [departure.to_dict()]
+
+
+def test_version_1_of_the_pairs_is_read():
+    stored = """{"version": 1, "until": {"yard": 9.5}, "arrivals": [{"event_type": "arrival",
+        "object_id": "cat", "camera": "yard", "zone": null, "label": "cat", "score": 0.8, "box": [1, 2, 3, 4],
+        "width": 640, "height": 480, "timestamp": 7.0, "duration_s": 0}]}"""
+    [departure] = Pairing.parse(stored.encode()).list_departures(Pairing())
+    assert (departure.object_id, departure.timestamp, departure.duration_s) == ("cat", 9.5, 2.5)
 
 
 def test_the_outbox_is_bounded():

@@ -18,7 +18,6 @@ from http.client import (
     HTTPException,
     HTTPResponse,
     HTTPSConnection,
-    RemoteDisconnected,
     responses,
 )
 from ssl import SSLContext
@@ -100,7 +99,7 @@ class Client:
             urllib.ProxyHandler(),
             _Connector(verify_tls),
             urllib.HTTPCookieProcessor(),
-            urllib.HTTPRedirectHandler(),
+            _Redirector(),
             urllib.HTTPErrorProcessor(),
             urllib.HTTPDefaultErrorHandler(),
             urllib.UnknownHandler(),
@@ -184,7 +183,7 @@ class _Reply(HTTPResponse):
 
     def _read_status(self) -> tuple[str, int, str]:
         if not (line := self.fp.readline(1024)):
-            raise RemoteDisconnected
+            raise ConnectionResetError
         if not (status := re.match(rb"\s*[\w/.]+ +(\d{3})", line)):
             raise BadStatusLine("")
         return "HTTP/1.0", int(status[1]), ""
@@ -216,6 +215,13 @@ class _Connector(urllib.AbstractHTTPHandler):
 
     def https_open(self, request: urllib.Request) -> HTTPResponse:
         return self.do_open(_Encrypted, request, context=self._context)
+
+
+class _Redirector(urllib.HTTPRedirectHandler):
+    def redirect_request(self, *arguments: Any) -> urllib.Request | None:
+        """Without a login in the new address, which urllib would look up as part of the host's name."""
+        *others, url = arguments
+        return super().redirect_request(*others, _split_login(url)[1])  # type: ignore[call-arg]
 
 
 class _Digest(urllib.HTTPDigestAuthHandler):
