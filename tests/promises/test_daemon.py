@@ -1,12 +1,11 @@
 """The second promise, for the daemon's changes and clips: what `write_daemon.py` had a release store."""
 
 import json
-import re
 import shutil
 
 import pytest
 
-from tests.conftest import tiledet, wait_until
+from tests.conftest import wait_until
 from tests.daemon.door import InProcess
 from tests.promises.write_daemon import FOLDER, describe_changes, set_scene
 
@@ -24,13 +23,6 @@ def start(stored, folder, parcels):
 
 def list_files(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.glob("recordings/*/*")}
-
-
-@pytest.mark.parametrize("name", ["minimal.toml", "full.toml"])
-def test_a_configuration_passes_the_check(stored, name):
-    secrets = dict.fromkeys(re.findall(r"\$\{(\w+)\}", (stored / name).read_text()), "0123456789abcdef")
-    run = tiledet("serve", stored / name, "--check", env=secrets)
-    assert run.returncode == 0, run.stderr
 
 
 def test_changes_hold_and_events_pictures_and_shared_clips_are_served_as_they_were(stored, tmp_path):

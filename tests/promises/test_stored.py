@@ -14,15 +14,19 @@ from tests.support.daemon import Daemon
 from tiledet import Detector
 from tiledet.model import catalogue
 
+CONFIGURATIONS = [
+    path for name in ("minimal.toml", "full.toml") for path in sorted(Path(__file__).parent.rglob(name))
+]
+
 
 def read_json(path):
     return json.loads(path.read_text())
 
 
-@pytest.mark.parametrize("name", ["minimal.toml", "full.toml"])
-def test_a_configuration_passes_the_check(release, name):
-    secrets = dict.fromkeys(re.findall(r"\$\{(\w+)\}", (release / name).read_text()), "0123456789abcdef")
-    run = tiledet("serve", release / name, "--check", env=secrets)
+@pytest.mark.parametrize("path", CONFIGURATIONS, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_a_configuration_passes_the_check(path):
+    secrets = dict.fromkeys(re.findall(r"\$\{(\w+)\}", path.read_text()), "0123456789abcdef")
+    run = tiledet("serve", path, "--check", env=secrets)
     assert run.returncode == 0, run.stderr
 
 
