@@ -52,12 +52,9 @@ class Level:
             boxes, scores = scores, boxes
         are_logits = bool(scores.real(outputs, SAMPLE).min() < -SLACK)
         form = find_form(boxes, outputs, size_wh, self.strides) if self.is_split else None
-        level = Level(boxes, scores, self.strides, are_logits, form)
         if not are_logits:
             require_probabilities(scores.stored(outputs)[SAMPLE], scores.tensor)
-        if not (form or boxes.tensor.name.startswith("boxes_")):
-            require_sound_boxes(boxes, outputs, size_wh, partial(level._corners, outputs, size_wh))
-        return level
+        return Level(boxes, scores, self.strides, are_logits, form)
 
     def decode(self, outputs: Outputs, threshold: float, size_wh: Size) -> Boxes:
         least = logit(threshold) if self.are_logits else threshold
@@ -65,10 +62,10 @@ class Level:
         if not len(rows):
             return Boxes.empty()
         return Boxes(
-            self._corners(outputs, size_wh, rows), sigmoid(best) if self.are_logits else best, class_ids
+            self.read_corners(outputs, size_wh, rows), sigmoid(best) if self.are_logits else best, class_ids
         )
 
-    def _corners(self, outputs: Outputs, size_wh: Size, rows: Ints) -> Floats:
+    def read_corners(self, outputs: Outputs, size_wh: Size, rows: Ints) -> Floats:
         values = self.boxes.real(outputs, rows)
         if self.form:
             return self.form.to_xyxy(values)
@@ -94,6 +91,10 @@ class Raw:
     def settle(self, outputs: Outputs) -> "Raw":
         levels = tuple(level.settle(outputs, self.size_wh) for level in self.levels)
         finest, indexes = levels[0], ", ".join(str(level.boxes.index) for level in levels)
+        # Only the finest cells tell: all the coarse ones may give one large object's box.
+        if not (finest.form or finest.boxes.tensor.name.startswith("boxes_")):
+            read = partial(finest.read_corners, outputs, self.size_wh)
+            require_sound_boxes(finest.boxes, outputs, self.size_wh, read)
         distances = "distances from their cells" + f" in {BINS} bins" * (finest.boxes.width > 4)
         layout = (
             f"boxes in output{'s' * (len(levels) > 1)} {indexes} as {finest.form or distances}; "
