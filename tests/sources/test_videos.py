@@ -212,6 +212,16 @@ with VideoWriter(sys.argv[1], 5) as writer:
     assert int(probe(tmp_path / "a.mp4")[-1]) >= least_frames
 
 
+@pytest.mark.parametrize(("name", "gap_s"), [("a.mp4", 21_600), ("a.avi", 5000), ("a.mkv", 50_000)])
+def test_a_gap_is_written_as_long_as_the_format_allows(tmp_path, caplog, name, gap_s):
+    with VideoWriter(tmp_path / name, 10) as writer:
+        for time_s in (0, 0.1, 50_000.1, 50_000.2):
+            writer.write(BGR, time_s)
+    times_s = [frame.timestamp for frame in frames_of(tmp_path / name)]
+    assert times_s == pytest.approx([0, 0.1, gap_s + 0.1, gap_s + 0.2], abs=0.002)
+    assert ("An .mkv holds any" in caplog.text) == (gap_s < 50_000)
+
+
 def test_writing_to_a_bad_place(tmp_path):
     with pytest.raises(SettingError, match=r"End its name with \.mp4"):
         VideoWriter(tmp_path / "a.webm", 10)

@@ -1,5 +1,6 @@
 """Annotated video, with the times and the true shape of its source."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,6 +15,10 @@ from tiledet.writing.encoder import Encoder
 _KINDS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
 _USUAL_FPS = 15.0  # of a camera that does not say
 _LONGEST_OUTAGE_S = 2.0  # a camera's last picture is shown no longer while it is away
+_LONGEST_MP4_GAP_S = 6 * 3600  # a frame's duration has 31 bits of MPEG's clock
+_MOST_AVI_SLOTS = 50_000  # FFmpeg refuses to skip over 60,000 frames
+
+log = logging.getLogger(__name__)
 
 
 class VideoWriter:
@@ -35,6 +40,13 @@ class VideoWriter:
         )
         if self._source and self._source.kind == "live":
             step_s = min(max(step_s, 0), max(_LONGEST_OUTAGE_S, 1 / self._fps))
+        kind = _KINDS[self._path.suffix.lower()]
+        longest_s = _MOST_AVI_SLOTS / self._fps if kind == "avi" else _LONGEST_MP4_GAP_S
+        if step_s > longest_s and kind != "matroska":
+            log.warning(
+                "%s holds only %.0f s of a gap of %.0f s. An .mkv holds any.", self._path, longest_s, step_s
+            )
+            step_s = longest_s
         self._time_s, self._timestamp = self._time_s + step_s, timestamp
         with self._explaining_errors():
             self._encoder = self._encoder or self._start()

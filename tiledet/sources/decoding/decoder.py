@@ -7,8 +7,8 @@ from typing import cast
 
 import av
 
+from tiledet.sources import ffmpeg
 from tiledet.sources.decoding import nal_units
-from tiledet.sources.ffmpeg import MAX_PIXELS
 from tiledet.sources.hardware import V4L2, create_hardware_decoder
 from tiledet.sources.packets import Encoding
 
@@ -36,7 +36,7 @@ class Decoder:
         context.thread_count = 1  # each further thread would hold a frame back, and its memory
         # The H.264 decoder flags a damaged frame. The H.265 one says nothing unless it is told to be strict.
         strict = {"err_detect": "explode"} if codec == "hevc" else {}
-        context.options = {"max_pixels": str(MAX_PIXELS)} | strict
+        context.options = {"max_pixels": str(ffmpeg.MAX_PIXELS)} | strict
         return context
 
     @property
