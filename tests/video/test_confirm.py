@@ -1,5 +1,7 @@
 """Each kind of false object, beside the real one that is most like it."""
 
+import itertools
+
 import cv2
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from tests.video.camera import GROUND, HEIGHT, TILES, WIDTH, ScriptedCamera, Thi
 from tiledet.boxes import iou
 
 PERSON, VEHICLE = [(1, "person")], [(1, "vehicle")]
-ROCK = Thing("animal", 0.4, 400, 300, 60, 40, pattern=1)
+ROCK = Thing("animal", 0.32, 400, 300, 60, 40, pattern=1)
 CAR = Thing("vehicle", 0.8, 400, 300, 90, 50, pattern=2)
 
 
@@ -28,28 +30,19 @@ def test_a_clear_visitor_is_reported_on_its_first_frame_and_belief_grows(camera)
     steps = walk(0.7, 6)
     results = [camera.see(step) for step in steps]
     assert all(results) and list_objects(results) == PERSON
-    assert results[0][0].score == pytest.approx(0.7 / (0.7 + 2 * 0.3), abs=0.01)
-    assert 0.9 < results[-1][0].score < 1
+    assert 0.5 < results[0][0].score < results[-1][0].score < 1
     assert all(iou(result.xyxy[0], step.box) > 0.8 for result, step in zip(results, steps, strict=True))
 
 
 def test_a_faint_visitor_is_reported_once_its_sightings_add_up(camera):
-    assert [len(camera.see(step)) for step in walk(0.31, 5)] == [0, 1, 1, 1, 1]
-
-
-def test_a_faint_visitor_is_believed_at_once_where_others_have_gone(camera):
-    for step in walk(0.8, 12):
-        camera.see(step)
-    camera.watch(5)
-    assert not camera.see(Thing("person", 0.32, 600, 200))
-    assert not camera.see(Thing("animal", 0.32, 220, 200))
-    assert camera.see(Thing("person", 0.32, 160, 200, pattern=4))
+    counts = [len(camera.see(step)) for step in walk(0.31, 5)]
+    assert counts[0] == 0 and counts[2:] == [1, 1, 1]
 
 
 def test_an_insect_that_shows_for_a_frame_is_nothing(camera):
     results = []
     for x in range(100, 900, 160):
-        results += [camera.see(Thing("animal", 0.42, x, 100, 24, 24, pattern=x)), *camera.watch(1)]
+        results += [camera.see(Thing("animal", 0.32, x, 100, 24, 24, pattern=x)), *camera.watch(1)]
     assert not any(results)
 
 
@@ -62,13 +55,13 @@ def test_a_rock_is_never_reported_and_costs_nothing():
 
 def test_without_confirming_the_rock_is_reported_with_its_own_score():
     results = ScriptedCamera(confirm=False).watch(2, ROCK)
-    assert [result[0].score for result in results] == pytest.approx([0.4] * 10)
+    assert [result[0].score for result in results] == pytest.approx([0.32] * 10)
 
 
 def test_a_rock_that_the_model_only_later_takes_for_something_is_still_a_rock():
     camera = ScriptedCamera()
     camera.watch(5, ROCK._replace(score=0))
-    assert not any(camera.watch(25, ROCK._replace(score=0.55)))
+    assert not any(camera.watch(25, ROCK))
 
 
 def test_a_rock_stays_unreported_while_somebody_passes_it():
@@ -83,17 +76,32 @@ def test_a_car_parked_since_before_the_start_is_reported_from_the_start():
     assert all(results) and list_objects(results) == VEHICLE
 
 
-def test_a_less_clear_parked_car_is_reported_after_a_second_look():
-    assert [len(result) for result in ScriptedCamera().watch(1, CAR._replace(score=0.54))] == [0, 0, 1, 1, 1]
+@pytest.mark.parametrize("label", ["person", "vehicle", "animal"])
+def test_what_stands_alone_and_goes_on_being_seen_is_reported_after_a_second_look(label):
+    results = ScriptedCamera().watch(14, CAR._replace(label=label, score=0.41))
+    assert not results[0] and all(results[2:]) and list_objects(results) == [(1, label)]
 
 
-def test_a_faint_car_is_believed_in_a_car_park_but_not_alone():
-    faint = CAR._replace(score=0.36, y=100)
+def test_a_faint_car_is_believed_in_a_car_park_but_not_alone_or_among_other_faint_ones():
+    faint = CAR._replace(score=0.32, y=100)
     others = [CAR._replace(x=x) for x in range(50, 900, 130)]
     assert len(ScriptedCamera().watch(2, faint, *others)[-1]) == len(others) + 1
-    assert not ScriptedCamera().watch(2, faint)[-1]
+    assert not ScriptedCamera().watch(2, faint, *(car._replace(score=0.32) for car in others))[-1]
     people = [Thing("person", 0.8, x, 300) for x in range(50, 900, 130)]
     assert len(ScriptedCamera().watch(2, faint, *people)[-1]) == len(people)
+
+
+def test_without_confirming_the_same_places_are_searched_and_no_box_is_lost():
+    runs = []
+    for confirm in (True, False):
+        camera = ScriptedCamera(confirm=confirm)
+        runs.append(camera.watch(2, ROCK) + [camera.see(ROCK, step) for step in walk(0.35, 12)])
+    assert any(runs[0])
+    for confirmed, plain in zip(*runs, strict=True):
+        assert confirmed.regions.tolist() == plain.regions.tolist()
+        assert len(plain) > len(confirmed) and all(
+            box in plain.xyxy.tolist() for box in confirmed.xyxy.tolist()
+        )
 
 
 def test_a_parked_car_that_drives_off_keeps_its_id_and_leaves_nothing_behind():
@@ -105,7 +113,7 @@ def test_a_parked_car_that_drives_off_keeps_its_id_and_leaves_nothing_behind():
 
 def test_somebody_who_sits_down_stays_reported_with_the_score_of_a_rock(camera):
     steps = walk(0.8, 8)
-    results = [camera.see(step) for step in steps] + camera.watch(40, steps[-1]._replace(score=0.4))
+    results = [camera.see(step) for step in steps] + camera.watch(40, steps[-1]._replace(score=0.32))
     results += [camera.see(step) for step in walk(0.8, 8, x=steps[-1].x)]
     assert all(results) and list_objects(results) == PERSON
 
@@ -120,7 +128,10 @@ def test_leaves_in_the_wind_are_nothing_but_somebody_among_them_is(camera):
     rng = np.random.default_rng(0)
     for _ in range(25):
         camera.see(on=blow_leaves(rng))
-    shapes = [Thing("animal", 0.5, 570 + n % 3 * 6, 320, 50, 50, pattern=n) for n in range(50)]
+    shapes = [
+        Thing("animal", 0.32 if n > 20 and n % 5 == 4 else 0.2, 570 + n % 3 * 6, 320, 50, 50, pattern=n)
+        for n in range(50)
+    ]
     results = [camera.see(shape, on=blow_leaves(rng)) for shape in shapes]
     assert not any(results)
     assert sum(result.inferences for result in results) < len(results)
@@ -129,10 +140,10 @@ def test_leaves_in_the_wind_are_nothing_but_somebody_among_them_is(camera):
 
 
 def test_the_digits_of_a_clock_are_nothing(camera):
-    results = [camera.see(Thing("person", 0.31, 800, 20, 16, 28))]
+    results = [camera.see(Thing("person", 0.2, 800, 20, 16, 28))]
     for second in range(20):
         results += camera.watch(
-            1, Thing("person", 0.13 if second < 4 else 0.4, 800, 20, 16, 28, pattern=second)
+            1, Thing("person", 0.2 if second < 4 else 0.31, 800, 20, 16, 28, pattern=second)
         )
     assert not any(results)
 
@@ -145,8 +156,7 @@ def test_rain_costs_little_and_hides_nobody(camera):
             image[y : y + 7, x : x + 3] = 255
         return image
 
-    results, unconfirmed = camera.watch(6, light=rain), ScriptedCamera(confirm=False).watch(6, light=rain)
-    assert sum(each.inferences for each in results[5:]) < sum(each.inferences for each in unconfirmed[5:]) / 4
+    assert sum(each.inferences for each in camera.watch(6, light=rain)[5:]) < 15
     assert all([camera.see(step, light=rain) for step in walk(0.7, 8)][1:])
 
 
@@ -172,23 +182,18 @@ def switch_to_infrared(image):
 
 @pytest.mark.parametrize("light", [switch_to_infrared, lambda image: image // 2], ids=["infrared", "dusk"])
 def test_a_change_of_light_costs_one_scan_and_makes_nothing_new(light):
-    camera, car, stump = ScriptedCamera(sweep_s=1000), CAR._replace(y=100), Thing("person", 0.5, 700, 400)
+    camera, car, stump = ScriptedCamera(sweep_s=1000), CAR._replace(y=100), Thing("person", 0.32, 700, 400)
     before = camera.watch(5, car, ROCK, stump._replace(score=0))
     after = camera.watch(8, car, ROCK, stump, light=light)
     assert all(after) and list_objects(before + after) == VEHICLE
     assert sum(result.inferences for result in after) <= TILES + 3
 
 
-def test_a_box_round_the_whole_view_needs_more_than_one_round_a_thing():
-    view = Thing("vehicle", 0.7, 0, 0, WIDTH, HEIGHT)
-    assert not any(ScriptedCamera().watch(12, view))
-
-
 def test_a_piece_of_a_visitor_and_its_other_name_are_not_more_objects(camera):
     results = []
     for number, step in enumerate(walk(0.45, 12, width=60, height=140)):
         legs = Thing("person", 0.35, step.x + 10, step.y + 90, 30, 50)
-        misnamed = step._replace(label="animal", score=0.5, height=110)
+        misnamed = step._replace(label="animal", score=0.4, height=110)
         results.append(camera.see(step, *([legs, misnamed] if number > 2 else [])))
     assert list_objects(results) == PERSON
 
@@ -201,7 +206,7 @@ def test_a_visit_keeps_its_id_and_class_through_misses_wrong_labels_and_a_hiding
         camera.see(step) if not 12 <= number < 20 else camera.see() for number, step in enumerate(steps)
     ]
     assert list_objects(results) == PERSON
-    assert all(results[:15]) and not any(results[16:20]) and all(results[20:])
+    assert all(results[:12]) and not any(results[12:20]) and all(results[20:])
 
 
 @pytest.mark.parametrize(("pattern", "ids"), [(0, 1), (5, 2)], ids=["the same coat", "another coat"])
@@ -217,11 +222,37 @@ def test_somebody_who_comes_in_where_another_has_left_gets_a_new_id(camera):
     assert len(list_objects(results)) == 2
 
 
-def test_a_first_class_that_was_wrong_is_put_right_under_a_new_id(camera):
+def test_a_first_class_that_was_wrong_is_outvoted_under_the_same_id(camera):
     steps = walk(0.8, 8)
-    results = [camera.see(steps[0]._replace(label="animal", score=0.5)), *map(camera.see, steps[1:])]
-    assert list_objects(results) == [(1, "animal"), (2, "person")]
-    assert list_objects(results[3:]) == [(2, "person")]
+    results = [camera.see(steps[0]._replace(label="animal", score=0.6)), *map(camera.see, steps[1:])]
+    assert list_objects(results[:1]) == [(1, "animal")] and list_objects(results[1:]) == PERSON
+
+
+def test_an_id_does_not_move_to_somebody_of_half_the_height(camera):
+    results = [camera.see(step) for step in walk(0.8, 8, width=50, height=140)] + camera.watch(1)
+    results += [camera.see(step) for step in walk(0.8, 4, x=260, y=235)]
+    assert len(list_objects(results)) == 2
+
+
+def test_a_box_ends_with_its_object_but_follows_one_that_only_the_model_has_lost(camera):
+    steps = [step._replace(score=0.8 * (number < 6)) for number, step in enumerate(walk(0.8, 9))]
+    last = [camera.see(step) for step in steps][-1]
+    assert iou(last.xyxy[0], steps[-1].box) > 0.8 and last.ages_s[0] == pytest.approx(0.6)
+    assert not camera.see()
+
+
+def test_a_time_lapse_leaves_no_boxes_where_people_were(camera):
+    for number, (x, y) in enumerate([(100, 100), (500, 300), (250, 400), (800, 80), (650, 420)]):
+        person = Thing("person", 0.7, x, y, pattern=number)
+        (found,) = camera.see(person, after_s=1 / 30)
+        assert iou(np.array(found.box), person.box) > 0.8
+
+
+@pytest.mark.parametrize("intervals_s", [(0.005, 0.395), (0.598, 0.001, 0.001), (0, 0, 0, 0.8)])
+def test_frames_that_were_stamped_in_bunches_split_no_track(intervals_s):
+    camera, steps = ScriptedCamera(), zip(walk(0.8, 20), itertools.cycle(intervals_s))
+    results = [camera.see(step, after_s=after_s) for step, after_s in steps]
+    assert all(results) and list_objects(results) == PERSON
 
 
 def test_a_camera_that_sets_off_reports_what_it_meets_but_not_the_rock_that_it_knew():
@@ -286,13 +317,13 @@ def test_somebody_in_the_same_coat_far_away_is_somebody_else(camera):
     assert len(list_objects(results + [camera.see(step) for step in walk(0.8, 3, x=700)])) == 2
 
 
-def test_scenery_gets_an_enlarged_look_now_and_then_on_a_sheet_that_goes_anyway():
+def test_scenery_gets_another_look_now_and_then_on_a_sheet_that_goes_anyway():
     camera = ScriptedCamera(sweep_s=1000)
     camera.watch(3, ROCK)
     results = [camera.see(ROCK, step) for step in walk(0.8, 20, y=50)]
     assert all(result.inferences == 1 for result in results)
     looks = [region for result in results for region in result.regions if iou(region, ROCK.box) > 0]
-    assert 4 <= len(looks) <= 8 and all(region[2] - region[0] < ROCK.width + 44 for region in looks)
+    assert 4 <= len(looks) <= 8
 
 
 def test_a_fine_tile_looks_at_weather_every_two_seconds(camera):

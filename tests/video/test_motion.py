@@ -8,10 +8,10 @@ from tests.video.camera import GROUND, HEIGHT, WIDTH, make_ground
 from tiledet.boxes import centres, sizes
 from tiledet.settings import Tiling
 from tiledet.tiling.plan import plan_tiles
-from tiledet.video.cells import any_within, cell_spans, outline_patches
-from tiledet.video.crops import crop_motion, crop_objects
-from tiledet.video.motion import find_motion, grid_of
-from tiledet.video.weather import Weather, remove_shake
+from tiledet.video.motion.cells import any_within, cell_spans, outline_patches
+from tiledet.video.motion.change import find_motion, grid_of
+from tiledet.video.motion.weather import Weather, remove_shake
+from tiledet.video.scheduling.crops import crop_motion, crop_objects
 
 OPEN = np.ones(grid_of((WIDTH, HEIGHT))[::-1], bool)
 CELL_WH = np.divide((WIDTH, HEIGHT), OPEN.shape[::-1])
@@ -75,7 +75,7 @@ def test_a_pan_is_measured_in_frame_pixels_and_counts_as_travel():
     motions = find_motions([view(20 * step, 100 + 6 * step) for step in range(6)])
     assert motions[-1].camera == pytest.approx(np.array([[1, 0, -20], [0, 1, -6]]), abs=0.7)
     assert all(motion.travelling for motion in motions)
-    assert motions[-1].travel_s == pytest.approx(0.88, abs=0.02) and motions[-1].shake_px == 0
+    assert motions[-1].travel_s == pytest.approx(0.7, abs=0.02) and motions[-1].shake_px == 0
 
 
 def test_a_shake_is_no_travel_and_leaves_only_the_mover():

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from tests.tiling.test_merge import FRAME
 from tiledet.settings import Tiling
 from tiledet.tiling.plan import plan_tiles
-from tiledet.video.motion import Motion, grid_of
-from tiledet.video.schedule import Allowance, Schedule, choose_sheets
-from tiledet.video.tracks import TRACK
+from tiledet.video.motion.change import Motion, grid_of
+from tiledet.video.scheduling.schedule import Allowance, Schedule, choose_sheets
+from tiledet.video.tracking.tracks import TRACK
 
 PLAN = plan_tiles(FRAME, (320, 320), Tiling())
 GRID = grid_of(FRAME)[::-1]

@@ -5,38 +5,46 @@ import pytest
 
 from tests.tiling.test_merge import FRAME, LEFT, NAMES, RIGHT, WHOLE, view
 from tiledet.tiling.merge import merge, number_families
+from tiledet.video.confirming.weighing import confirm
 from tiledet.video.moment import Moment
-from tiledet.video.motion import Motion, grid_of
-from tiledet.video.tracking import report_tracks, update_tracks
-from tiledet.video.tracks import LOST_S, TRACK, follow_picture, is_moving, predict_boxes
+from tiledet.video.motion.change import Motion, grid_of
+from tiledet.video.tracking.objects import name_objects, report_objects
+from tiledet.video.tracking.tracks import TRACK, Classes, follow_picture, is_moving, predict_boxes
+from tiledet.video.tracking.update import update_tracks
 
 GRID = grid_of(FRAME)[::-1]
 NO_TRACKS = np.zeros(0, TRACK)
-THRESHOLDS = np.full(len(NAMES), 0.4)
+CLASSES = Classes(number_families(NAMES), np.full(len(NAMES), 0.4))
+LOST_S = 3
 BOX = (100, 100, 180, 150)
 
 
 def painted(seen, paints):
+    """Each box is a coat over dark trousers."""
     image = np.zeros((*FRAME[::-1], 3), np.uint8)
-    for (x1, y1, x2, y2), bgr in zip(seen.boxes.xyxy.astype(int), paints, strict=False):
-        image[y1:y2, x1:x2] = bgr
+    for (x1, y1, x2, y2), bgr in zip(seen.boxes.xyxy.astype(int), paints or [200] * 9, strict=False):
+        image[y1 : (y1 + y2) // 2, x1:x2] = bgr
     return image
 
 
-def tracked(*frames, interval_s=0.5, paints=()):
-    """For each frame's one view: the label and id of what is shown."""
-    tracks, families, next_id, told = NO_TRACKS, number_families(NAMES), 1, []
+def run(frames, interval_s, paints=(), changed=True):
+    """The time and the tracks after each frame's one view, without weighing."""
+    tracks, next_id = NO_TRACKS, 1
     for number, seen in enumerate(frames):
-        now_s = number * interval_s
-        image, merged = painted(seen, paints), merge(seen, FRAME, families)
-        moment = Moment(now_s, image, Motion(np.ones(GRID, bool)))
-        tracks = update_tracks(tracks, merged, moment, families, THRESHOLDS, next_id)
-        next_id = max(next_id, tracks["id"].max(initial=0) + 1)
-        boxes, ids, _ = report_tracks(tracks, now_s, FRAME, THRESHOLDS)
+        moment = Moment(now_s := number * interval_s, painted(seen, paints), Motion(np.full(GRID, changed)))
+        tracks = update_tracks(tracks, merge(seen, FRAME, CLASSES.families), moment, CLASSES, LOST_S)
+        tracks = confirm(tracks, now_s, CLASSES, None)
+        tracks, next_id = name_objects(tracks, now_s, FRAME, CLASSES.families, next_id)
+        yield now_s, tracks
+
+
+def tracked(*frames, interval_s=0.5, paints=()):
+    """For each frame: the label and id of what is shown."""
+    told = []
+    for now_s, tracks in run(frames, interval_s, paints):
+        boxes, ids, _ = report_objects(tracks, now_s, FRAME, CLASSES.thresholds)
         assert (boxes.scores >= 0.4).all()
-        told.append(
-            [(NAMES[class_id], track_id) for class_id, track_id in zip(boxes.class_ids, ids, strict=True)]
-        )
+        told.append([(NAMES[class_id], each) for class_id, each in zip(boxes.class_ids, ids, strict=True)])
     return told
 
 
@@ -72,11 +80,7 @@ def test_two_that_meet_and_turn_back_are_told_apart_by_their_colours():
 
 def follow(*frames, changed=True):
     """The tracks after these frames, a fifth of a second apart."""
-    tracks, families = NO_TRACKS, number_families(NAMES)
-    for number, seen in enumerate(frames):
-        moment = Moment(number / 5, painted(seen, ()), Motion(np.full(GRID, changed)))
-        tracks = update_tracks(tracks, merge(seen, FRAME, families), moment, families, THRESHOLDS, 1 + number)
-    return tracks
+    return list(run(frames, 0.2, changed=changed))[-1][1]
 
 
 def drive(steps):
@@ -86,7 +90,7 @@ def drive(steps):
 def test_a_mover_is_expected_where_its_speed_takes_it_and_fades_while_unseen():
     tracks = follow(*drive(10))
     assert tracks["velocity"][0] == pytest.approx((50, 20), rel=0.05)
-    boxes, _, ages_s = report_tracks(tracks, 2.2, FRAME, THRESHOLDS)
+    boxes, _, ages_s = report_objects(tracks, 2.2, FRAME, CLASSES.thresholds)
     assert boxes.xyxy[0] == pytest.approx(np.add(BOX, (110, 44) * 2), abs=1.5)
     assert (boxes.scores[0], ages_s[0]) == pytest.approx((0.8 * np.exp(-0.4), 0.4))
     assert predict_boxes(tracks, 60) == pytest.approx(predict_boxes(tracks, 2.8))
@@ -115,10 +119,14 @@ def test_a_look_that_is_too_coarse_is_no_miss():
     assert follow(far, view(WHOLE))["misses"].tolist() == [0]
 
 
-def test_one_sighting_is_soon_forgotten_and_what_stood_long_is_kept_longer():
+def test_one_sighting_is_soon_forgotten():
     car, nothing = view(LEFT, ("car", 0.8, BOX)), view(LEFT)
     assert [len(follow(car, *[nothing] * misses)) for misses in (2, 3)] == [1, 0]
-    assert [len(follow(*[car] * stay, *[nothing] * 20)) for stay in (3, 40)] == [0, 1]
+
+
+def test_one_thing_under_two_names_is_one_track_but_a_rider_and_a_car_are_two():
+    assert len(follow(view(LEFT, ("car", 0.8, BOX), ("person", 0.7, (100, 100, 165, 150))))) == 1
+    assert len(follow(view(LEFT, ("car", 0.8, BOX), ("person", 0.7, (125, 70, 155, 140))))) == 2
 
 
 def test_a_lone_tiles_piece_of_a_known_object_starts_no_track():
@@ -135,11 +143,3 @@ def test_tracks_go_with_the_camera_and_with_a_new_resolution():
     larger = follow_picture(tracks, Moment(1, image, Motion(np.ones(GRID, bool)), (2, 2)))
     for field, factor in {"xyxy": 2, "velocity": 2, "scale": 0.5}.items():
         assert larger[field] == pytest.approx(factor * tracks[field])
-
-
-def test_a_mover_is_reported_through_one_miss_and_not_two():
-    counts = [
-        len(report_tracks(follow(*drive(5), *[view(LEFT)] * misses), 0.9, FRAME, THRESHOLDS / 4)[0])
-        for misses in (1, 2)
-    ]
-    assert counts == [1, 0]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tiledet.boxes import Boxes, Flags, Floats, Ints, Size, sizes
 from tiledet.errors import SettingError
 from tiledet.frames import Frame, Image
-from tiledet.labels import UNUSED, group_of, select_classes
+from tiledet.labels import UNUSED, select_classes
 from tiledet.limits import apply_limit
 from tiledet.model.loading import Model
 from tiledet.result import Result
@@ -20,7 +20,7 @@ from tiledet.tiling.merge import check_method, merge, number_families
 from tiledet.tiling.plan import Plan, plan_tiles
 from tiledet.tiling.sheets import Sheet, compose, locate
 from tiledet.tiling.sightings import FLOOR, Sightings
-from tiledet.video.confirm import Classes
+from tiledet.video.tracking.tracks import Classes
 
 _LEAST_SCORE = 0.005  # below this, every cell of every tile is a candidate
 
@@ -74,8 +74,7 @@ class Search:
 
     @cached_property
     def classes(self) -> Classes:
-        can_park = np.array([group_of(name) == "vehicle" for name in self.model.names])
-        return Classes(self.families, self.thresholds, can_park)
+        return Classes(self.families, self.thresholds)
 
     @cached_property
     def least_score(self) -> float:

@@ -14,7 +14,7 @@ from tiledet.tiling.masks import Masks
 from tiledet.tiling.plan import Plan
 from tiledet.tiling.sheets import Sheet
 from tiledet.tiling.sightings import Sightings
-from tiledet.video.focus import plan_focus
+from tiledet.video.scheduling.focus import plan_focus
 
 
 class StillPlanner:

@@ -6,33 +6,41 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tiledet.boxes import Boxes, Floats, Ints, Size, share_inside, sizes
+from tiledet.boxes import Floats, Size, share_inside, sizes
 from tiledet.frames import Frame
 from tiledet.pipeline.steps import Search
 from tiledet.result import Result
-from tiledet.settings import StreamOptions
-from tiledet.sources.rate_limit import NOMINAL_FPS
+from tiledet.settings import LEAVE_AFTER_S, StreamOptions
 from tiledet.tiling.masks import Masks
 from tiledet.tiling.sheets import Sheet
 from tiledet.tiling.sightings import Sightings
-from tiledet.video.confirm import Memory, confirm
-from tiledet.video.focus import plan_focus
+from tiledet.video.clock import GAP_S, Clock, tick
+from tiledet.video.confirming.measurements import gather_evidence
+from tiledet.video.confirming.past import Past, remember_picture
+from tiledet.video.confirming.weighing import WEIGHTS, confirm
 from tiledet.video.moment import Moment
-from tiledet.video.motion import Background, find_motion, grid_of
-from tiledet.video.objects import report_objects
-from tiledet.video.schedule import MOVING_CAMERA_SHEETS, Allowance, Schedule, choose_sheets, is_quiet
-from tiledet.video.tracking import report_tracks, update_tracks
-from tiledet.video.tracks import (
+from tiledet.video.motion.change import Background, find_motion, grid_of
+from tiledet.video.motion.weather import Weather, remove_shake, remove_specks
+from tiledet.video.scheduling.focus import plan_focus
+from tiledet.video.scheduling.schedule import (
+    MOVING_CAMERA_SHEETS,
+    Allowance,
+    Schedule,
+    choose_sheets,
+    is_quiet,
+)
+from tiledet.video.tracking.objects import name_objects, report_objects
+from tiledet.video.tracking.tracks import (
     TRACK,
     Tracks,
     follow_picture,
+    is_candidate,
     is_moving,
     need_watching,
     predict_boxes,
 )
-from tiledet.video.weather import Weather, remove_shake, remove_specks
+from tiledet.video.tracking.update import update_tracks
 
-GAP_S = 10.0  # after an outage or a clock that was set, nothing is guessed: the whole picture is scanned
 _NEAR_SHARE = 0.25  # of a focus: 80 px on a 320 px sheet, beyond which more detail does not help
 
 
@@ -50,12 +58,11 @@ class VideoPlanner:
         self._planned_for: tuple[Size, Masks] | None = None
         self._background: Background | None = None
         self._schedule: Schedule
-        self._source_s = math.nan
-        self._now_s, self._interval_s = 0.0, 1 / NOMINAL_FPS
+        self._clock = Clock()
         self._tracks: Tracks = np.zeros(0, TRACK)
         self._tracks_before = self._tracks  # without the last frame's sightings
         self._next_id = 1
-        self._weather, self._memory = Weather(), Memory()
+        self._weather, self._past = Weather(), Past()
         self._unfinished: deque[Moment] = deque()
 
     def set_masks(self, masks: Masks) -> None:
@@ -70,11 +77,12 @@ class VideoPlanner:
         tracks = self._tracks_before if behind else self._tracks
         if self._planned_for is None:
             affordable = None  # the first result tells of the whole picture, however long that takes
-        before_s, moment = self._now_s, self._observe(frame)
+        before_s, moment = self._clock.now_s, self._observe(frame)
         self._unfinished.append(moment)
 
         tiles, budget, focus = self._schedule.plan.sheets, self._options.budget, self._focus
         room = budget or affordable or math.inf
+        tracks = tracks[is_candidate(tracks, self._search.classes)]
         for each in self._unfinished:
             tracks = follow_picture(tracks, each)
         first = [] if focus is None else self._choose_focus_sheets(focus, room, tracks)
@@ -87,66 +95,62 @@ class VideoPlanner:
             tracks = tracks[wanted | (is_moving(tracks) & (not moment.motion.travelling))]
         most_sheets = int(min(room - len(first), len(tiles)))
         # A resting camera sweeps one tile for each key frame, or sweeping would cost more than resting saves.
-        sweep_s = max(self._options.sweep_s, frame.resting * (len(tiles) + 1) * (self._now_s - before_s))
+        sweep_s = max(
+            self._options.sweep_s, frame.resting * (len(tiles) + 1) * (self._clock.now_s - before_s)
+        )
         allowance = Allowance(most_sheets, budget or MOVING_CAMERA_SHEETS, sweep_s)
-        self._schedule, sheets = choose_sheets(self._schedule, moment.motion, tracks, self._now_s, allowance)
+        self._schedule, sheets = choose_sheets(
+            self._schedule, moment.motion, tracks, self._clock.now_s, allowance
+        )
         self.quiet = focus is None and is_quiet(self._schedule, moment.motion, tracks)
         return [*first, *sheets]
 
     def finish(self, frame: Frame, looks: Sequence[Sightings]) -> Result:
         moment, search = self._unfinished.popleft(), self._search
-        found, ids, ages_s = self._follow(search.merge(Sightings.joined(looks), frame.size_wh), moment)
+        now_s, frame_wh = moment.now_s, moment.frame_wh
+        tracks = self._track(search.merge(Sightings.joined(looks), frame_wh), moment)
+        tracks = confirm(tracks, now_s, search.classes, WEIGHTS if self._options.confirm else None)
+        self._tracks, self._next_id = name_objects(tracks, now_s, frame_wh, search.families, self._next_id)
+        found, ids, ages_s = report_objects(self._tracks, now_s, frame_wh, search.thresholds)
         kept = search.keeps(found)
         return search.result(frame, looks, found[kept], ids[kept], ages_s[kept])
 
-    def _follow(self, seen: Sightings, moment: Moment) -> tuple[Boxes, Ints, Floats]:
-        """Bring the tracks up to date, and give the boxes, ids and ages to report."""
-        classes, masks, frame_wh = self._search.classes, self._masks, moment.frame_wh
+    def _track(self, seen: Sightings, moment: Moment) -> Tracks:
+        """The tracks after this frame, with their evidence."""
+        masks, motion, frame_wh = self._masks, moment.motion, moment.frame_wh
         if masks:
             seen = seen[~masks.hide(seen.boxes.xyxy, frame_wh)]
         self._tracks_before = follow_picture(self._tracks, moment)
-        tracks = update_tracks(
-            self._tracks_before, seen, moment, classes.families, classes.thresholds, self._next_id
-        )
-        self._next_id = max(self._next_id, int(tracks["id"].max(initial=0)) + 1)
+        lost_s = max(self._options.leave_after_s, LEAVE_AFTER_S)
+        tracks = update_tracks(self._tracks_before, seen, moment, self._search.classes, lost_s)
         if masks:
             tracks = tracks[~masks.hide(predict_boxes(tracks, moment.now_s), frame_wh)]
-        if self._options.confirm:
-            self._memory, tracks = confirm(self._memory, tracks, moment, classes)
-        self._tracks = tracks
-        report = report_objects if self._options.confirm else report_tracks
-        return report(tracks, moment.now_s, frame_wh, classes.thresholds)
+        # Under another light or view, all would look new. Without a past, all is judged as at the start.
+        past = Past() if motion.new_scene or motion.travelling else self._past
+        self._past = past if motion.travelling else remember_picture(past, moment)
+        return gather_evidence(tracks, past, moment)
 
     def _observe(self, frame: Frame) -> Moment:
-        elapsed_s, masks = self._tick(frame.clock_s, frame.resting), self._masks
+        if frame.clock_s - self._clock.stamps_s[-1] > GAP_S and not frame.resting:
+            self._schedule = self._schedule.with_full_scan()
+        before_s, self._clock = self._clock.now_s, tick(self._clock, frame.clock_s, frame.resting)
+        elapsed_s, masks = self._clock.now_s - before_s, self._masks
         old_wh, old_masks = self._planned_for or (frame.size_wh, None)
         if frame.size_wh != old_wh or masks is not old_masks:
             self._planned_for, self._background = (frame.size_wh, masks), None
             self._open_cells = masks.open_ground(grid_of(frame.size_wh))
             plan = masks.visible(self._search.plan(frame.size_wh))
-            self._schedule = Schedule.start(plan, self._open_cells.shape, self._now_s)
+            self._schedule = Schedule.start(plan, self._open_cells.shape, self._clock.now_s)
         before = self._background
         self._background, motion = find_motion(before, frame.image, elapsed_s, self._open_cells)
         if before is None:
             self._weather = Weather()
-        elif self._options.confirm:
+        else:
             backgrounds = (before, self._background)
             self._weather, motion = remove_shake(self._weather, motion, backgrounds, frame.size_wh, elapsed_s)
             self._weather, motion = remove_specks(self._weather, motion, elapsed_s)
         stretch_xy = (frame.size_wh[0] / old_wh[0], frame.size_wh[1] / old_wh[1])
-        return Moment(self._now_s, frame.image, motion, stretch_xy)
-
-    def _tick(self, source_s: float, is_resting: bool) -> float:
-        """Keep a clock that goes steadily forward, whatever the source's does."""
-        elapsed_s, self._source_s = source_s - self._source_s, source_s
-        if 0 < elapsed_s <= GAP_S:
-            self._interval_s = min(elapsed_s, 1.0)
-        elif not (is_resting and elapsed_s > 0):  # far-apart key frames are no outage
-            if elapsed_s > GAP_S:
-                self._schedule = self._schedule.with_full_scan()
-            elapsed_s = self._interval_s
-        self._now_s += elapsed_s
-        return elapsed_s
+        return Moment(self._clock.now_s, frame.image, motion, stretch_xy)
 
     def _choose_focus_sheets(self, focus: Floats, room: float, tracks: Tracks) -> list[Sheet]:
         """If the rectangle needs more sheets than there is room for, they take turns.
@@ -156,7 +160,7 @@ class VideoPlanner:
         sheets = plan_focus(focus, self._schedule.plan)
         if len(sheets) <= room:
             return sheets
-        xyxy = predict_boxes(tracks, self._now_s)[self._search.wanted[tracks["class_id"]]]
+        xyxy = predict_boxes(tracks, self._clock.now_s)[self._search.wanted[tracks["class_id"]]]
         is_near = sizes(xyxy).max(axis=1) >= _NEAR_SHARE * sizes(focus).max()
         kept = int((is_near & (share_inside(xyxy, focus) > 0.5)).any())
         turns = sheets[kept:]

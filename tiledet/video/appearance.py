@@ -13,6 +13,7 @@ Patch = NDArray[np.uint8]
 
 PATCH_PX = 16  # at this size shape counts, and noise and stirring leaves do not. The daemon stores patches
 SAME_LIKENESS = 0.8  # a thing keeps more of its likeness through a dusk, and its empty place has less
+_SAMPLES = 2  # each way, for each of a patch's pixels, so a large box costs no more than a small
 _NOISE_LEVELS = 3.0  # of grey. Two patches with less contrast than a camera's noise are alike
 _MOST_FADING = 3.0  # a cloud takes this much of a place's contrast. Beyond it, a plain wall has a visitor
 
@@ -20,19 +21,18 @@ BANDS = 3  # from top to bottom: a coat and trousers differ
 _DOWN, _ACROSS = np.linspace(0.15, 0.85, 4 * BANDS), np.linspace(0.3, 0.7, 4)  # the rim is mostly background
 _MEAN = np.full(16, 1 / 16)
 _UNLIKE_LEVELS = 25  # of 255. Shade changes a coat by less, and two coats mostly differ by more
-_LEAST_LIKENESS = 0.15  # the light changes too, so colour never settles a pairing alone
 
 
 def take_patch(image: Image, xyxy: Any, margin_px: int = 0) -> Patch:
     """A box's pixels as a grey square of `PATCH_PX`, with so many more of the patch's pixels all round."""
     x1, y1, x2, y2 = map(float, xyxy)
-    side, green = PATCH_PX + 2 * margin_px, image[..., 1] if image.ndim == 3 else image
-    # Two samples each way for each of the patch's pixels, so a large box costs no more than a small.
-    steps = (np.arange(2 * side) + 0.5 - 2 * margin_px) / (2 * PATCH_PX)
-    rows = green.shape[0] - 1, y1 + steps * (y2 - y1)
-    columns = green.shape[1] - 1, x1 + steps * (x2 - x1)
-    down, across = (np.minimum(np.maximum(at, 0), last).astype(np.intp) for last, at in (rows, columns))
-    return np.asarray(cv2.resize(green[down[:, None], across], (side, side), interpolation=cv2.INTER_AREA))
+    side, inset = PATCH_PX + 2 * margin_px, _SAMPLES * margin_px - 0.5
+    across, down = (x2 - x1) / (_SAMPLES * PATCH_PX), (y2 - y1) / (_SAMPLES * PATCH_PX)
+    to_image = np.array([[across, 0, x1 - inset * across - 0.5], [0, down, y1 - inset * down - 0.5]])
+    flags, size_wh = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, (_SAMPLES * side, _SAMPLES * side)
+    samples = cv2.warpAffine(image, to_image, size_wh, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    patch: Any = cv2.resize(samples, (side, side), interpolation=cv2.INTER_AREA)
+    return patch if patch.ndim == 2 else patch[..., 1].copy()
 
 
 def find_patch(patch: Patch, window: Patch) -> tuple[float, tuple[int, int]]:
@@ -41,7 +41,7 @@ def find_patch(patch: Patch, window: Patch) -> tuple[float, tuple[int, int]]:
     1 is the same but for brightness and contrast, and 0 is unrelated.
     """
     _, correlation, _, (x, y) = cv2.minMaxLoc(cv2.matchTemplate(window, patch, cv2.TM_CCOEFF_NORMED))
-    there = window[y : y + PATCH_PX, x : x + PATCH_PX]
+    there = window[y : y + patch.shape[0], x : x + patch.shape[1]]
     low, high = sorted(cv2.meanStdDev(each)[1].item() for each in (patch, there))
     contrast = high * max(low, high / _MOST_FADING)
     return (correlation * low * high + _NOISE_LEVELS**2) / (contrast + _NOISE_LEVELS**2), (x, y)
@@ -61,6 +61,6 @@ def sample_colours(image: Image, xyxy: Floats) -> Floats:
 
 
 def compare_colours(a: Floats, b: Floats) -> Floats:
-    """A weight for each pair of colours: about 1 for the same, and small for unlike ones."""
+    """For each pair: 1 for the same colours, and near 0 for unlike ones."""
     apart = np.abs(a - b).mean(axis=(1, 2)) / _UNLIKE_LEVELS
-    return _LEAST_LIKENESS + np.exp(-(apart**2))
+    return np.exp(-(apart**2))

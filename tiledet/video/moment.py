@@ -1,13 +1,20 @@
 """What the tracks must know of a frame, besides its boxes."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
+import cv2
 import numpy as np
 
-from tiledet.boxes import Flags, Floats, Size
+from tiledet.boxes import Floats, Size, stretch
 from tiledet.frames import Image
-from tiledet.video.cells import any_within, cell_spans
-from tiledet.video.motion import Motion
+from tiledet.video.motion.cells import cell_spans, mean_within
+from tiledet.video.motion.change import Motion
+
+_GREY_PX = 1000  # the grey copy shrinks to about this, so that a 16 px object in 1080p keeps 8 px,
+_MOST_SHRINK = 4  # and in any larger frame 4 px
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +28,17 @@ class Moment:
     def frame_wh(self) -> Size:
         return self.image.shape[1], self.image.shape[0]
 
-    def has_changed(self, xyxy: Floats) -> Flags:
-        """Whether the picture differs from the last frame's within each box."""
+    @cached_property
+    def grey(self) -> Any:
+        """The copy from which patches are taken."""
+        shrink = min(math.ceil(max(self.frame_wh) / _GREY_PX), _MOST_SHRINK, *self.frame_wh)
+        return cv2.cvtColor(cv2.resize(self.image, None, fx=1 / shrink, fy=1 / shrink), cv2.COLOR_BGR2GRAY)
+
+    def to_grey(self, xyxy: Floats) -> Floats:
+        return stretch(xyxy, self.frame_wh, self.grey.shape[::-1])
+
+    def measure_change(self, xyxy: Floats) -> Floats:
+        """The share of each box in which the picture differs from the last frame's."""
         cells = self.motion.cells
         spans = cell_spans(xyxy, np.array(self.frame_wh) / cells.shape[::-1], cells.shape)
-        return any_within(cells, spans) | self.motion.travelling
+        return np.maximum(mean_within(cells, spans), self.motion.travelling)

@@ -8,10 +8,19 @@ from tiledet.boxes import Flags, Floats, Ints, around, centres, doubled, sizes
 from tiledet.tiling.packing import Crops, pack
 from tiledet.tiling.plan import Plan
 from tiledet.tiling.sheets import Sheet
-from tiledet.video.cells import any_within, cell_spans, outline_patches, paint_cells
-from tiledet.video.crops import crop_motion, crop_objects
-from tiledet.video.motion import Motion
-from tiledet.video.tracks import LOST_MISSES, Tracks, is_moving, is_scenery, need_watching, predict_boxes
+from tiledet.video.motion.cells import any_within, cell_spans, outline_patches, paint_cells
+from tiledet.video.motion.change import Motion
+from tiledet.video.scheduling.crops import crop_motion, crop_objects
+from tiledet.video.tracking.tracks import (
+    LOST_MISSES,
+    Tracks,
+    is_calm,
+    is_moving,
+    is_scenery,
+    is_young,
+    need_watching,
+    predict_boxes,
+)
 
 MOVING_CAMERA_SHEETS = 5  # a frame, unless the user names a budget. Beyond it, accuracy hardly rises
 _SETTLING_S = 0.7  # after its last move, a camera still counts as moving: a hand pauses between steps
@@ -23,10 +32,10 @@ _EMPTY_LOOK_EVERY_S = 0.5  # closer looks count as one, or whatever passed unrec
 _FORGET_S = 30.0  # empty looks fade over this long, so that a place is watched again when the wind drops
 _WEATHER_SWEEP_SHARE = 0.2  # of the sweep's time, between looks at weather: a walker takes 2 s to cross it
 _OVERDUE_SHARE = 0.5  # of the sweep's time. A moving camera's tile then goes first, so that none starves
-_RECHECK_S = 1.0  # between looks for a lost or doubtful track, which gives a lost one three chances
-_SURE_BELIEF = 0.5  # a still thing that is believed less gets second looks, as its first ones may mislead
-_SECOND_LOOK_ZOOM = 1.6  # at another scale a far person scores higher, and a rock that fooled the model lower
-_RECHECK_S = 1.0  # between looks for a lost track
+_RECHECK_S = 1.0  # between looks for a lost track, and between second looks in spare room
+_SEARCH_S = 3.0  # after this long in vain, a lost track is left to motion and the sweep
+_SURE_SCORE = 0.6  # a still thing that scores less gets second looks, as its first one may mislead
+_SECOND_LOOK_ZOOM = 1.4  # at another scale a far person scores higher, and a rock that fooled the model lower
 
 
 @dataclass(frozen=True)
@@ -128,9 +137,8 @@ def is_quiet(state: Schedule, motion: Motion, tracks: Tracks) -> bool:
     once decoding leaves it the processor.
     """
     changing = (motion.cells | state.cell_waiting) & (state.cell_empty_looks < _REPEATED_LOOKS)
-    lively = need_watching(tracks) & (is_moving(tracks) | tracks["is_new"])
     stirs = changing.sum() > 1  # a lone cell is a key frame's flicker, unless its crop starts a track
-    return not (state.camera_moving or stirs or lively.any())
+    return not (state.camera_moving or stirs or need_watching(tracks).any())
 
 
 def _advance(state: Schedule, motion: Motion, now_s: float, sweep_s: float) -> Schedule:
@@ -186,18 +194,17 @@ def _crop_for_fixed_camera(state: Schedule, tracks: Tracks, expected: Floats, sw
     """Crops round what moves or has changed, and optional ones round what is probably nothing."""
     weather, spans, unseen_s = state.weather, state.spans(expected), state.now_s - tracks["looked_s"]
     waiting = state.cell_waiting & ~weather
-    lost = tracks["misses"] >= LOST_MISSES
-    in_doubt = (tracks["score"] >= _WORTH_A_LOOK) & ((tracks["sightings"] == 1) | (tracks["misses"] > 0))
+    lost, is_due = tracks["misses"] >= LOST_MISSES, unseen_s > _RECHECK_S
+    in_doubt = (tracks["score"] >= _WORTH_A_LOOK) & (is_young(tracks) | (tracks["misses"] > 0))
     # No tile holds an object on a seam whole, so only a crop can show that it has gone.
-    unchecked = (unseen_s > sweep_s) | (tracks["changed"] & ~any_within(weather, spans))
-    busy = is_moving(tracks) | in_doubt | unchecked | any_within(waiting, spans)
-    wanted = np.where(lost, (tracks["sightings"] > 2) & (unseen_s > _RECHECK_S), busy)
-    # Scenery and what is barely believed get their second looks in room that is left over.
-    scenery, is_judged = is_scenery(tracks), tracks["looks"] > 0
-    wanted &= ~scenery
-    is_unsure = scenery | (is_judged & (tracks["belief"] < _SURE_BELIEF))
-    chosen = wanted | (lost & ~scenery) | (is_unsure & (unseen_s > _RECHECK_S))
-    zooms = np.where(is_judged & ~wanted & ~tracks["is_new"], _SECOND_LOOK_ZOOM, 1)[chosen]
+    unchecked = (unseen_s > sweep_s) | (is_due & ~tracks["visible"])
+    stirred = any_within(waiting, spans) | (tracks["changed"] & ~any_within(weather, spans))
+    scenery = is_scenery(tracks)
+    busy = ((is_moving(tracks) | in_doubt | stirred) & ~scenery) | unchecked
+    missing = (tracks["sightings"] > 2) & (tracks["missed_s"] < _SEARCH_S) & ~tracks["visible"] & ~scenery
+    wanted = np.where(lost, missing & is_due, busy)
+    chosen = wanted | missing | (is_due & (tracks["score"] < _SURE_SCORE))
+    zooms = np.where(is_calm(tracks) & (tracks["looks"] % 2 == 1), _SECOND_LOOK_ZOOM, 1)[chosen]
     of_tracks, track_scales = crop_objects(expected[chosen], tracks["xyxy"][chosen], state.plan, zooms)
 
     unexplained = state.cell_waiting & ~paint_cells(state.spans(of_tracks[wanted[chosen]]), waiting.shape)

@@ -9,12 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiledet.boxes import Flags, Floats, Size
-from tiledet.video.motion import LEAST_CHANGE, NEW_SCENE_LEVELS, NOISE_SIGMAS, Background, Motion, to_cells
+from tiledet.video.motion.change import (
+    LEAST_CHANGE,
+    NEW_SCENE_LEVELS,
+    NOISE_SIGMAS,
+    Background,
+    Motion,
+    to_cells,
+)
 
 # A camera that shakes keeps coming back, so it drifts little for the way that it covers.
 _SWAY_S = 3.0  # a few swings of a mast. Moves older than this are forgotten
 _DRIFT_SHARE = 0.25  # of the way covered. Swinging once a second gives 0.08, and a pan gives 1
 _LEAST_DRIFT, _MOST_DRIFT = 0.005, 0.08  # of the frame's longer side: less is never a turn, more always is
+_TRAVEL_S = 1.0  # travel is added up over this long, so that a hand's pause does not end it
 _CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
 
 # A drop of rain changes a cell twice, as it comes and as it goes. A visitor keeps changing it.
@@ -58,7 +66,7 @@ def remove_shake(
         # Under the same light, it is a jolt too blurred to be measured.
         before, after = (cv2.mean(each.last)[0] for each in backgrounds)
         motion = replace(motion, new_scene=abs(after - before) > NEW_SCENE_LEVELS)
-    travel_s = weather.travel_s * kept + elapsed_s * motion.travelling
+    travel_s = weather.travel_s * math.exp(-elapsed_s / _TRAVEL_S) + elapsed_s * motion.travelling
     weather = replace(weather, drift_xy=drift_xy, way_px=way_px, shake_px=shake_px, travel_s=travel_s)
     return weather, replace(motion, shake_px=shake_px, travel_s=travel_s)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from tiledet.boxes import Floats, around, centres, sizes
 from tiledet.tiling.plan import Plan
-from tiledet.video.tracks import SUITABLE_PX
+from tiledet.video.tracking.tracks import SUITABLE_PX
 
 # On the sheet. A model needs some surroundings to tell where an object ends.
 MARGIN_PX = 12

@@ -1,0 +1,141 @@
+"""Label recorded tracks as the scorer would, and fit a logistic regression to what their mistakes cost."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.common import tool
+from tiledet.boxes import clipped, iou, share_inside
+from tiledet.settings import THRESHOLD
+from tiledet.video.confirming.measurements import measure
+from tiledet.video.tracking.objects import is_present
+from tiledet.video.tracking.tracks import TRACK, is_candidate, predict_boxes
+
+ALARMS = tool("alarms")
+FALSE, RIGHT, ALLOWED, PART = range(4)
+
+# What a mistake costs, where missing a whole visit costs 1.
+FALSE_COST = 1.2  # a false object, however briefly it is reported
+ALLOWED_COST = 0.5  # missing what a clip allows but does not ask for, which is mostly a parked car
+STILLS_SHARE = 0.25  # of each cost, in a still picture: a few of those hold hundreds of objects
+STEADY_SCORE = (
+    0.4  # a promise, to which the fit must bend: what stands alone and keeps scoring this is reported
+)
+RIDGE = 0.3
+
+
+class Rows(NamedTuple):
+    """One for each track in each frame in which it could be reported."""
+
+    values: np.ndarray  # a column for the bias, and one for each measurement
+    is_real: np.ndarray
+    costs: np.ndarray  # of getting it wrong. A false track's rows each have the whole track's
+    tracks: np.ndarray
+    cameras: np.ndarray
+
+    def select(self, chosen):
+        return Rows(*(column[chosen] for column in self))
+
+
+def measure_steady():
+    track = np.zeros(1, TRACK)
+    track["mean_score"], track["hit_rate"], track["looks"] = STEADY_SCORE, 1, 2
+    return {"bias": np.ones(1)} | measure(track, 0, np.zeros(1, int))
+
+
+NAMES = list(measure_steady())
+
+
+def judge(labels, frame, xyxy, groups, strengths):
+    """What each box is, and its visit's length in frames. Of two on one visit, the stronger is right."""
+    verdicts, lengths = np.full(len(xyxy), FALSE), np.ones(len(xyxy))
+
+    def compare(overlap, regions):
+        boxes = np.reshape([box for _, box in regions], (-1, 4))
+        return overlap(xyxy[:, None], boxes) * (
+            groups[:, None] == np.array([name for name, _ in regions], str)
+        )
+
+    visits = ALARMS["visits_at"](labels, frame)
+    spans = ((each, each.get("frames", (0, frame))) for each in labels["allowed"])
+    allowed = [(each["label"], each["box"]) for each, (first, last) in spans if first <= frame <= last]
+    overlaps = compare(iou, visits.values())
+    verdicts[(compare(share_inside, visits.values()) >= 0.5).any(axis=1)] = PART
+    verdicts[(compare(share_inside, allowed) >= 0.5).any(axis=1)] = ALLOWED
+    merits = (overlaps >= 0.3) * (overlaps + strengths[:, None])
+    while merits.any():
+        box, visit = np.unravel_index(merits.argmax(), merits.shape)
+        path = labels["visits"][list(visits)[visit]]["path"]
+        verdicts[box], lengths[box] = RIGHT, path[-1][0] - path[0][0] + 1
+        merits[box] = merits[:, visit] = 0
+    return verdicts, lengths
+
+
+def list_rows(clip, steps, search):
+    groups = np.array([ALARMS["GROUP"].get(name, "") for name in search.model.names])
+    frames = [(np.zeros((0, len(NAMES) - 1)), *np.zeros((3, 0), int))]
+    for frame, (now_s, frame_wh, _, tracks, ids) in enumerate(steps):
+        rows = is_candidate(tracks, search.classes) & is_present(tracks, now_s) & ~tracks["exempt"]
+        if (rows := rows & (groups[tracks["class_id"]] != "")).any():
+            values = np.transpose(list(measure(tracks, now_s, search.families).values()))[rows]
+            tracks = tracks[rows]
+            xyxy = clipped(predict_boxes(tracks, now_s), np.array([0, 0, *frame_wh]))
+            strengths = tracks["score"] * tracks["sightings"].clip(0, 4) / 4
+            judged = judge(clip.labels, frame, xyxy, groups[tracks["class_id"]], strengths)
+            frames.append((values, ids[rows], *judged))
+    values, ids, verdicts, lengths = map(np.concatenate, zip(*frames, strict=True))
+    is_false = (np.bincount(ids, np.where(verdicts == FALSE, 1, -1)) > 0)[ids] & (verdicts == FALSE)
+    costs = np.select(
+        [verdicts == RIGHT, verdicts == ALLOWED, is_false],
+        [1 / lengths, ALLOWED_COST / np.bincount(ids)[ids], FALSE_COST],
+    )
+    costs *= STILLS_SHARE if clip.camera == "stills" else 1
+    rows = Rows(np.c_[np.ones(len(ids)), values], ~is_false, costs, ids, np.full(len(ids), clip.camera))
+    return rows.select(costs > 0)
+
+
+def join_rows(parts):
+    firsts = np.cumsum([0, *(part.tracks.max(initial=0) + 1 for part in parts)])
+    parts = [part._replace(tracks=part.tracks + first) for part, first in zip(parts, firsts, strict=False)]
+    return Rows(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def share_costs(rows, log_odds):
+    """One believed frame makes a false object, so a false track's cost lies mostly on its likeliest rows."""
+    odds = np.exp(log_odds.clip(-20, 20)) * ~rows.is_real
+    shares = odds / np.bincount(rows.tracks, odds)[rows.tracks].clip(1e-12)
+    return rows.costs * np.where(rows.is_real, 1, shares)
+
+
+def measure_loss(rows, log_odds):
+    return share_costs(rows, log_odds) @ (np.logaddexp(0, log_odds) - rows.is_real * log_odds)
+
+
+def fit(rows, without=None):
+    """Newton's method. The log odds are 0 where reporting a track costs as much as leaving it out."""
+    used = np.array([name != without for name in NAMES])
+    values, weights = rows.values[:, used], np.zeros(used.sum())
+    steady, ridge = np.concatenate(list(measure_steady().values()))[used], np.eye(used.sum()) * RIDGE
+    for _ in range(10):
+        log_odds = values @ weights
+        costs, beliefs = share_costs(rows, log_odds), 1 / (1 + np.exp(-log_odds))
+        inverse = np.linalg.inv((values.T * costs * beliefs * (1 - beliefs)) @ values + ridge)
+        weights -= inverse @ (values.T @ (costs * (beliefs - rows.is_real)) + ridge @ weights)
+        weights += inverse @ steady * max(0.02 - steady @ weights, 0) / (steady @ inverse @ steady)
+    return np.eye(len(NAMES))[:, used] @ weights
+
+
+def fit_leaving_out(rows, without=None):
+    """For each camera, the weights that are fitted on the others, and in all their loss on it."""
+    fits = {
+        name: fit(rows.select(rows.cameras != name), without) for name in np.unique(rows.cameras).tolist()
+    }
+    left_out = ((rows.select(rows.cameras == name), weights) for name, weights in fits.items())
+    return fits, sum(measure_loss(own, own.values @ weights) for own, weights in left_out)
+
+
+def name_weights(weights):
+    """As the product takes them: with the point of equal cost at the default threshold."""
+    named = dict(zip(NAMES, weights.tolist(), strict=True))
+    named["bias"] += np.log(THRESHOLD / (1 - THRESHOLD))
+    return {name: round(float(weight), 3) for name, weight in named.items()}

@@ -1,0 +1,1 @@
+"""Which tracks are really there: measure each, and weigh the measurements."""

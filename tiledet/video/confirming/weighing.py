@@ -1,0 +1,31 @@
+"""From a track's measurements to the belief that it is real: a logistic regression, with hysteresis."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from tiledet.boxes import Floats
+from tiledet.video.confirming.measurements import measure
+from tiledet.video.tracking.tracks import Classes, Tracks, is_candidate
+
+WEIGHTS_PATH = Path(__file__).with_name("weights.json")  # written by `python -m benchmarks.weighing`
+WEIGHTS: dict[str, float] = json.loads(WEIGHTS_PATH.read_text())["weights"]
+_HOLD_SHARE = 0.4  # of the threshold, down to which an object stays believed, so that it does not flicker
+
+
+def confirm(tracks: Tracks, now_s: float, classes: Classes, weights: Mapping[str, float] | None) -> Tracks:
+    """A copy with its verdicts. Without weights, every track that has reached the threshold is believed."""
+    tracks = tracks.copy()
+    least = classes.thresholds[tracks["class_id"]] * np.where(tracks["believed"], _HOLD_SHARE, 1)
+    tracks["belief"], tracks["believed"] = tracks["score"], is_candidate(tracks, classes)
+    if weights is not None and (weighed := tracks["believed"] & ~tracks["exempt"]).any():
+        beliefs = weigh(measure(tracks, now_s, classes.families), weights)[weighed]
+        tracks["belief"][weighed], tracks["believed"][weighed] = beliefs, beliefs >= least[weighed]
+    return tracks
+
+
+def weigh(measurements: Mapping[str, Floats], weights: Mapping[str, float]) -> Floats:
+    log_odds = weights["bias"] + sum(weights[name] * values for name, values in measurements.items())
+    return 1 / (1 + np.exp(-log_odds))

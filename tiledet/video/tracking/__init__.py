@@ -1,0 +1,1 @@
+"""Which sightings show one thing, and which things are reported under which id."""

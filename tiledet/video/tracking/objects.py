@@ -1,0 +1,93 @@
+"""An object is a track that has been believed. It keeps its id, even if its track breaks."""
+
+import numpy as np
+
+from tiledet.boxes import Boxes, Flags, Floats, Ints, Size, areas, clipped, iou, share_inside
+from tiledet.video.appearance import compare_colours
+from tiledet.video.tracking.pairing import LEAST_IOU, SAME_BOX_IOU, are_parts, look_alike, measure_nearness
+from tiledet.video.tracking.tracks import (
+    COAST_S,
+    LOST_MISSES,
+    Tracks,
+    is_moving,
+    is_scenery,
+    is_stationary,
+    predict_boxes,
+)
+
+_REACH_SIZES, _MOST_REACH = 2.0, 7.0  # a lost mover's, which grows by one a second, as a walker covers
+_INSIDE_SHARE = 0.7  # with less of it in the frame, it has left, and what comes there is somebody else
+_DOUBLE_IOU = 0.25  # two boxes on one object overlap more, and two people side by side mostly less
+_DOUBLE_S = 0.5  # after longer, a box there must look like the object: it may be of whoever hides it
+_APART_SCORE = 0.6  # with less, a track that lies mostly on an object waits for its id until they part
+
+
+def name_objects(
+    tracks: Tracks, now_s: float, frame_wh: Size, families: Ints, next_id: int
+) -> tuple[Tracks, int]:
+    """A copy in which the newly believed tracks have an object's id, and the next free id."""
+    tracks = tracks.copy()
+    ids = tracks["object_id"]
+    nameless = np.flatnonzero(tracks["believed"] & (ids == 0) & (tracks["seen_s"] == now_s))
+    if not len(nameless):
+        return tracks, next_id
+    boxes = Boxes(predict_boxes(tracks, now_s), tracks["score"], tracks["class_id"])
+    objects = boxes[_are_shown(tracks, now_s)]
+    waiting = are_parts(
+        boxes, Boxes(objects.xyxy, np.full(len(objects), _APART_SCORE), objects.class_ids), families
+    )
+    for index in nameless.tolist():
+        if (lost := _reidentify(tracks, index, now_s, frame_wh, families)) is not None:
+            ids[index], ids[lost] = ids[lost], 0
+        elif not waiting[index]:
+            ids[index], next_id = next_id, next_id + 1
+    return tracks, next_id
+
+
+def report_objects(
+    tracks: Tracks, now_s: float, frame_wh: Size, thresholds: Floats
+) -> tuple[Boxes, Ints, Floats]:
+    """The boxes, ids and ages to report, best first. The score is the belief, or at least the threshold."""
+    tracks = tracks[_are_shown(tracks, now_s)]
+    xyxy, ages_s = (
+        clipped(predict_boxes(tracks, now_s), np.array([0, 0, *frame_wh])),
+        now_s - tracks["seen_s"],
+    )
+    scores = tracks["belief"] * np.exp(-ages_s / COAST_S * is_moving(tracks))
+    order = np.argsort(-scores, kind="stable")
+    order = order[areas(xyxy[order]) > 0]
+    found = Boxes(xyxy, np.maximum(scores, thresholds[tracks["class_id"]]), tracks["class_id"])
+    return found[order], tracks["object_id"][order], ages_s[order]
+
+
+def is_present(tracks: Tracks, now_s: float) -> Flags:
+    """Which tracks have a box now: their pixels show, or they have stood and are covered for a moment."""
+    stood_s, unseen_s = tracks["seen_s"] - tracks["rest_s"], now_s - tracks["seen_s"]
+    may_stand = (tracks["misses"] < LOST_MISSES) & ~is_moving(tracks)
+    # Scenery gets no further looks soon, so one in vain must do.
+    is_covered = may_stand & is_stationary(tracks) & (unseen_s < stood_s)
+    is_covered &= (tracks["misses"] == 0) | ~is_scenery(tracks)
+    return np.where(tracks["visible"], may_stand | (unseen_s < COAST_S), is_covered)
+
+
+def _are_shown(tracks: Tracks, now_s: float) -> Flags:
+    return tracks["believed"] & (tracks["object_id"] > 0) & is_present(tracks, now_s)
+
+
+def _reidentify(tracks: Tracks, index: int, now_s: float, frame_wh: Size, families: Ints) -> int | None:
+    """The track of an object that this one really is: it has gone missing nearby, or has just jumped here."""
+    track = tracks[index : index + 1]
+    candidates = np.flatnonzero((tracks["object_id"] > 0) & (tracks["misses"] > 0))
+    if not len(lost := tracks[candidates]):
+        return None
+    a, b, gone_s = predict_boxes(lost, now_s), track["xyxy"], now_s - lost["seen_s"]
+    reach = np.where(is_moving(lost), np.minimum(_REACH_SIZES + gone_s, _MOST_REACH), 1)
+    nearness, colour = measure_nearness(a, b, reach), compare_colours(lost["colours"], track["colours"])
+    related = families[lost["class_id"]] == families[track["class_id"]]
+    is_inside = share_inside(a, np.array([0, 0, *frame_wh])) > _INSIDE_SHARE
+    has_returned = related & is_inside & (nearness > LEAST_IOU) & look_alike(a, b, colour, frame_wh)
+    is_double = (iou(a, b) > np.where(related & ~is_stationary(lost), _DOUBLE_IOU, SAME_BOX_IOU)) & (
+        gone_s < _DOUBLE_S
+    )
+    fits = has_returned | is_double
+    return int(candidates[np.where(fits, nearness * (1 + colour), 0).argmax()]) if fits.any() else None
