@@ -197,6 +197,16 @@ def test_a_parked_cars_picture_and_likeness_are_not_of_the_lorry_that_passes_it(
     assert yard.events[-1].snapshot == take_close_up(WITH_CAR, CAR)
 
 
+@pytest.mark.parametrize("box", [(90, 90, 230, 170), (60, 80, 330, 200), (150, 100, 400, 200)])
+def test_a_parked_cars_picture_stays_its_own_though_its_box_lands_on_a_passing_one(box):
+    yard = Yard(with_snapshots=True)
+    yard.show(10, (1, "car", CAR), score=0.6)
+    yard.show(STEP_S, (1, "car", box), image=paste(WITH_CAR, box, WITHOUT_CAR), score=0.9)
+    assert yard.result.present[0].state == ("parked" if box[0] < CAR[0] else "moving")
+    yard.life.end()
+    assert yard.events[-1].snapshot == take_close_up(WITH_CAR, CAR)
+
+
 def test_a_new_mask_ends_a_visit_even_of_one_that_is_hidden():
     yard = Yard()
     yard.show(10, (1, "car", (400, 100, 500, 160)))

@@ -219,10 +219,12 @@ def _picture(visit: Visit, found: Detection, cover: float, image: Image, tick: T
     """With its best snapshot, and a likeness of its place that follows the light."""
     if not visit.object_id:
         return visit
-    is_due = _is_look_due(visit.parked_s, tick)
-    if visit.is_parked and (not visit.likeness or (is_due and not found.age_s and visit.is_in_full_view)):
-        visit = replace(visit, likeness=take_patch(image, visit.place).tobytes())
-    return photograph(visit, found, cover, image, tick.pixel_aspect) if rules.with_snapshots else visit
+    if rules.with_snapshots:
+        visit = photograph(visit, found, cover, image, tick.pixel_aspect)
+    is_due = _is_look_due(visit.parked_s, tick) and not found.age_s and visit.is_in_full_view
+    if visit.is_parked and (is_due or not visit.likeness):
+        return replace(visit, likeness=take_patch(image, visit.place).tobytes(), has_parked=True)
+    return visit
 
 
 def _is_look_due(duration_s: float, tick: Tick) -> bool:

@@ -16,7 +16,7 @@ from tiledet.result import Detection
 from tiledet.video.appearance import take_patch
 
 SAME_PLACE_IOU = 0.4  # a still object's box trembles by less, and the car in the next bay overlaps by less
-PART_SHARE = 0.9  # a box that lies this far inside a parked thing's place is the part of it that shows
+PART_SHARE = 0.9  # a box that lies this far inside another is a part of it
 PATIENCE = 0.25  # of the time that a parked object stood, for which it may be out of sight
 MAX_PATIENCE_S = 60.0  # long enough for a lorry to stand in front of it
 MAX_HOLD_S = 86400.0  # for a thing that the model has lost, though its place looks as it did: a whole night
@@ -28,7 +28,9 @@ def are_in_place(visits: Sequence[Visit], xyxy: Floats) -> Flags:
     """Which of these objects, now at these boxes, have not moved."""
     places = np.array([visit.place for visit in visits]).reshape(-1, 4)
     is_parked = np.array([visit.is_parked for visit in visits], bool)
-    return (iou(xyxy, places) >= SAME_PLACE_IOU) | (is_parked & (share_inside(xyxy, places) > PART_SHARE))
+    # What passes in front shrinks a parked thing's box to the part that shows, or swells it to hold both.
+    is_nested = np.maximum(share_inside(xyxy, places), share_inside(places, xyxy)) > PART_SHARE
+    return (iou(xyxy, places) >= SAME_PLACE_IOU) | (is_parked & is_nested)
 
 
 def measure_patience_s(visit: Visit, leave_after_s: float) -> float:
@@ -43,8 +45,12 @@ def may_still_stand(visit: Visit, image: Image) -> bool:
     """
     if visit.is_creature or visit.unseen_s >= min(HOLD_RATIO * visit.parked_s, MAX_HOLD_S):
         return False
-    patch = visit.patch
-    return patch is not None and (shows(image, visit.place, patch) or _is_dark(visit, image))
+    return looks_as_it_did(visit, image) or (visit.is_parked and _is_dark(visit, image))
+
+
+def looks_as_it_did(visit: Visit, image: Image) -> bool:
+    """Whether it is parked, and its place still shows it."""
+    return (patch := visit.patch) is not None and shows(image, visit.place, patch)
 
 
 def find_in_place(lost: Sequence[Visit], found: Detection, image: Image, memory_s: float) -> Visit | None:

@@ -11,6 +11,7 @@ import PIL.Image
 
 from tiledet.boxes import Box, Flags, Floats, Size, share_inside, touching
 from tiledet.frames import Image
+from tiledet.life.parking import looks_as_it_did
 from tiledet.life.visits import Visit
 from tiledet.result import Detection
 
@@ -56,6 +57,9 @@ def photograph(visit: Visit, found: Detection, cover: float, image: Image, pixel
     merit = found.score * math.sqrt(max(0, (x2 - x1) * (y2 - y1))) * (1 if is_whole else 0.5)
     merit *= 1 - 0.9 * cover  # never 0, which means that it has no picture
     if visit.merit and (found.age_s or merit <= BETTER_VIEW * visit.merit):
+        return visit
+    # Traffic scores higher than what it hides. A thing that has stood is pictured only as it looked then.
+    if visit.has_parked and not visit.is_creature and not looks_as_it_did(visit, image):
         return visit
     return replace(visit, merit=merit, snapshot=take_close_up(image, visit.box, pixel_aspect))
 

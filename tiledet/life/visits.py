@@ -47,6 +47,7 @@ class Visit:
     stays: Mapping[str, Stay] = field(default_factory=dict)
     track_id: int | None = None  # None while it awaits a track of a new stream
     heir_id: int | None = None  # a later track that has taken it up, and is reported under `track_id`
+    has_parked: bool = False  # at some time
     is_hidden: bool = False
     is_in_full_view: bool = False  # it is reported, and nothing passes in front
 
