@@ -63,7 +63,7 @@ def test_a_resting_camera_is_healthy_and_a_dead_one_is_blind(tmp_path, monkeypat
 
 def test_a_visit_is_told_however_long_ago_the_waking_camera_replays_it(tmp_path, monkeypatch):
     monkeypatch.setattr(resting, "QUIET_S", 0.3)
-    monkeypatch.setattr(resting, "_LEAST_SWELL_BYTES", 1e9)  # so that only a key frame wakes it
+    monkeypatch.setattr(resting, "_LEAST_SLACK_BYTES", 1e9)  # so that only a key frame wakes it
     monkeypatch.setattr(camera, "SILENCE_S", 0.5)  # as key frames that are 20 s apart are to the true one
     scenes = [(7.6, draw()), (4.4, draw("across"))]
     source = film(tmp_path / "late.mp4", *scenes, options={"bf": "0", "g": "15", "sc_threshold": "0"})
