@@ -79,6 +79,7 @@ def measure_length_s(daemon, visit):
     answer = daemon.ask(f"/api/objects/{visit['object_id']}/clip.mp4")
     with suppress(av.FFmpegError, ValueError), av.open(io.BytesIO(answer.body)) as clip:
         return max(frame.time for frame in clip.decode(video=0)) + 1 / FPS
+    print(f"no clip plays for the arrival at {visit['arrived']}: {answer.status} {answer.body[:80]}")
     return None
 
 

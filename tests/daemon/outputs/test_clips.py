@@ -1,14 +1,17 @@
 """A visit's clip, from a real daemon."""
 
 import io
+import time
 
 import av
 import pytest
 
 from tests.conftest import wait_until
 from tests.daemon.door import DOOR, FPS, InProcess, configure, draw, film, wait_for_story
+from tests.daemon.outputs.cinema import Cinema
 from tests.support.daemon import Daemon
 from tests.support.servers import RtspCamera
+from tests.writing import packets
 
 RECORD = 'record = { directory = "recorded", clips = true }'
 WITHOUT_CAMERAS = configure("", 'record.directory = "recorded"').partition("[cameras")[0]
@@ -94,3 +97,13 @@ def test_an_open_clip_outlasts_the_daemon(tmp_path, how, codec):
         _, frames = watch(daemon.ask(locate(arrival["object_id"])).body)
         assert daemon.ask("/api/history").json["events_since"] == arrival["timestamp"]
     assert len(frames) >= (2 * FPS if how == "stop" else 1)
+
+
+def test_a_visitor_who_arrived_in_the_second_that_a_kill_lost_has_the_lead_for_a_clip(tmp_path, monkeypatch):
+    cinema = Cinema(tmp_path / "recorded", monkeypatch, epoch_s=time.time() - 100)
+    cinema.play(packets.film())
+    arrival = cinema.arrive(late_s=-0.9)
+    cinema.stop()
+    cinema.archive.append([arrival.to_dict()])
+    with InProcess(tmp_path, WITHOUT_CAMERAS) as daemon:
+        assert len(watch(daemon.ask(locate(arrival.object_id)).body)[1]) >= 3 * FPS

@@ -16,7 +16,7 @@ from tiledet.daemon.events import OBJECT_ID, Event
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.names import slug
 from tiledet.daemon.outputs.clips import DRIFT_S
-from tiledet.daemon.outputs.reel import BREAK_S, STAY_S, Span, is_last
+from tiledet.daemon.outputs.reel import BREAK_S, LEAD_S, STAY_S, Span, is_last
 from tiledet.daemon.refusal import RefusalError
 from tiledet.daemon.web.joined import Clip, JoinedClips
 from tiledet.errors import SourceError
@@ -36,7 +36,8 @@ def has_clip(hub: Hub, events: list[Event]) -> bool:
     archive, first = hub.recorder.archive, events[0]
     # What retention has left of a clip may begin after its visitor had gone.
     seen_s = min([STAY_S, *(event.duration_s for event in events if is_last(event))])
-    pieces = archive.footage.find(slug(first.camera), first.timestamp, first.timestamp + seen_s + DRIFT_S)
+    appeared_s = first.timestamp - LEAD_S / 2  # and a kill may have cut it off just before the arrival
+    pieces = archive.footage.find(slug(first.camera), appeared_s, first.timestamp + seen_s + DRIFT_S)
     return any(Path(each.path).exists() for each in pieces) or bool(archive.find_whole_clip(first.object_id))
 
 
