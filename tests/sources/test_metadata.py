@@ -47,6 +47,7 @@ def read(gps=None, camera=None, xmp=None, kind="JPEG"):
         (SOUTH | {GPS.GPSLatitude: (NOTHING,) * 3}, DRONE),
         ({}, DRONE.replace("Longitude", "Longtitude")),
         ({}, "><d:GPSLatitude>20,30.0S</d:GPSLatitude><d:GPSLongitude>130,15,0E</d:GPSLongitude>"),
+        ({}, 'd:GPSLatitude="20.5" d:GPSLatitudeRef="S" d:GPSLongitude="130,15" d:GPSLongitudeRef="East">'),
     ],
 )
 def test_a_position_in_any_form(gps, xmp):

@@ -150,6 +150,8 @@ def _from_xmp(xmp: Mapping[str, str]) -> tuple[float, float] | None:
     texts = [next(filter(None, map(xmp.get, each)), "").upper() for each in names]
     if not any(texts):
         return None
+    for index, name in enumerate(("gpslatituderef", "gpslongituderef")):  # as tools copy them from EXIF
+        texts[index] += "" if texts[index][-1:].isalpha() else xmp.get(name, "")[:1].upper()
     latitude, longitude = (
         _put_on_side(_to_degrees(text[:-1].split(",")), text[-1], sides)
         if text[-1:].isalpha()
