@@ -9,10 +9,11 @@ import PIL.Image
 import pytest
 import yaml
 
-from tests.batch.conftest import read_rows, read_tree, save_picture, search
+from tests.batch.conftest import SETTINGS, read_rows, read_tree, save_picture, search
 from tests.batch.test_maps import save_long_map
 from tests.batch.test_outputs import rename_animal
-from tiledet.batch import files
+from tests.cli.test_cli import clip, frame_count
+from tiledet.batch import Outputs, files, local, search_files
 
 RESUME = {"resume": True}
 MINE = "0 0.5 0.5 0.2 0.2\n"
@@ -63,19 +64,66 @@ def test_an_edit_that_keeps_the_size_and_the_time_is_seen():
     assert files.is_theirs(path)
 
 
-def test_where_no_seal_holds_labels_and_tables_are_kept_and_pictures_replaced(monkeypatch):
+@pytest.fixture(params=["fine times", "FAT"])
+def any_disk(request, monkeypatch):
     set_time = os.utime
-    monkeypatch.setattr(os, "utime", lambda path, ns: set_time(path, (ns[0] // 10**9, ns[1] // 10**9)))
-    outputs = {"csv": "a.csv", "annotated": "out", "save_labels": "set"}
-    search("card", **outputs)
-    labels = read_tree("set")
-    _, summary = search("card", {"min_size": 1000}, **outputs)
-    assert read_tree("set") == labels and list(map(len, summary.passed_over.values())) == [2]
-    assert list(Path().rglob("*.bak")) == [Path("a.csv.bak")]
+    if request.param == "FAT":
+        monkeypatch.setattr(os, "utime", lambda path, ns: set_time(path, (ns[0] // 10**9, ns[1] // 10**9)))
+
+
+def test_a_label_file_that_is_emptied_is_a_correction_though_others_are_empty(any_disk):
+    search("card/b.jpg", {"min_size": 1000}, save_labels="set")
+    search("card/a.jpg", save_labels="set")
+    Path("set/labels/a.txt").write_text("")
+    search("card", save_labels="set")
+    assert [bool(Path(f"set/labels/{name}.txt").read_text()) for name in "ab"] == [False, True]
+
+
+def test_an_edited_video_is_set_aside_and_our_own_is_not(any_disk):
+    for count in (1, 2):
+        search(clip(Path("a.mp4"), count), annotated="out.mp4")
+    Path("out.mp4").write_text("my cut")
+    search("a.mp4", annotated="out.mp4")
+    assert [path.read_text() for path in Path().glob("*.bak*")] == ["my cut"] and frame_count("out.mp4") == 2
+
+
+def test_the_video_of_a_killed_run_is_our_own():
+    def copy_as_a_kill_leaves_it(result):
+        shutil.copytree("out", "killed")
+
+    outputs = Outputs(annotated="out/a.mp4")
+    search_files(clip(Path("a.mp4"), 1), outputs, on_result=copy_as_a_kill_leaves_it, **SETTINGS)
+    with Path("killed/a.mp4").open("ab") as file:
+        file.write(b"half a frame")
+    search("a.mp4", annotated="killed/a.mp4")
+    assert list(read_tree("killed")) == ["a.mp4"] and frame_count("killed/a.mp4") == 1
+
+
+@pytest.mark.parametrize("label_format", ["yolo", "coco"])
+def test_a_copy_that_lost_its_times_resumes_with_every_correction(label_format, monkeypatch):
+    sources, settings = ["card", clip(Path("a.mp4"), 2)], RESUME | {"confirm": False}
+    outputs = {
+        "csv": "out/a.csv",
+        "crops": "out/crops",
+        "save_labels": "out/set",
+        "label_format": label_format,
+    }
+    search(sources, settings, **outputs)
+    os.renames("out/crops/animal/b_1.jpg", "out/crops/bison/b_1.jpg")
+    if label_format == "yolo":
+        Path("out/set/labels/a.txt").unlink()
+    else:
+        Path("out/set/images.json").write_text('{"images": [], "annotations": [], "categories": []}')
+    before = read_tree("out")
+    for path in Path().rglob("*"):
+        os.utime(path, (1e9, 1e9))
+    monkeypatch.setattr(local, "read_frame", None)
+    for _ in range(2):
+        assert not search(sources, settings, **outputs)[1].errors and read_tree("out") == before
 
 
 @pytest.mark.parametrize("name", ["a.csv", "out/a.jpg"])
-def test_an_edited_table_or_picture_is_set_aside_and_our_own_is_not(name):
+def test_an_edited_table_or_picture_is_set_aside_and_our_own_is_not(name, any_disk):
     search("card", csv="a.csv", annotated="out")
     Path(name).write_text("my notes")
     search("card", {"min_size": 1000}, csv="a.csv", annotated="out")

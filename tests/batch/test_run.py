@@ -183,6 +183,15 @@ def test_resuming_refuses_another_model_other_settings_or_a_later_format(card):
         search(card, RESUME, csv="a.csv")
 
 
+def test_only_a_built_in_model_may_follow_another(card, reads, monkeypatch, caplog):
+    search(card, RESUME, csv="a.csv")
+    monkeypatch.setattr(local, "hash_file", lambda path: "of the next release")
+    search(card, RESUME | {"model": "builtin"}, csv="a.csv")
+    assert len(reads) == 2 and "earlier built-in model" in caplog.text
+    with pytest.raises(SettingError, match="model differed"):
+        search(card, RESUME | {"model": ROOT / "tiledet/builtin.tflite"}, csv="a.csv")
+
+
 @pytest.mark.parametrize(
     ("source", "first", "second"),
     [

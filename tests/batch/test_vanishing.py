@@ -70,12 +70,27 @@ def test_what_has_only_moved_is_not_counted_twice(card, how, monkeypatch):
     Path("card").rename("new")
     if how == "copied":
         os.utime("new/a.jpg", (1e9, 1e9))
-    else:
-        monkeypatch.setattr(local, "read_frame", None)
+    monkeypatch.setattr(local, "read_frame", None)
     for _ in range(2):
         assert not search("new", RESUME, **OUTPUTS)[1].errors
         assert [row["source"] for row in read_rows("out/a.csv")] == sorted(map(str, Path("new").iterdir()))
         assert read_tree("out/set") == labels
+
+
+def test_another_card_with_the_same_names_and_sizes_is_no_copy():
+    for shift, folder in enumerate(("first", "second")):
+        os.utime(save_picture(f"{folder}/a.bmp", shift), (shift, shift))
+        search(folder, RESUME, csv="a.csv")
+        shutil.rmtree(folder)
+    assert [row["source"] for row in read_rows("a.csv")] == ["first/a.bmp", "second/a.bmp"]
+
+
+def test_a_change_that_keeps_the_size_is_searched():
+    found = []
+    for shift in (0, 20):
+        os.utime(save_picture("a.bmp", shift), (shift, shift))
+        found += search("a.bmp", RESUME, csv="a.csv")[0]
+    assert found[1].xyxy[0, 0] > found[0].xyxy[0, 0]
 
 
 def test_what_the_command_no_longer_names_is_told(card):

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,10 @@ import numpy as np
 
 from tiledet.batch.files import (
     explain_failure,
-    open_draft,
+    is_stream,
+    name_companion,
     replace_output,
+    seal,
     set_aside,
     write_output,
 )
@@ -160,13 +162,32 @@ def write_video(path: Path, source: Source, draw_regions: bool) -> Iterator[Call
     def write(result: Result) -> None:
         nonlocal writer
         if writer is None:
-            with explain_failure(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                if path.is_file() and source.kind == "live":  # neither recording can be made again
-                    set_aside(path)
-            place = stack.enter_context(open_draft(path)) if path.is_file() else path
+            place = stack.enter_context(_place_video(path, is_live=source.kind == "live"))
             writer = stack.enter_context(VideoWriter(place, source.fps, source))
         writer.write(result.draw(regions=draw_regions), result.timestamp)
 
     with ExitStack() as stack:
         yield write
+
+
+@contextmanager
+def _place_video(path: Path, *, is_live: bool) -> Iterator[Path]:
+    mark = name_companion(path, ".tiledet-unfinished", is_folder=False)  # a kill leaves this, and no seal
+    with explain_failure(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_file() and is_live:  # neither recording can be made again
+            set_aside(path)
+        needs_draft = is_stream(path) or (path.is_file() and not mark.exists())
+        if not needs_draft:
+            mark.touch()
+    if needs_draft:
+        with replace_output(path) as draft:
+            yield draft
+        return
+    try:
+        yield path
+    finally:
+        with suppress(OSError):  # the writer has told of a failed disk
+            mark.unlink()
+            if not is_live:
+                seal(path)

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _NAME_ERRORS = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
 _SEAL_SPAN_NS = 10**7  # a seal moves a file's time by less than this, as the kernel's own clock may
 _SEAL_STEP_NS = 100  # the finest time that NTFS keeps
+_SEALS = ".tiledet-seals"  # in a folder whose disk keeps no fine times: a line for each file of ours
 
 
 @contextmanager
@@ -44,17 +45,14 @@ def open_draft(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def replace_output(path: Path, *, keep_old: bool = False) -> Iterator[Path]:
-    """A draft, which is sealed. An old file that differs is set aside if it is not ours, or for `keep_old`.
-
-    On a file system that keeps no seals nothing is ours, so there only `keep_old` counts.
-    """
+    """A draft, which is sealed. An old file that differs is set aside if it is theirs or for `keep_old`."""
     with open_draft(path) as draft:
         yield draft
         if is_stream(path):
             return
-        has_seal = seal(draft)
+        seal(path, draft)
         old = read_status(path)
-        is_worth_keeping = old and old.st_size and (keep_old or (has_seal and is_theirs(path)))
+        is_worth_keeping = old and old.st_size and (keep_old or is_theirs(path))
         if is_worth_keeping and not filecmp.cmp(path, draft, shallow=False):
             set_aside(path.resolve() if path.is_symlink() else path)
 
@@ -64,17 +62,21 @@ def write_output(path: Path, content: bytes) -> None:
         draft.write_bytes(content)
 
 
-def seal(path: Path) -> bool:
-    """Put a checksum of the file into the last digits of its time, and say whether it was kept.
+def seal(path: Path, draft: Path | None = None) -> None:
+    """Mark a file as ours, or the `draft` that will become it, by a checksum in the last digits of its time.
 
-    Any edit breaks the seal, and no list of files is needed that could be lost or go stale. A copy that
-    drops the time breaks it too, and FAT and exFAT cannot hold one: the doubt then favours the person.
+    Any edit breaks the seal. So does a copy that drops the time: the doubt then favours the person. Where
+    times are too coarse, as on FAT and exFAT, the checksum goes into a list beside the file.
     """
-    now_ns = time.time_ns()
-    sealed_ns = now_ns - now_ns % _SEAL_SPAN_NS + _compute_seal(path)
+    file, now_ns = draft or path, time.time_ns()
+    checksum = compute_checksum(file)
+    sealed_ns = now_ns - now_ns % _SEAL_SPAN_NS + _to_last_digits(checksum)
     with suppress(OSError):  # some network file systems set no times
-        os.utime(path, ns=(now_ns, sealed_ns))
-    return path.stat().st_mtime_ns == sealed_ns
+        os.utime(file, ns=(now_ns, sealed_ns))
+    if file.stat().st_mtime_ns != sealed_ns:
+        seals, line = _to_listing(path, checksum)
+        with seals.open("ab") as listing:
+            listing.write(line)
 
 
 def is_theirs(path: Path) -> bool:
@@ -82,17 +84,30 @@ def is_theirs(path: Path) -> bool:
     if not (status := read_status(path)):
         return False
     with suppress(OSError):
-        return status.st_mtime_ns % _SEAL_SPAN_NS != _compute_seal(path)
+        if status.st_mtime_ns % _SEAL_SPAN_NS == _to_last_digits(checksum := compute_checksum(path)):
+            return False
+        seals, line = _to_listing(path, checksum)
+        return line not in seals.read_bytes()
     return True
 
 
-def _compute_seal(path: Path) -> int:
-    """Never 0, which is what a coarse clock or an archive gives."""
+def compute_checksum(path: Path) -> int:
     checksum = 0
     with path.open("rb") as file:
         while block := file.read(2**20):
             checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def _to_last_digits(checksum: int) -> int:
+    """Never 0, which is what a coarse clock or an archive gives."""
     return (checksum % (_SEAL_SPAN_NS // _SEAL_STEP_NS - 1) + 1) * _SEAL_STEP_NS
+
+
+def _to_listing(path: Path, checksum: int) -> tuple[Path, bytes]:
+    """The list, and this file's line. It has the name too: an emptied label file is like any empty one."""
+    real = path.resolve()
+    return real.with_name(_SEALS), b"%08x %s\n" % (checksum, os.fsencode(real.name))
 
 
 def set_aside(path: Path) -> None:

@@ -3,10 +3,11 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tiledet.batch.files import read_status
+from tiledet.batch.files import compute_checksum, read_status
 from tiledet.batch.folders import list_pictures
 from tiledet.batch.maps import Map, read_map
 from tiledet.batch.omissions import Omissions
@@ -40,6 +41,15 @@ class Input:
 def read_state(path: str) -> tuple[int, int] | None:
     status = read_status(path)
     return (status.st_size, status.st_mtime_ns) if status else None
+
+
+def read_checksum(item: Input) -> int | None:
+    """None for what is no plain file, or no longer as it was when the run began."""
+    with suppress(OSError):
+        if item.state and Path(item.name).is_file():
+            checksum = compute_checksum(Path(item.name))
+            return checksum if read_state(item.name) == item.state else None
+    return None
 
 
 def list_inputs(

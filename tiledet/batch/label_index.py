@@ -59,7 +59,7 @@ def write_coco_index(path: Path, images: Path, every: Pictures, new: Pictures, n
                 write_json_list(file, value) if isinstance(value, list) else json.dump(value, file)
             file.write("}\n")
         if not is_corrected:
-            seal(draft)
+            seal(path, draft)
 
 
 def number_like_index(

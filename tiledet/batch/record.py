@@ -4,7 +4,7 @@ It is a file of JSON lines that only grows, so a kill can spoil nothing but its 
 
     {"format": "tiledet run", "version": 1, "settings": {...}}
     {"result": {...}, "notes": {...}}        one for each picture, frame, or window of a map
-    {"done": KEY, "stamp": [...], "start": OFFSET, "files": {PATH: SIZE}}
+    {"done": KEY, "stamp": [...], "start": OFFSET, "files": {PATH: SIZE}, "crc32": OF_THE_SOURCE}
     {"indexed": true}                        all that is done above has been offered to the COCO labels
 
 A "done" line vouches for the results from its byte offset on, and for the files that were written for them.
@@ -58,6 +58,7 @@ class Done(NamedTuple):
     names: tuple[str, str]  # of its annotated copy, and of its crops and labels
     files: list[Path]
     span: tuple[int, int]  # the offsets of its results
+    checksum: int | None  # of its content, which outlasts its name and its time
 
 
 def name_window(key: str, window: Rect) -> str:
@@ -108,18 +109,32 @@ class Record:
         self._append({"result": fields, "notes": entry.notes})
         self._spans[key] = self._start, self._end
 
-    def mark_done(self, key: str, stamp: Sequence[Any] | None, files: Iterable[Path] = ()) -> None:
+    def mark_done(
+        self, key: str, stamp: Sequence[Any] | None, files: Iterable[Path] = (), checksum: int | None = None
+    ) -> None:
         if stamp is not None:
             sizes = {str(path.absolute()): getattr(read_status(path), "st_size", 0) for path in files}
             offset = self._end
-            self._append({"done": key, "stamp": stamp, "start": self._start, "files": sizes})
+            self._append(
+                {"done": key, "stamp": stamp, "start": self._start, "files": sizes, "crc32": checksum}
+            )
             self._done_at[key] = offset
 
-    def put(self, key: str, entry: Entry, stamp: Sequence[Any] | None, files: Iterable[Path] = ()) -> None:
+    def put(self, key: str, entry: Entry, stamp: Sequence[Any] | None) -> None:
         """A source of one entry. Without a stamp it serves this run alone."""
         self.begin()
         self.add(key, entry)
-        self.mark_done(key, stamp, files)
+        self.mark_done(key, stamp)
+
+    def amend(self, key: str, done: Done, entries: Iterable[Entry]) -> None:
+        """Record a finished source again, with a new time or new notes. It stays indexed if it was."""
+        earlier, stamp = self._read_done(key), [*done.state, *done.names]
+        if self.is_indexed(key, [*earlier.state, *earlier.names]):
+            self._indexed[key] = stamp
+        self.begin()
+        for entry in entries:
+            self.add(key, entry)
+        self.mark_done(key, stamp, done.files, done.checksum)
 
     def mark_indexed(self) -> None:
         self._append({"indexed": True})
@@ -145,8 +160,8 @@ class Record:
         self._file.seek(self._done_at[key])
         line = json.loads(self._file.readline())
         size, changed_ns, annotated_name, stem = line["stamp"]
-        span = line["start"], self._done_at[key]
-        return Done((size, changed_ns), (annotated_name, stem), list(map(Path, line["files"])), span)
+        files, span = list(map(Path, line["files"])), (line["start"], self._done_at[key])
+        return Done((size, changed_ns), (annotated_name, stem), files, span, line.get("crc32"))
 
     def _read_span(self, offset: int, end: int, source: str | None) -> Iterator[Entry]:
         while offset < end:

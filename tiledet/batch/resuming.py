@@ -1,11 +1,11 @@
 """What a run takes over from the record of an earlier one."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tiledet.batch.inputs import Input, read_state, tell_apart
+from tiledet.batch.inputs import Input, read_checksum, read_state, tell_apart
 from tiledet.batch.local import Found
 from tiledet.batch.omissions import Omissions
 from tiledet.batch.record import Done, Entry, Record
@@ -19,6 +19,9 @@ def carry_on(listed: Sequence[Input], record: Record, omissions: Omissions) -> l
     """The inputs under their earlier names, with those in their places that were searched and are gone."""
     earlier = dict(record.list_sources())
     listed = _follow_moves(listed, earlier)
+    for item in listed:
+        if item.key in earlier:
+            _forgive_new_time(item, earlier[item.key], record)
     present = {item.key for item in listed if item.state}
     gone: dict[str | None, list[Input]] = defaultdict(list)  # by the key of the input that they follow
     previous = None
@@ -45,33 +48,38 @@ def carry_on(listed: Sequence[Input], record: Record, omissions: Omissions) -> l
 def _follow_moves(listed: Sequence[Input], earlier: Mapping[str, Done]) -> list[Input]:
     """A file that has turned up at another path, as on a card that is mounted elsewhere, keeps its key.
 
-    A move or a copy keeps the size and the name. A new name leaves the size and the time, which tell nothing
-    where pictures are all of one size.
+    Its size, name and time show it, or else its checksum. Where the record has none, size and name must do.
     """
-    sizes, present = (
-        Counter(done.state[0] for done in earlier.values()),
-        {item.key for item in listed if item.state},
-    )
+    present = {item.key for item in listed if item.state}
+    missing = {key: done for key, done in earlier.items() if key not in present and not read_state(key)}
     old_keys: dict[tuple[object, ...], list[str]] = defaultdict(list)
-    for key, done in earlier.items():
-        if key not in present and not read_state(key):
-            for sign in _list_signs(key, done.state):
-                old_keys[sign].append(key)
+    for key, done in missing.items():
+        old_keys[done.state, Path(key).name].append(key)
+        old_keys[done.state[0], Path(key).name if done.checksum is None else done.checksum].append(key)
+    sizes = {done.state[0] for done in missing.values()}
+    newcomers = [(item, item.state) for item in listed if item.state and item.state[0] in sizes]
+    signs: list[Callable[[Input, tuple[int, int]], tuple[object, ...]]] = [
+        lambda item, state: (state, Path(item.key).name),
+        lambda item, state: (state[0], read_checksum(item)),
+        lambda item, state: (state[0], Path(item.key).name),
+    ]
     moves: dict[str, str] = {}
-    taken: set[str] = set()
-    newcomers = [(item.key, item.state) for item in listed if item.state and item.key not in earlier]
-    for strength in range(3):  # the surest matches first, so that a doubtful one takes none of theirs
-        for key, state in newcomers:
-            if key not in moves and (strength < 2 or sizes[state[0]] == 1):
-                candidates = old_keys.get(_list_signs(key, state)[strength], ())
-                if old := next((each for each in candidates if each not in taken), None):
-                    moves[key] = old
-                    taken.add(old)
+    for sign in signs:  # the surest first, so that a doubtful match takes no key from it
+        for item, state in newcomers:
+            if item.key not in earlier and item.key not in moves:
+                candidates = old_keys.get(sign(item, state), ())
+                if old := next((each for each in candidates if each in missing), None):
+                    moves[item.key] = old
+                    del missing[old]
     return [replace(item, key=moves.get(item.key, item.key)) for item in listed]
 
 
-def _list_signs(key: str, state: tuple[int, int]) -> list[tuple[object, ...]]:
-    return [(*state, Path(key).name), (state[0], Path(key).name), state]
+def _forgive_new_time(item: Input, done: Done, record: Record) -> None:
+    """A copy has the same content, and needs no new search."""
+    if not item.state or item.state == done.state or item.state[0] != done.state[0] or done.checksum is None:
+        return
+    if read_checksum(item) == done.checksum:
+        record.amend(item.key, done._replace(state=item.state), record.read_earlier(done))
 
 
 def recall(inputs: Sequence[Input], record: Record, writer: Writer) -> tuple[set[str], dict[str, set[Path]]]:
@@ -105,4 +113,4 @@ def _renew_notes(item: Input, done: Done, record: Record, writer: Writer) -> Non
         return
     files = {name: notes[name] for name in ("crops", "saved") if name in notes}
     if (renewed := writer.take_notes(item, Found(result, metadata)) | files) != notes:
-        record.put(item.key, Entry(result, renewed), item.stamp, done.files)
+        record.amend(item.key, done, [Entry(result, renewed)])

@@ -11,7 +11,7 @@ from typing import Any
 
 from tiledet.batch.cluster import Cluster
 from tiledet.batch.files import claim
-from tiledet.batch.inputs import Input, list_inputs, tell_apart
+from tiledet.batch.inputs import Input, list_inputs, read_checksum, tell_apart
 from tiledet.batch.local import (
     Engine,
     Found,
@@ -248,7 +248,9 @@ class Run:
         with self._writer.open_source(item, files, settled, source) as write:
             self._report(write_all(), is_recalled=False)
         if self._record.path:
-            self._record.mark_done(item.key, item.stamp, files | settled)
+            # A cluster must not wait for all its pictures to pass through this machine.
+            checksum = None if self._cluster and item.is_picture_file else read_checksum(item)
+            self._record.mark_done(item.key, item.stamp, files | settled, checksum)
 
     def _report(self, entries: Iterable[Entry], *, is_recalled: bool) -> None:
         """Count one source's results and pass them on."""

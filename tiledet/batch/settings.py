@@ -8,6 +8,7 @@ from typing import Any
 from tiledet.batch.record import to_plain
 from tiledet.detector import Detector
 from tiledet.errors import SettingError
+from tiledet.model.catalogue import BUILTIN_NAME
 from tiledet.settings import StreamOptions
 
 _DETECTOR_DEFAULTS = {name: each.default for name, each in inspect.signature(Detector).parameters.items()}
@@ -23,8 +24,8 @@ _SOURCE_OPTIONS = (
 _VIDEO_OPTIONS = ("budget", "every_tile", "sweep_s")
 # These change no result, or only through the model and its class names, which are compared instead.
 _FREE_TO_CHANGE = ("labels", "threads", "transport", "verify_tls", "idle_decode")
-# The SHA-256 of each earlier release's built-in model. An upgrade must not cost a run that is half done.
-_EARLIER_BUILT_IN = ("7ba4cb3fe7fdf7c9c3b74178c4a5f02b6e81f69fd4677dbfe263855ee84eb344",)  # 0.2.0
+# A record says whether its model was the built-in one, but for those of 0.2.0, which have only its SHA-256.
+_BUILT_IN_OF_0_2_0 = "7ba4cb3fe7fdf7c9c3b74178c4a5f02b6e81f69fd4677dbfe263855ee84eb344"
 
 
 class Settings:
@@ -37,20 +38,26 @@ class Settings:
         self.source = {name: getattr(options, name) for name in _SOURCE_OPTIONS}
         self.video = {name: getattr(options, name) for name in _VIDEO_OPTIONS}
         self.rotate: int = options.rotate
+        self._is_built_in = self.detector.get("model") in (None, BUILTIN_NAME)
 
     def describe(self) -> dict[str, Any]:
         """As the record holds them."""
-        settings = _DETECTOR_DEFAULTS | self.detector | self.source | self.video
+        settings = (
+            _DETECTOR_DEFAULTS | self.detector | self.source | self.video | {"built-in": self._is_built_in}
+        )
         return {name: value for name, value in settings.items() if name not in (*_FREE_TO_CHANGE, "model")}
 
     def compare(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
         """Why this run cannot carry on from that one, or None.
 
         A setting that the earlier release lacked counts as its default, and one that is no more is ignored.
+        A new built-in model may follow an old one, as an upgrade must not cost a run that is half done.
         """
+        was_built_in = before.get("built-in", before.get("model") == _BUILT_IN_OF_0_2_0)
         defaults = json.loads(json.dumps(Settings({}).describe(), default=to_plain))
         before = defaults | {name: before[name] for name in before if name in now or name.startswith("-")}
-        if before.get("model") in _EARLIER_BUILT_IN and self.detector.get("model") is None:
+        before["built-in"] = self._is_built_in  # otherwise the checksum decides
+        if was_built_in and self._is_built_in:
             before["model"] = now["model"]
         changes = [_describe_change(name, before.get(name), now.get(name)) for name in {**before, **now}]
         return "; ".join(filter(None, changes)) or None

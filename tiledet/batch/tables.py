@@ -8,7 +8,7 @@ from typing import Any
 
 from tiledet.batch import coco, geojson, label_index, table
 from tiledet.batch.dataset import Dataset
-from tiledet.batch.files import is_stream, is_theirs, replace_output
+from tiledet.batch.files import replace_output
 from tiledet.batch.inputs import Input
 from tiledet.batch.label_formats import cut_labels
 from tiledet.batch.omissions import Omissions
@@ -75,11 +75,7 @@ class Tables:
         self, name: PathName | None, write: Callable[[Path], None], *, replace: bool, keep_old: bool
     ) -> None:
         if name and (replace or not Path(name).is_file()):
-            path = Path(name)
-            # Asked here too, so that a table is kept on a file system that holds no seals.
-            with replace_output(
-                path, keep_old=keep_old or (not is_stream(path) and is_theirs(path))
-            ) as draft:
+            with replace_output(path := Path(name), keep_old=keep_old) as draft:
                 write(draft)
             self.written.add(path)
 
