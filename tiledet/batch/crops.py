@@ -2,17 +2,21 @@
 
 import math
 import re
+from collections import OrderedDict
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from tiledet.batch.files import read_status, write_output
 from tiledet.batch.pixels import Pixels
+from tiledet.life.snapshots import measure_cover, rate_view
 from tiledet.result import Detection, Result
 from tiledet.sources.pictures.images import encode_image
 
-_BETTER_VIEW = 1.2  # a track's crop is written again for a view this much better, and not for every frame
+_MOST_REMEMBERED = 10_000  # objects out of sight, which may come back. A camera's have no end
 _AT_ONCE = 8  # crops wait for the disk together, which halves the cost of syncing each
 
 
@@ -21,22 +25,22 @@ class Crops:
 
     def __init__(self, folder: Path, stem: str, settled: Collection[Path]) -> None:
         self._folder, self._stem, self._settled = folder, stem, settled
-        self._views: dict[int, float] = {}  # how good each crop is, by its number
+        self._merits: OrderedDict[Path, float] = OrderedDict()  # of each crop, the latest seen last
 
     def write(self, result: Result, pixels: Pixels) -> list[Path]:
         """Gives each object's file."""
-        paths, views, due = [], {}, {}
-        for position, found in enumerate(result, 1):
+        paths, due = [], {}
+        covers = measure_cover(result.xyxy, np.zeros(len(result), bool)).tolist()
+        for position, (found, cover) in enumerate(zip(result, covers, strict=True), 1):
             number = position if found.track_id is None else found.track_id
-            paths.append(self._folder / _to_folder_name(found.label) / f"{self._stem}_{number}.jpg")
-            x1, y1, x2, y2 = rect = _to_rect(found, result)
-            view = found.score * (x2 - x1) * (y2 - y1) * (found.age_s == 0)
-            views[number] = self._views.get(number, -1)
-            is_due = view > views[number] * _BETTER_VIEW or not read_status(paths[-1])
-            if is_due and paths[-1].absolute() not in self._settled:
-                due[paths[-1]] = rect
-                views[number] = view
-        self._views = views
+            paths.append(path := self._folder / _to_folder_name(found.label) / f"{self._stem}_{number}.jpg")
+            best = self._merits.pop(path, 0)
+            merit = rate_view(found, found.box, cover, (result.width, result.height), best)
+            self._merits[path] = merit or best
+            if merit is not None and path.absolute() not in self._settled:
+                due[path] = _to_rect(found, result)
+        while len(self._merits) > len(paths) + _MOST_REMEMBERED:
+            self._merits.popitem(last=False)
         with ThreadPoolExecutor(_AT_ONCE) as threads:
             waiting = iter(due)
             while batch := list(islice(waiting, _AT_ONCE)):

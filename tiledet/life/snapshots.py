@@ -48,15 +48,22 @@ def measure_cover(xyxy: Floats, is_parked: Flags) -> Floats:
     return cover
 
 
+def rate_view(found: Detection, box: Box, cover: float, size_wh: Size, best: float) -> float | None:
+    """A view's merit, if it is the first or clearly beats the `best`: sure, large, uncut and uncovered."""
+    x1, y1, x2, y2 = box
+    is_whole = min(x1, y1, size_wh[0] - x2, size_wh[1] - y2) > EDGE_PX
+    merit = found.score * math.sqrt(max(0, (x2 - x1) * (y2 - y1))) * (1 if is_whole else 0.5)
+    merit *= 1 - 0.9 * cover  # never 0, which means that it has no picture
+    return None if best and (found.age_s or merit <= BETTER_VIEW * best) else merit
+
+
 def photograph(visit: Visit, found: Detection, cover: float, image: Image, pixel_aspect: float) -> Visit:
-    """With a new snapshot, if this view is clearly its best: sure, large, uncut and uncovered."""
+    """With a new snapshot, if this view is its best."""
     # A parked thing's box swells when something passes, which makes the thing no larger.
     x1, y1 = map(max, visit.box[:2], visit.place[:2])
     x2, y2 = map(min, visit.box[2:], visit.place[2:])
-    is_whole = min(x1, y1, image.shape[1] - x2, image.shape[0] - y2) > EDGE_PX
-    merit = found.score * math.sqrt(max(0, (x2 - x1) * (y2 - y1))) * (1 if is_whole else 0.5)
-    merit *= 1 - 0.9 * cover  # never 0, which means that it has no picture
-    if visit.merit and (found.age_s or merit <= BETTER_VIEW * visit.merit):
+    merit = rate_view(found, (x1, y1, x2, y2), cover, (image.shape[1], image.shape[0]), visit.merit)
+    if merit is None:
         return visit
     # Traffic scores higher than what it hides. A thing that has stood is pictured only as it looked then.
     if visit.has_parked and not visit.is_creature and not looks_as_it_did(visit, image):
