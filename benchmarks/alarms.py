@@ -13,7 +13,7 @@ from unittest.mock import patch
 from benchmarks.common import DATA, REFERENCE, tool
 from benchmarks.weighing.footage import CAMERAS
 from tiledet import Detector
-from tiledet.devices.cpu import usable_cores
+from tiledet.cores import usable_cores
 from tiledet.video.confirming.weighing import WEIGHTS
 
 LEFT_OUT_PATH = Path(__file__).with_name("weighing") / "left_out.json"

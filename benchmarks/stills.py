@@ -18,8 +18,8 @@ import numpy as np
 from benchmarks.common import DATA, REFERENCE, list_pictures, run_parts, seconds, thin_out, tool
 from tiledet import Detector
 from tiledet.boxes import Boxes
+from tiledet.cores import usable_cores
 from tiledet.devices import openvino
-from tiledet.devices.cpu import usable_cores
 from tiledet.devices.interpreter import Interpreter, interpreter_module
 from tiledet.model.loading import load_model
 from tiledet.settings import Tiling

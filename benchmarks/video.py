@@ -18,7 +18,7 @@ import numpy as np
 from benchmarks.common import DATA, REFERENCE, seconds, tool
 from tiledet import Detector
 from tiledet.boxes import iou, share_inside
-from tiledet.devices.cpu import usable_cores
+from tiledet.cores import usable_cores
 from tiledet.devices.interpreter import Interpreter
 from tiledet.model.loading import load_model
 from tiledet.pipeline.steps import Search

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tiledet.devices import cpu
+from tiledet.cores import usable_cores
 
 
 @pytest.mark.parametrize(
@@ -28,10 +28,10 @@ def test_a_cpu_quota_limits_the_interpreters(tmp_path, monkeypatch, groups, file
     for name, text in {"own": groups, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    monkeypatch.setattr(cpu, "CGROUPS", tmp_path)
-    monkeypatch.setattr(cpu, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr("tiledet.cores.CGROUPS", tmp_path)
+    monkeypatch.setattr("tiledet.cores.OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64), raising=False)
-    assert cpu.usable_cores() == cores
+    assert usable_cores() == cores
 
 
 GUEST = """

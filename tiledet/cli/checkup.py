@@ -17,8 +17,9 @@ import cv2
 import numpy as np
 
 import tiledet
+from tiledet.cores import usable_cores
 from tiledet.devices.base import DeviceLostError
-from tiledet.devices.cpu import Cpu, open_litert, usable_cores
+from tiledet.devices.cpu import Cpu, open_litert
 from tiledet.devices.edgetpu import host, remedies
 from tiledet.devices.edgetpu.link import Link
 from tiledet.devices.edgetpu.listing import Listing, NoCoralError, explain_no_device, list_tpus

@@ -6,7 +6,8 @@ import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 
-from tiledet.devices.cpu import open_litert, usable_cores
+from tiledet.cores import usable_cores
+from tiledet.devices.cpu import open_litert
 from tiledet.devices.edgetpu.coral import open_corals
 from tiledet.devices.edgetpu.listing import NoCoralError, Term, list_tpus, parse_terms, select
 from tiledet.devices.openvino import open_openvino

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiledet.children import start_child
+from tiledet.cores import usable_cores
 from tiledet.devices.base import DeviceLostError
-from tiledet.devices.cpu import usable_cores
 from tiledet.devices.edgetpu import host, remedies, wire
 from tiledet.devices.edgetpu.program import Program
 from tiledet.devices.edgetpu.tpu import Tpu

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,6 +11,7 @@ from weakref import WeakValueDictionary
 import av
 from av.video.frame import PictureType
 
+from tiledet.cores import usable_cores
 from tiledet.frames import Frame, Source
 from tiledet.sources.base import SourceOptions
 from tiledet.sources.decoding.decoder import Decoder
@@ -22,7 +22,7 @@ from tiledet.sources.rate_limit import RateLimit
 
 STALE_S = 1.0  # a packet that has waited longer is skipped, with all up to the next key frame
 CATCH_UP_S = 5.0  # after a wake, packets may be this late for this long: they queued behind the replay
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = usable_cores()
 MOST_OF_CORES = 0.5  # for decoding quiet cameras. The rest is for searching, and for cameras that wake
 MOST_OF_ONE_CORE = 0.8  # for one camera, whose decoder has one thread
 
