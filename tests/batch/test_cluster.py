@@ -12,12 +12,13 @@ from distributed import Client, LocalCluster
 from tests.batch.conftest import SETTINGS, read_tree, save_picture, search
 from tests.batch.test_maps import save_long_map
 from tiledet import DeviceError, SettingError
-from tiledet.batch import Outputs, cluster, search_files
+from tiledet.batch import Outputs, search_files
+from tiledet.batch.searching import cluster
 
 # Run in each worker: a line in its folder for each time that it loads a model.
 COUNT_LOADS = """
 import logging, os
-logger = logging.getLogger("tiledet.batch.cluster")
+logger = logging.getLogger("tiledet.batch.searching.cluster")
 logger.setLevel("INFO")
 logger.handlers = [logging.FileHandler(f"loads-{os.getpid()}")]  # Dask imports this file several times
 """

@@ -13,7 +13,8 @@ from tests.batch.conftest import SETTINGS, read_rows, read_tree, save_picture, s
 from tests.batch.test_maps import save_long_map
 from tests.batch.test_outputs import rename_animal
 from tests.cli.test_cli import clip, frame_count
-from tiledet.batch import Outputs, files, local, search_files
+from tiledet.batch import Outputs, files, search_files
+from tiledet.batch.searching import local
 
 RESUME = {"resume": True}
 MINE = "0 0.5 0.5 0.2 0.2\n"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.batch.conftest import make_result
-from tiledet.batch.crops import Crops
+from tiledet.batch.saving.crops import Crops
 
 GOOD = [100, 100, 140, 180]
 

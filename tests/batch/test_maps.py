@@ -12,9 +12,11 @@ from rasterio.control import GroundControlPoint
 
 from tests.batch.conftest import SETTINGS, bison, make_result, read_rows, read_tree, save_picture, search
 from tiledet import SettingError
-from tiledet.batch import Outputs, local, maps, run, search_files
-from tiledet.batch.geojson import build_geometry, locate_objects
-from tiledet.batch.windows import plan_windows
+from tiledet.batch import Outputs, run, search_files
+from tiledet.batch.reading import maps
+from tiledet.batch.saving.geojson import build_geometry, locate_objects
+from tiledet.batch.searching import local
+from tiledet.batch.searching.windows import plan_windows
 
 EARTH_M = 6378137
 NORTH_UP = Affine(0.05, 0, 1_500_000, 0, -0.05, 6_000_000)  # Web Mercator is easy to work out by hand

@@ -7,8 +7,8 @@ from rasterio.control import GroundControlPoint
 
 from tests.batch.conftest import make_result, read_rows, save_picture, search
 from tests.batch.test_maps import read_placement, save_map
-from tiledet.batch import local
-from tiledet.batch.geojson import locate_objects
+from tiledet.batch.saving.geojson import locate_objects
+from tiledet.batch.searching import local
 
 KEYWORDS = "Projection UTM\r\nZone 33\r\nDatum WGS84\r\nUnits METERS\r\nParameters\r\n"
 

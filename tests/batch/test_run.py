@@ -16,9 +16,10 @@ from tests.batch.conftest import OPTIONS, SETTINGS, read_rows, read_tree, save_p
 from tests.cli.test_cli import clip, frame_count
 from tests.conftest import ROOT, tiledet
 from tiledet import SettingError, TiledetError
-from tiledet.batch import Outputs, local, search_files
-from tiledet.batch.inputs import list_inputs
+from tiledet.batch import Outputs, search_files
 from tiledet.batch.omissions import Omissions
+from tiledet.batch.reading.inputs import list_inputs
+from tiledet.batch.searching import local
 from tiledet.sources.decoding.video_file import VideoFile
 
 RECORD = Path(".a.csv.tiledet-resume")

@@ -9,8 +9,9 @@ import pytest
 from tests.batch.conftest import SETTINGS, read_rows, read_tree, save_picture, search
 from tests.batch.test_maps import read_features, save_map
 from tests.batch.test_outputs import SOUTH_WEST, save_with_exif
-from tiledet.batch import Outputs, local, search_files
-from tiledet.batch.writer import Writer
+from tiledet.batch import Outputs, search_files
+from tiledet.batch.saving.writer import Writer
+from tiledet.batch.searching import local
 
 RESUME = {"recursive": True, "resume": True}
 OUTPUTS = {"csv": "out/a.csv", "coco": "out/a.json", "crops": "out/crops", "save_labels": "out/set"}

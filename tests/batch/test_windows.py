@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.batch.conftest import make_result
-from tiledet.batch.windows import OVERLAP_PX, WINDOW_PX, join_windows, plan_windows
+from tiledet.batch.searching.windows import OVERLAP_PX, WINDOW_PX, join_windows, plan_windows
 from tiledet.boxes import clipped, sizes
 
 SIZE = (9000, 9000)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tiledet.batch.inputs import Input, read_checksum, read_state, tell_apart
-from tiledet.batch.local import Found
 from tiledet.batch.omissions import Omissions
+from tiledet.batch.reading.inputs import Input, read_checksum, read_state, tell_apart
 from tiledet.batch.record import Done, Entry, Record
-from tiledet.batch.writer import Writer
+from tiledet.batch.saving.writer import Writer
+from tiledet.batch.searching.local import Found
 from tiledet.errors import SourceError
 from tiledet.sources.pictures.images import open_picture
 from tiledet.sources.pictures.metadata import read_metadata

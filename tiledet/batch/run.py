@@ -9,10 +9,17 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
-from tiledet.batch.cluster import Cluster
 from tiledet.batch.files import claim
-from tiledet.batch.inputs import Input, list_inputs, read_checksum, tell_apart
-from tiledet.batch.local import (
+from tiledet.batch.omissions import Omissions
+from tiledet.batch.outputs import Outputs, PathName, list_paths
+from tiledet.batch.reading.inputs import Input, list_inputs, read_checksum, tell_apart
+from tiledet.batch.reading.maps import INSTALL, has_rasterio
+from tiledet.batch.record import SUFFIX, Entry, Record, name_window
+from tiledet.batch.resuming import carry_on, recall
+from tiledet.batch.saving.tables import Tables
+from tiledet.batch.saving.writer import Writer
+from tiledet.batch.searching.cluster import Cluster
+from tiledet.batch.searching.local import (
     Engine,
     Found,
     Outcome,
@@ -22,16 +29,9 @@ from tiledet.batch.local import (
     open_detector,
     search_pieces,
 )
-from tiledet.batch.maps import INSTALL, has_rasterio
-from tiledet.batch.omissions import Omissions
-from tiledet.batch.outputs import Outputs, PathName, list_paths
-from tiledet.batch.record import SUFFIX, Entry, Record, name_window
-from tiledet.batch.resuming import carry_on, recall
+from tiledet.batch.searching.windows import join_windows, plan_windows
 from tiledet.batch.settings import Settings
 from tiledet.batch.summary import Listener, Summary
-from tiledet.batch.tables import Tables
-from tiledet.batch.windows import join_windows, plan_windows
-from tiledet.batch.writer import Writer
 from tiledet.detector import Detector
 from tiledet.errors import SettingError, SourceError, TiledetError
 from tiledet.frames import Source

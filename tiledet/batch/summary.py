@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tiledet.batch.local import Engine
+from tiledet.batch.searching.local import Engine
 from tiledet.detector import Detector
 from tiledet.errors import TiledetError
 from tiledet.frames import Source

@@ -9,8 +9,8 @@ import click
 import numpy as np
 
 from tiledet.batch.files import check_writable, refuse_inputs, write_output
-from tiledet.batch.maps import read_map, read_window
-from tiledet.batch.windows import plan_windows
+from tiledet.batch.reading.maps import read_map, read_window
+from tiledet.batch.searching.windows import plan_windows
 from tiledet.cli.catalogue import show_downloads
 from tiledet.cli.options import GroupedCommand, model_options, tile_options
 from tiledet.cli.plan_picture import draw_plan

@@ -10,7 +10,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from tiledet.batch import local
+from tiledet.batch.searching import local
 from tiledet.batch.summary import Listener, Summary
 from tiledet.cli import complain
 from tiledet.cli.catalogue import show_downloads

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tiledet.batch.coco import write_json_list
-from tiledet.batch.placement import Placement, to_degrees
+from tiledet.batch.reading.placement import Placement, to_degrees
 from tiledet.batch.record import Entry
+from tiledet.batch.saving.coco import write_json_list
 from tiledet.boxes import centres
 from tiledet.errors import SourceError
 from tiledet.result import Result

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tiledet.batch.files import read_status, write_output
-from tiledet.batch.pixels import Pixels
+from tiledet.batch.saving.pixels import Pixels
 from tiledet.life.snapshots import measure_cover, rate_view
 from tiledet.result import Detection, Result
 from tiledet.sources.pictures.images import encode_image

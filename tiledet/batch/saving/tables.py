@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tiledet.batch import coco, geojson, label_index, table
-from tiledet.batch.dataset import Dataset
 from tiledet.batch.files import replace_output
-from tiledet.batch.inputs import Input
-from tiledet.batch.label_formats import cut_labels
 from tiledet.batch.omissions import Omissions
 from tiledet.batch.outputs import Outputs, PathName
+from tiledet.batch.reading.inputs import Input
 from tiledet.batch.record import Entry, Record
+from tiledet.batch.saving import coco, geojson, label_index, table
+from tiledet.batch.saving.dataset import Dataset
+from tiledet.batch.saving.label_formats import cut_labels
 from tiledet.errors import SourceError
 from tiledet.result import Result
 

@@ -6,16 +6,16 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from tiledet.batch import annotated, geojson, table
-from tiledet.batch.crops import Crops, was_sorted
-from tiledet.batch.dataset import Dataset
 from tiledet.batch.files import check_writable, claim, is_stream, name_companion, read_status, refuse_inputs
-from tiledet.batch.inputs import Input
-from tiledet.batch.local import Found
 from tiledet.batch.omissions import Omissions
 from tiledet.batch.outputs import Outputs, PathName, list_paths
-from tiledet.batch.pixels import Pixels
+from tiledet.batch.reading.inputs import Input
 from tiledet.batch.record import SUFFIX
+from tiledet.batch.saving import annotated, geojson, table
+from tiledet.batch.saving.crops import Crops, was_sorted
+from tiledet.batch.saving.dataset import Dataset
+from tiledet.batch.saving.pixels import Pixels
+from tiledet.batch.searching.local import Found
 from tiledet.errors import SettingError
 from tiledet.frames import Source
 

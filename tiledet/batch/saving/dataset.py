@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from tiledet.batch.files import explain_failure, is_theirs, read_status, write_output
-from tiledet.batch.inputs import Input
-from tiledet.batch.label_formats import cut_labels, to_voc, to_yolo
-from tiledet.batch.label_index import choose_yolo_names
-from tiledet.batch.local import COPIED_SUFFIXES
 from tiledet.batch.omissions import Omissions
-from tiledet.batch.pixels import Pixels
-from tiledet.batch.windows import plan_windows
+from tiledet.batch.reading.inputs import Input
+from tiledet.batch.saving.label_formats import cut_labels, to_voc, to_yolo
+from tiledet.batch.saving.label_index import choose_yolo_names
+from tiledet.batch.saving.pixels import Pixels
+from tiledet.batch.searching.local import COPIED_SUFFIXES
+from tiledet.batch.searching.windows import plan_windows
 from tiledet.boxes import Rect
 from tiledet.errors import SourceError
 from tiledet.result import Result

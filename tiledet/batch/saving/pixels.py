@@ -3,10 +3,10 @@
 from functools import cached_property
 from pathlib import Path
 
-from tiledet.batch.inputs import Input, read_state
-from tiledet.batch.local import Found, read_original
-from tiledet.batch.maps import read_window
-from tiledet.batch.windows import WINDOW_PX
+from tiledet.batch.reading.inputs import Input, read_state
+from tiledet.batch.reading.maps import read_window
+from tiledet.batch.searching.local import Found, read_original
+from tiledet.batch.searching.windows import WINDOW_PX
 from tiledet.boxes import Flags, Rect
 from tiledet.errors import SourceError
 from tiledet.frames import Image, rotate_image

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tiledet.batch.files import compute_checksum, read_status
-from tiledet.batch.folders import list_pictures
-from tiledet.batch.maps import Map, read_map
 from tiledet.batch.omissions import Omissions
 from tiledet.batch.outputs import Outputs, PathName
+from tiledet.batch.reading.folders import list_pictures
+from tiledet.batch.reading.maps import Map, read_map
 from tiledet.errors import SourceError
 from tiledet.sources.cameras import is_camera
 from tiledet.sources.opening import is_picture, is_web_picture, without_file_scheme

@@ -20,13 +20,13 @@ from tiledet.batch.files import (
     set_aside,
     write_output,
 )
-from tiledet.batch.inputs import PICTURE_SUFFIXES, Input
-from tiledet.batch.local import Found
-from tiledet.batch.maps import TIFF_SUFFIXES, open_dataset
 from tiledet.batch.outputs import PathName
-from tiledet.batch.pixels import Pixels
-from tiledet.batch.placement import Placement
-from tiledet.batch.windows import cut_result
+from tiledet.batch.reading.inputs import PICTURE_SUFFIXES, Input
+from tiledet.batch.reading.maps import TIFF_SUFFIXES, open_dataset
+from tiledet.batch.reading.placement import Placement
+from tiledet.batch.saving.pixels import Pixels
+from tiledet.batch.searching.local import Found
+from tiledet.batch.searching.windows import cut_result
 from tiledet.boxes import Flags, Rect
 from tiledet.drawing import draw_detections
 from tiledet.errors import SettingError

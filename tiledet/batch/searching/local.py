@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from tiledet.batch.maps import INSTALL, TIFF_SUFFIXES, drop_blank_margins, has_rasterio, read_window
+from tiledet.batch.reading.maps import INSTALL, TIFF_SUFFIXES, drop_blank_margins, has_rasterio, read_window
 from tiledet.boxes import Rect, Size
 from tiledet.detector import Detector
 from tiledet.errors import DeviceError, SettingError, SourceError, TiledetError

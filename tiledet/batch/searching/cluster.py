@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from tiledet import __version__
-from tiledet.batch.local import (
+from tiledet.batch.searching.local import (
     Engine,
     Found,
     Outcome,

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from tiledet.batch.windows import cut_result
+from tiledet.batch.searching.windows import cut_result
 from tiledet.boxes import clipped, share_inside
 from tiledet.labels import UNUSED
 from tiledet.result import Result

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiledet.batch.files import read_status
-from tiledet.batch.placement import Placement, read_placement
+from tiledet.batch.reading.placement import Placement, read_placement
 from tiledet.boxes import Flags, Rect, Size
 from tiledet.errors import SourceError
 from tiledet.frames import Image

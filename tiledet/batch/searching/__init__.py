@@ -1,0 +1,1 @@
+"""Searching pictures and the windows of maps, on this machine or on a cluster."""
