@@ -89,7 +89,7 @@ def site(pages, certificate=None, wants_login=True):
 
 
 @contextmanager
-def listener(certificate=None, reply=""):
+def listener(certificate=None, reply="", record_bytes=4096):
     """A server of any protocol, which keeps all that it is told, and may answer as RTSP does."""
     heard = []
 
@@ -104,7 +104,9 @@ def listener(certificate=None, reply=""):
                 with link:
                     if request := link.recv(4096):
                         heard.append(request)
-                        link.sendall(f"RTSP/1.0 {reply}\r\nCSeq: 1\r\n\r\n".encode())
+                        head = f"RTSP/1.0 {reply}\r\nCSeq: 1\r\n\r\n".encode()
+                        for start in range(0, len(head), record_bytes):
+                            link.sendall(head[start : start + record_bytes])
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
@@ -238,7 +240,8 @@ def test_a_verified_rtmps_stream_is_read(certificates, clip, tmp_path):  # noqa:
         assert first_frames(f"rtmps://{address}/camera")[0].size_wh == (320, 240)
 
 
-def test_an_rtsp_redirect_is_followed_only_where_the_login_may_go(certificates):
+@pytest.mark.parametrize(("status", "record_bytes"), [("302 Moved", 4096), ("302 Moved", 7), ("301", 4096)])
+def test_an_rtsp_redirect_is_followed_only_where_the_login_may_go(certificates, status, record_bytes):
     with (
         listener() as plain,
         listener(certificates.forged) as forged,
@@ -250,7 +253,7 @@ def test_an_rtsp_redirect_is_followed_only_where_the_login_may_go(certificates):
             (None, f"rtsps://{forged.host}", "cannot be verified.*verify_tls"),
             (certificates.good, f"rtsps://{good.host}", "no stream at that path"),
         ]:
-            with listener(certificate, f"302 Moved\r\nLocation: {location}/b") as first:
+            with listener(certificate, f"{status}\r\nLocation: {location}/b", record_bytes) as first:
                 assert_refused(f"rtsp{'s' * bool(certificate)}://viewer:hunter2@{first.host}/a", words)
     assert plain.heard == forged.heard == []
     assert good.heard[0].startswith(f"OPTIONS rtsps://{good.host}/b ".encode())

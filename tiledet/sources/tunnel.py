@@ -12,7 +12,9 @@ from tiledet.sources import trust, urls
 PLAIN = {"rtsps": ("rtsp", 322), "rtmps": ("rtmp", 443), "tls": ("tcp", 443)}  # and the default port
 
 _RECORD_BYTES = 16384  # TLS's largest, so one read leaves nothing behind that the selector cannot see
-_REDIRECT = re.compile(rb"RTSP/1\.0 3\d\d .*?\nlocation: *(\S+)", re.IGNORECASE | re.DOTALL)
+_MAY_BE_REDIRECTED = re.compile(rb"(OPTIONS|DESCRIBE|SETUP) rtsp")  # FFmpeg follows only while it sets up
+_REDIRECT = re.compile(rb"\s*RTSP/\S*\s+3")
+_LOCATION = re.compile(rb"(?<=\nlocation:).*", re.IGNORECASE)
 
 
 class Tunnel:
@@ -39,11 +41,15 @@ class Tunnel:
 
     def _send(self, near: socket.socket, far: socket.socket) -> bool:
         request, target = near.recv(_RECORD_BYTES), urls.split(self._target)
+        may_be_redirected = target.scheme == "rtsps" and _MAY_BE_REDIRECTED.match(request)
         # An RTSP request names its server. A digest signs that name, so it has to stay as FFmpeg wrote it.
         if target.scheme == "rtsps" and b"Authorization: Digest" not in request:
             request = request.replace(self._here.encode(), f"rtsps://{target.host}".encode(), 1)
         far.settimeout(self._timeout_s)
         far.sendall(request)
+        if may_be_redirected:
+            head = _read_head(far)
+            near.sendall(_LOCATION.sub(self._follow, head) if _REDIRECT.match(head) else head)
         return bool(request)
 
     def _receive(self, far: socket.socket, near: socket.socket) -> bool:
@@ -52,18 +58,27 @@ class Tunnel:
             received = far.recv(_RECORD_BYTES)
         except ssl.SSLWantReadError:  # part of a record, or one of TLS's own
             return True
-        if redirect := _REDIRECT.match(received):
-            received = received.replace(redirect[1], self._follow(redirect[1].decode("latin-1")))
         near.sendall(received)
         return bool(received)
 
-    def _follow(self, location: str) -> bytes:
+    def _follow(self, header: re.Match[bytes]) -> bytes:
         """FFmpeg would take its login anywhere, so it is led back here."""
+        location = header[0].strip().decode("latin-1")
         target = urls.split(location)
         if target.scheme != "rtsps" or (self._read_login() and not trust.may_log_in(self._source, location)):
             raise trust.explain_withheld_login(location)
         self._target = location
-        return f"{self._here}{target.rest}".encode("latin-1")
+        return f" {self._here}{target.rest}\r".encode("latin-1")
 
     def _read_login(self) -> str:
         return "".join(urlsplit(self._source).netloc.rpartition("@")[:2])
+
+
+def _read_head(far: socket.socket) -> bytes:
+    """An answer up to its first empty line at least, however the server has cut it into records."""
+    head = b""
+    while not re.search(rb"\n\r?\n", head):
+        if not (received := far.recv(_RECORD_BYTES)) or len(head) > _RECORD_BYTES:
+            raise ConnectionAbortedError
+        head += received
+    return head
