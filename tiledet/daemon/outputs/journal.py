@@ -1,14 +1,11 @@
 """The recent events and their snapshots, in memory. Readers keep their own place, so none has a queue."""
 
-import logging
 import threading
 from collections import OrderedDict, deque
 from itertools import islice
 from typing import Any, TypeVar
 
 from tiledet.daemon.events import Event
-
-log = logging.getLogger(__name__)
 
 RECENT_EVENTS = 500  # what /api/events has always given
 MAX_SNAPSHOTS = 200  # of objects, and of arrivals: some 10 MB each at most
@@ -36,8 +33,6 @@ class Journal:
     def since(self, place: int) -> tuple[list[dict[str, Any]], int]:
         """The events after `place` that are still held, and the place to ask from next."""
         with self._lock:
-            if (missed := self.end - place - len(self._events)) > 0:
-                log.warning("Events that a slow reader of the live stream missed: %d.", missed)
             return list(islice(reversed(self._events), self.end - place))[::-1], self.end
 
     def get_snapshot(self, object_id: str, at: float | None = None) -> bytes | None:

@@ -1,4 +1,4 @@
-"""The answers that never end: server-sent events and MJPEG. A slow client only skips frames."""
+"""The answers that never end: server-sent events and MJPEG. A slow client holds up nobody."""
 
 import asyncio
 import json
@@ -76,8 +76,13 @@ class Live:
         sent: dict[str, View] = {}
         news = self._news
         while True:
-            events, place = hub.journal.since(place)
-            messages = [_message("event", e) for e in events if "event" in kinds and e["camera"] in cameras]
+            messages = []
+            if "event" in kinds:
+                events, end = hub.journal.since(place)
+                if missed := end - place - len(events):
+                    messages.append(_message("missed", {"events": missed}))
+                messages += [_message("event", event) for event in events if event["camera"] in cameras]
+                place = end
             if time.monotonic() >= status_at:
                 status_at = time.monotonic() + STATUS_EVERY_S
                 messages.append(self._status(kinds, cameras))
