@@ -17,7 +17,7 @@ THRESHOLD = 0.3  # for a model that names none of its own; trained models are ca
 KEEP_SHARE = 0.4  # of the threshold. An object's score dips as it turns, and should not end its track
 SWEEP_S = 10.0  # a 1080p scan spread over this long costs a 5 fps camera under one inference a frame
 LEAVE_AFTER_S = 5.0  # unseen, after which an object has gone. A walker passes behind a bus in less
-MAX_ZONES = 100  # each is tested for each object on every frame
+MAX_ZONES = 1000  # one for each bay of a large car park. Each is tested for each object on every frame
 MERGES = ("seam", "nms", "soft-nms", "wbf")
 ROTATIONS = (0, 90, 180, 270)
 

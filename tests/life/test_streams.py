@@ -118,7 +118,7 @@ def test_new_zones_and_masks_take_effect_on_a_running_feed(detector):
         ({"zones": {"gate": LEFT[:2]}}, "three or more"),
         ({"zones": {"gate": None}}, "three or more"),
         ({"zones": {"gate": [(0.1, 0.1), (0.3, 0.3), (0.7, 0.7)]}}, "no area"),
-        ({"zones": {str(number): LEFT for number in range(101)}}, "up to 100"),
+        ({"zones": {str(number): LEFT for number in range(1001)}}, "up to 1000"),
         ({"leave_after_s": 0}, "leave_after_s"),
         ({"arrive_after_s": float("nan")}, "arrive_after_s"),
     ],

@@ -119,7 +119,7 @@ def test_a_file_saved_on_windows_gives_the_same_configuration(load):
         ),
         pytest.param(
             YARD + "".join(f"zones.z{n}.points = [[0, 0], [1, 0], [1, 1]]\n" for n in range(5000)),
-            "cameras.yard.zones: There are 5000 zones, and the limit is 100",
+            "cameras.yard.zones: There are 5000 zones, and the limit is 1000",
             id="5000 zones",
         ),
         (YARD + "classes = []", "cameras.yard.classes: This list is empty"),
@@ -275,3 +275,9 @@ def test_without_the_extra_it_says_what_to_install():
     assert done.returncode == 2
     assert "[daemon]" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_car_park_may_have_a_zone_and_a_mask_for_each_bay(load):
+    shapes = "".join(f"{kind}.bay{bay}.{TRIANGLE}" for kind in ("zones", "masks") for bay in range(300))
+    yard = load(YARD + shapes).cameras["yard"]
+    assert len(yard.zones) == len(yard.masks) == 300
