@@ -123,6 +123,14 @@ def test_a_copy_that_lost_its_times_resumes_with_every_correction(label_format, 
         assert not search(sources, settings, **outputs)[1].errors and read_tree("out") == before
 
 
+def test_a_deleted_label_stays_deleted_in_a_copy_of_the_set():
+    search("card", save_labels="set")
+    Path("set/labels/a.txt").unlink()
+    shutil.copytree("set", "copy", copy_function=shutil.copy)
+    _, summary = search("card", save_labels="copy")
+    assert read_tree("copy") == read_tree("set") and ["copy/labels/a.txt"] in summary.passed_over.values()
+
+
 @pytest.mark.parametrize("name", ["a.csv", "out/a.jpg"])
 def test_an_edited_table_or_picture_is_set_aside_and_our_own_is_not(name, any_disk):
     search("card", csv="a.csv", annotated="out")

@@ -42,9 +42,8 @@ class Settings:
 
     def describe(self) -> dict[str, Any]:
         """As the record holds them."""
-        settings = (
-            _DETECTOR_DEFAULTS | self.detector | self.source | self.video | {"built-in": self._is_built_in}
-        )
+        settings = _DETECTOR_DEFAULTS | self.detector | self.source | self.video
+        settings["built-in"] = self._is_built_in
         return {name: value for name, value in settings.items() if name not in (*_FREE_TO_CHANGE, "model")}
 
     def compare(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:

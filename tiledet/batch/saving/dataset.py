@@ -95,7 +95,7 @@ class Dataset:
     def _write_pair(
         self, name: str, suffix: str, content: bytes, result: Result, settled: Collection[Path]
     ) -> list[Path]:
-        """Labels go first, so that a picture of ours without them shows a deletion, and never a kill."""
+        """Labels go first, so that a picture without them shows a deletion, and never a kill."""
         picture, labels = self.images / (name + suffix), self._name_labels(name)
         is_there = picture.exists() and picture.read_bytes() == content
         if labels and labels.absolute() not in settled:
@@ -104,7 +104,7 @@ class Dataset:
                 if labels.read_bytes() != text:
                     why = "it may hold corrections. For the model's labels, delete it and its picture"
                     self._omissions.add("Did not replace", labels, why)
-            elif labels.exists() or not is_there or is_theirs(picture) or not self.was_deleted(labels):
+            elif labels.exists() or not is_there or not self.was_deleted(labels):
                 write_output(labels, text)
         if not (is_there or picture.absolute() in settled or is_theirs(picture)):
             write_output(picture, content)
