@@ -11,6 +11,7 @@ from tiledet.daemon.outputs.mqtt.broker import tls_context
 from tiledet.devices.choose import find_model
 from tiledet.errors import SettingError
 from tiledet.limits import apply_limit
+from tiledet.model.pixels import parse_range
 from tiledet.settings import Tiling
 from tiledet.sources.cameras import is_camera
 from tiledet.tiling.merge import check_method
@@ -22,6 +23,8 @@ def check(path: Path, config: Config) -> None:
     with blame(path, "detector"):
         Tiling.parse(detector.tile, detector.overlap, detector.min_object)
         check_method(detector.merge or "seam")
+        if detector.input_range is not None:
+            parse_range(detector.input_range)
         model = find_model(detector.model, detector.labels, detector.anchors, detector.device or "auto")
         _check_limits(model.names, detector)
     with blame(path, "detector", "classes"):

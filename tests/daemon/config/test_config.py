@@ -173,6 +173,7 @@ def test_a_mistake_is_told_once_with_its_file_key_and_remedy_and_no_password(loa
         ),
         ('notify.urls = ["nonsense"]', "notify.urls: Apprise does not accept URL 1"),
         (YARD + 'hardware_decode = "abacus"', "cameras.yard.source: hardware_decode is 'abacus'"),
+        ("detector.input_range = [255, 0]", "detector: The input range must be"),
         ('detector.tile = "big"', "detector: .*big"),
         (f'cameras.a.source = "{ROOT}/docs/sample.jpg"', "cameras.a.source: This is a still picture"),
         ('cameras.a.source = "shed.toml"', "cameras.a.source: Cannot read"),
