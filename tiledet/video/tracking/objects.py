@@ -4,14 +4,16 @@ import numpy as np
 
 from tiledet.boxes import Boxes, Flags, Floats, Ints, Size, areas, clipped, iou, share_inside
 from tiledet.video.appearance import compare_colours
-from tiledet.video.tracking.pairing import LEAST_IOU, SAME_BOX_IOU, are_parts, look_alike, measure_nearness
+from tiledet.video.tracking.pairing import LEAST_IOU, SAME_BOX_IOU, are_parts, compare_looks, measure_nearness
 from tiledet.video.tracking.tracks import (
     COAST_S,
     LOST_MISSES,
     Tracks,
+    is_calm,
     is_moving,
     is_scenery,
     is_stationary,
+    is_young,
     predict_boxes,
 )
 
@@ -36,6 +38,7 @@ def name_objects(
     waiting = are_parts(
         boxes, Boxes(objects.xyxy, np.full(len(objects), _APART_SCORE), objects.class_ids), families
     )
+    waiting &= is_young(tracks) | ~is_calm(tracks)
     for index in nameless.tolist():
         if (lost := _reidentify(tracks, index, now_s, frame_wh, families)) is not None:
             ids[index], ids[lost] = ids[lost], 0
@@ -85,9 +88,10 @@ def _reidentify(tracks: Tracks, index: int, now_s: float, frame_wh: Size, famili
     nearness, colour = measure_nearness(a, b, reach), compare_colours(lost["colours"], track["colours"])
     related = families[lost["class_id"]] == families[track["class_id"]]
     is_inside = share_inside(a, np.array([0, 0, *frame_wh])) > _INSIDE_SHARE
-    has_returned = related & is_inside & (nearness > LEAST_IOU) & look_alike(a, b, colour, frame_wh)
+    is_sized, is_alike = compare_looks(a, b, colour, frame_wh)
+    has_returned = related & is_inside & (nearness > LEAST_IOU) & is_alike
     is_double = (iou(a, b) > np.where(related & ~is_stationary(lost), _DOUBLE_IOU, SAME_BOX_IOU)) & (
         gone_s < _DOUBLE_S
     )
-    fits = has_returned | is_double
+    fits = has_returned | (is_double & is_sized)
     return int(candidates[np.where(fits, nearness * (1 + colour), 0).argmax()]) if fits.any() else None

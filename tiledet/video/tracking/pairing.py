@@ -22,14 +22,15 @@ from tiledet.video.tracking.tracks import COAST_S, Tracks, is_moving, is_station
 
 LEAST_IOU = 0.2  # with less, neighbours in a crowd swap
 SAME_BOX_IOU = 0.6  # two boxes that fit so well are one thing, whatever their classes. A rider's fits less
-_ALIKE_IOU = 0.4  # and this is enough if they have one height and the same colours
+_ALIKE_IOU = 0.4  # and this is enough if they have one size and the same colours
 _PART_SHARE = 0.5  # of either box inside the other. Two people side by side share less
 _REACH, _FIRST_REACH = 1.5, 3.0  # boxes grow by this to meet: more before the speed is known
 _ESTABLISHED = 12  # sightings, after which more give a track no stronger claim
 # A clear track claims the stronger of two boxes on its object, which would otherwise start a second one.
 _CLEAR_SCORE, _CLEAR_CLAIM = 0.4, 4.0  # times the box's score, so under 0.25 it claims less than others do
 _PATCH_CLAIM = 1.5  # the same pixels claim e to this power times as much as unrelated ones
-_MOST_GROWTH = 1.5  # in height, while out of sight. More is somebody nearer or further
+_MOST_GROWTH_WH = np.array([1.9, 1.5])  # out of sight. More is something else. A stride changes a width
+_IN_VIEW_GROWTH = 1.7  # those to this power: half of a walker may pass behind a car
 _LEAST_COLOUR_LIKENESS = 0.25  # the same coat in another light gives more, and another coat less
 _RIM_PX = 3  # a box this near to the frame's edge may be cut by it, and then tells little of a size
 
@@ -50,9 +51,11 @@ def pair_up(
     # What was out of sight must look as it did. So must what has stood, or a passer-by would take its id.
     is_followed = ((tracks["misses"] == 0) & tracks["visible"] & ~is_stationary(tracks))[track]
     may_move = (tracks["changed"] | moving)[track] & (is_followed | (moment.measure_change(b) > 0))
-    is_alike = look_alike(a, b, colour, moment.frame_wh)
+    is_sized, is_alike = compare_looks(a, b, colour, moment.frame_wh)
     related = families[tracks["class_id"][track]] == families[new["class_id"][sighting]]
-    fits = related & (is_followed | is_alike) & (np.where(may_move, nearness, overlap) > LEAST_IOU)
+    fits = (
+        related & ((is_followed & is_sized) | is_alike) & (np.where(may_move, nearness, overlap) > LEAST_IOU)
+    )
     allowed = fits | (overlap > np.where(is_alike, _ALIKE_IOU, SAME_BOX_IOU))
 
     # The offsets keep a young track, a weak sighting and a changed colour in the contest: place counts most.
@@ -77,11 +80,12 @@ def measure_nearness(a: Floats, b: Floats, reach: Floats) -> Floats:
     return iou(*(around(centres(xyxy), sizes(xyxy) * reach[:, None]) for xyxy in (a, b)))
 
 
-def look_alike(a: Floats, b: Floats, colour_likeness: Floats, frame_wh: Size) -> Flags:
-    """Whether what went out of sight in box `a` may be what shows in box `b`, by size and colour."""
-    growth = np.abs(np.log(sizes(a)[:, 1].clip(1) / sizes(b)[:, 1].clip(1)))
-    is_cut = (np.minimum(a, b)[:, 1] < _RIM_PX) | (np.maximum(a, b)[:, 3] > frame_wh[1] - _RIM_PX)
-    return (growth < np.log(_MOST_GROWTH + is_cut / 3)) & (colour_likeness > _LEAST_COLOUR_LIKENESS)
+def compare_looks(a: Floats, b: Floats, colour_likeness: Floats, frame_wh: Size) -> tuple[Flags, Flags]:
+    """Whether what was in box `a` may be in box `b`: if it has been in view meanwhile, and if it has not."""
+    is_cut = (np.minimum(a, b)[:, :2] < _RIM_PX) | (np.maximum(a, b)[:, 2:] > np.subtract(frame_wh, _RIM_PX))
+    growth_wh = np.abs(np.log(sizes(a).clip(1) / sizes(b).clip(1))) / np.log(_MOST_GROWTH_WH + is_cut / 3)
+    growth = growth_wh.max(axis=1)
+    return growth < _IN_VIEW_GROWTH, (growth < 1) & (colour_likeness > _LEAST_COLOUR_LIKENESS)
 
 
 def are_parts(boxes: Boxes, wholes: Boxes, families: Ints) -> Flags:

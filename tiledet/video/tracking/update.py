@@ -97,8 +97,9 @@ def update_tracks(tracks: Tracks, seen: Sightings, moment: Moment, classes: Clas
     thresholds = classes.thresholds[new["class_id"]]
     fresh = new["score"] >= np.clip(FLOOR, _START_SHARE * thresholds, thresholds)
     fresh[sighting] = False
-    if fresh.any():
-        fresh &= ~are_parts(seen.boxes, seen.boxes, classes.families) | (new["score"] >= _SURE_PART_SCORE)
+    if fresh.any():  # the track of a mover's part would sooner or later take the mover's box
+        is_part = are_parts(seen.boxes, seen.boxes, classes.families) & (new["score"] < _SURE_PART_SCORE)
+        fresh &= ~is_part | (moment.measure_change(new["xyxy"]) == 0)
     return np.concatenate([tracks[alive], new[fresh]], dtype=TRACK)
 
 
