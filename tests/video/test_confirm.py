@@ -26,7 +26,7 @@ def walk(score, steps, x=100, y=200, step_px=12, **more):
     return [Thing("person", score, x + step_px * step, y, **more) for step in range(steps)]
 
 
-def test_a_clear_visitor_is_reported_on_its_first_frame_and_belief_grows(camera):
+def test_a_clear_visitor_is_reported_on_its_first_frame_and_its_score_grows(camera):
     steps = walk(0.7, 6)
     results = [camera.see(step) for step in steps]
     assert all(results) and list_objects(results) == PERSON
@@ -232,6 +232,16 @@ def test_an_id_does_not_move_to_somebody_of_half_the_height(camera):
     results = [camera.see(step) for step in walk(0.8, 8, width=50, height=140)] + camera.watch(1)
     results += [camera.see(step) for step in walk(0.8, 4, x=260, y=235)]
     assert len(list_objects(results)) == 2
+
+
+def test_a_parked_car_does_not_lend_its_id_to_a_longer_one_that_passes_before_it():
+    camera = ScriptedCamera()
+    camera.watch(6, CAR)
+    for x in range(180, 620, 40):
+        van = CAR._replace(x=x, y=295, width=190, height=60)
+        result = camera.see(CAR._replace(score=0.8 * (not 280 <= x <= 420)), van)
+        assert all(found.box[2] - found.box[0] < 100 for found in result if found.track_id == 1)
+    assert list_objects(camera.watch(2, CAR)[-1:]) == VEHICLE
 
 
 def test_a_box_ends_with_its_object_but_follows_one_that_only_the_model_has_lost(camera):

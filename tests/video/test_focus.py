@@ -4,8 +4,8 @@ import pytest
 from tests.video.camera import ScriptedCamera, Thing
 from tiledet.boxes import centres, iou, share_inside, sizes
 from tiledet.settings import MAX_ZOOM, Tiling
+from tiledet.tiling.focus import plan_focus
 from tiledet.tiling.plan import plan_tiles
-from tiledet.video.scheduling.focus import plan_focus
 
 PLAN = plan_tiles((1920, 1080), (320, 320), Tiling())
 FULL_SCALE = max(PLAN.levels[-1].scale, 1)

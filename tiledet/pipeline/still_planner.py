@@ -10,11 +10,11 @@ from tiledet.frames import Frame
 from tiledet.pipeline.steps import Search
 from tiledet.result import Result
 from tiledet.tiling.closer_look import SIGN_SCORE, plan_closer_look
+from tiledet.tiling.focus import plan_focus
 from tiledet.tiling.masks import Masks
 from tiledet.tiling.plan import Plan
 from tiledet.tiling.sheets import Sheet
 from tiledet.tiling.sightings import Sightings
-from tiledet.video.scheduling.focus import plan_focus
 
 
 class StillPlanner:

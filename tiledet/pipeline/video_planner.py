@@ -8,20 +8,20 @@ import numpy as np
 
 from tiledet.boxes import Floats, Size, share_inside, sizes
 from tiledet.frames import Frame
+from tiledet.pipeline.clock import GAP_S, Clock, tick
 from tiledet.pipeline.steps import Search
 from tiledet.result import Result
 from tiledet.settings import LEAVE_AFTER_S, StreamOptions
+from tiledet.tiling.focus import plan_focus
 from tiledet.tiling.masks import Masks
 from tiledet.tiling.sheets import Sheet
 from tiledet.tiling.sightings import Sightings
-from tiledet.video.clock import GAP_S, Clock, tick
 from tiledet.video.confirming.measurements import gather_evidence
 from tiledet.video.confirming.past import Past, remember_picture
 from tiledet.video.confirming.weighing import WEIGHTS, confirm
 from tiledet.video.moment import Moment
 from tiledet.video.motion.change import Background, find_motion, grid_of
 from tiledet.video.motion.weather import Weather, remove_shake, remove_specks
-from tiledet.video.scheduling.focus import plan_focus
 from tiledet.video.scheduling.schedule import (
     MOVING_CAMERA_SHEETS,
     Allowance,
@@ -78,6 +78,7 @@ class VideoPlanner:
         if self._planned_for is None:
             affordable = None  # the first result tells of the whole picture, however long that takes
         before_s, moment = self._clock.now_s, self._observe(frame)
+        now_s = moment.now_s
         self._unfinished.append(moment)
 
         tiles, budget, focus = self._schedule.plan.sheets, self._options.budget, self._focus
@@ -95,13 +96,9 @@ class VideoPlanner:
             tracks = tracks[wanted | (is_moving(tracks) & (not moment.motion.travelling))]
         most_sheets = int(min(room - len(first), len(tiles)))
         # A resting camera sweeps one tile for each key frame, or sweeping would cost more than resting saves.
-        sweep_s = max(
-            self._options.sweep_s, frame.resting * (len(tiles) + 1) * (self._clock.now_s - before_s)
-        )
+        sweep_s = max(self._options.sweep_s, frame.resting * (len(tiles) + 1) * (now_s - before_s))
         allowance = Allowance(most_sheets, budget or MOVING_CAMERA_SHEETS, sweep_s)
-        self._schedule, sheets = choose_sheets(
-            self._schedule, moment.motion, tracks, self._clock.now_s, allowance
-        )
+        self._schedule, sheets = choose_sheets(self._schedule, moment.motion, tracks, now_s, allowance)
         self.quiet = focus is None and is_quiet(self._schedule, moment.motion, tracks)
         return [*first, *sheets]
 

@@ -11,6 +11,8 @@ from tiledet.boxes import Flags, Floats, Size, clipped, touching
 from tiledet.tiling.sheets import Placement, Sheet
 
 GUTTER_PX = 4  # of grey between crops, so that a model does not join two into one object
+MARGIN_PX = 12  # round an object, on the sheet. A model needs some surroundings to tell where it ends
+LEAST_CROP_PX = 56  # in less, a model takes the gutters for the object's outline
 FILL = 0.85  # how much of a sheet a packing usually manages to use
 LEAST_ZOOM = 0.8  # crops shrink this far to save a sheet; further, and the smallest objects are lost
 MOST_ZOOM = 1.2  # and grow this far into spare room, which is better spent on optional crops after that

@@ -8,9 +8,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from tiledet.boxes import Floats, Size, stretch
+from tiledet.boxes import Flags, Floats, Size, stretch
 from tiledet.frames import Image
-from tiledet.video.motion.cells import cell_spans, mean_within
+from tiledet.video.motion.cells import any_within, cell_spans
 from tiledet.video.motion.change import Motion
 
 _GREY_PX = 1000  # the grey copy shrinks to about this, so that a 16 px object in 1080p keeps 8 px,
@@ -37,8 +37,8 @@ class Moment:
     def to_grey(self, xyxy: Floats) -> Floats:
         return stretch(xyxy, self.frame_wh, self.grey.shape[::-1])
 
-    def measure_change(self, xyxy: Floats) -> Floats:
-        """The share of each box in which the picture differs from the last frame's."""
+    def has_changed(self, xyxy: Floats) -> Flags:
+        """Whether the picture differs from the last frame's within each box."""
         cells = self.motion.cells
         spans = cell_spans(xyxy, np.array(self.frame_wh) / cells.shape[::-1], cells.shape)
-        return np.maximum(mean_within(cells, spans), self.motion.travelling)
+        return any_within(cells, spans) | self.motion.travelling

@@ -20,7 +20,7 @@ _JOLT_S = 0.5  # a camera that has stood, and moves for less than this, was knoc
 
 def gather_evidence(tracks: Tracks, past: Past, moment: Moment) -> Tracks:
     """A copy with this frame's looks counted."""
-    tracks, now_s, motion = tracks.copy(), moment.now_s, moment.motion
+    tracks, now_s = tracks.copy(), moment.now_s
     looked, is_seen = tracks["looked_s"] == now_s, tracks["seen_s"] == now_s
     tracks["hit_rate"] += looked * (is_seen - tracks["hit_rate"]) / tracks["looks"].clip(1, _AVERAGED_LOOKS)
     tracks["fresh_score"][looked] *= _FRESH_KEPT
@@ -28,13 +28,11 @@ def gather_evidence(tracks: Tracks, past: Past, moment: Moment) -> Tracks:
     gain = 1 / seen["sightings"].clip(1, _AVERAGED_LOOKS)
     seen["mean_score"] += gain * (seen["last_score"] - seen["mean_score"])
     # A travelling camera has no past, so what it meets is not weighed. What it knew for scenery still is.
-    is_travelling = motion.travel_s > min(_JOLT_S, now_s / 2)
+    is_travelling = moment.motion.travel_s > min(_JOLT_S, now_s / 2)
     if len(seen) and not is_travelling:
         novelty = np.array([measure_novelty(past, moment, each["xyxy"], each["born_s"]) for each in seen])
         seen["novelty"] += np.minimum(2 * gain, 1) * (novelty - seen["novelty"])
         seen["fresh_score"] += novelty * (seen["last_score"] - _HAZE_SCORE).clip(0) * ~is_scenery(seen)
-        changed = moment.measure_change(seen["xyxy"]) * (not (motion.new_scene or motion.travelling))
-        seen["motion"] += gain * (changed - seen["motion"])
         way_px = np.hypot(*(centres(seen["xyxy"]) - centres(seen["born_xyxy"])).T)
         seen["travel"] = np.maximum(seen["travel"], way_px / _sizes_px(seen))
     tracks[is_seen] = seen
@@ -47,12 +45,8 @@ def measure(tracks: Tracks, now_s: float, families: Ints) -> dict[str, Floats]:
     steady_scores = scores * tracks["hit_rate"] - _FIRST_LOOK_LUCK * (tracks["looks"] == 1)
     return {
         "score": np.log(scores / (1 - scores)),
-        "hit_rate": tracks["hit_rate"]
-        * (tracks["looks"] > 1),  # how often it was found when looked for again
-        "steadiness": np.interp(steady_scores, _STEADY_SCORES, (0, 1)),
-        "novelty": tracks["novelty"],  # whether its pixels were there before
+        "steadiness": np.interp(steady_scores, _STEADY_SCORES, (0, 1)),  # it goes on being seen
         "fresh_score": np.log1p(2 * tracks["fresh_score"]),  # only new pixels tell the model something new
-        "motion": tracks["motion"],  # how much of its box changes from frame to frame
         "speed": np.log1p((np.hypot(*tracks["velocity"].T) / _sizes_px(tracks)).clip(0, _MOST_SPEED)),
         "travel": np.log1p(tracks["travel"].clip(0, _MOST_TRAVEL)),
         "company": np.log1p(_count_company(tracks, family)),

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tiledet.boxes import Floats
 from tiledet.video.confirming.measurements import measure
 from tiledet.video.tracking.tracks import Classes, Tracks, is_candidate
 
@@ -19,13 +18,12 @@ def confirm(tracks: Tracks, now_s: float, classes: Classes, weights: Mapping[str
     """A copy with its verdicts. Without weights, every track that has reached the threshold is believed."""
     tracks = tracks.copy()
     least = classes.thresholds[tracks["class_id"]] * np.where(tracks["believed"], _HOLD_SHARE, 1)
-    tracks["belief"], tracks["believed"] = tracks["score"], is_candidate(tracks, classes)
+    tracks["final_score"], tracks["believed"] = tracks["score"], is_candidate(tracks, classes)
     if weights is not None and (weighed := tracks["believed"] & ~tracks["exempt"]).any():
-        beliefs = weigh(measure(tracks, now_s, classes.families), weights)[weighed]
-        tracks["belief"][weighed], tracks["believed"][weighed] = beliefs, beliefs >= least[weighed]
+        measurements = measure(tracks, now_s, classes.families)
+        log_odds = weights["bias"] + sum(weights[name] * values for name, values in measurements.items())
+        beliefs = 1 / (1 + np.exp(-log_odds))
+        tracks["believed"] &= ~weighed | (beliefs >= least)
+        # Belief alone would rank a walker's poor box with a good one, so it only lifts the model's score.
+        tracks["final_score"] += weighed * tracks["score"] * (beliefs - tracks["score"]).clip(0)
     return tracks
-
-
-def weigh(measurements: Mapping[str, Floats], weights: Mapping[str, float]) -> Floats:
-    log_odds = weights["bias"] + sum(weights[name] * values for name, values in measurements.items())
-    return 1 / (1 + np.exp(-log_odds))

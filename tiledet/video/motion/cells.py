@@ -22,14 +22,10 @@ def paint_cells(spans: Ints, grid_shape: tuple[int, ...]) -> Flags:
     return cells
 
 
-def mean_within(cells: Flags, spans: Ints) -> Floats:
+def any_within(cells: Flags, spans: Ints) -> Flags:
     sums = cv2.integral(cells.view(np.uint8))
     x1, y1, x2, y2 = spans.T
-    return (sums[y2, x2] - sums[y1, x2] - sums[y2, x1] + sums[y1, x1]) / np.maximum((x2 - x1) * (y2 - y1), 1)
-
-
-def any_within(cells: Flags, spans: Ints) -> Flags:
-    return mean_within(cells, spans) > 0
+    return sums[y2, x2] - sums[y1, x2] - sums[y2, x1] + sums[y1, x1] > 0
 
 
 def outline_patches(cells: Flags, cell_wh: Floats) -> Floats:

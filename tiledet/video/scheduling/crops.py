@@ -3,13 +3,11 @@
 import numpy as np
 
 from tiledet.boxes import Floats, around, centres, sizes
+from tiledet.tiling.packing import LEAST_CROP_PX, MARGIN_PX
 from tiledet.tiling.plan import Plan
 from tiledet.video.tracking.tracks import SUITABLE_PX
 
-# On the sheet. A model needs some surroundings to tell where an object ends.
-MARGIN_PX = 12
-MARGIN_SHARE = 0.25  # of the object's shorter side, on top of that
-LEAST_CROP_PX = 56  # in less, a model takes the gutters for the object's outline
+_MARGIN_SHARE = 0.25  # of an object's shorter side, on top of the margin that any crop has
 _DOUBT_SHARE = 0.3  # of the way that an object is expected to have moved, since it may have turned
 _PATCH_SIZES = 1.5  # a patch of motion holds the mover before and after, and so is larger than it
 
@@ -21,7 +19,7 @@ def crop_objects(
     size_wh = sizes(expected)
     scales = _clip_to_plan(SUITABLE_PX / np.maximum(size_wh.max(axis=1), 1), plan, zooms)
     doubt_wh = np.abs(expected - last_seen)[:, :2] * _DOUBT_SHARE
-    margin_wh = (MARGIN_PX / scales + MARGIN_SHARE * size_wh.min(axis=1))[:, None] + doubt_wh
+    margin_wh = (MARGIN_PX / scales + _MARGIN_SHARE * size_wh.min(axis=1))[:, None] + doubt_wh
     return _widen(expected, size_wh + 2 * margin_wh, scales), scales
 
 

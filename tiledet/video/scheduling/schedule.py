@@ -104,9 +104,8 @@ def choose_sheets(
     plan = state.plan
     # After a move, the full scan goes at the pace of the move: a robot stops and starts often.
     paced = state.camera_moving or (state.tile_unscanned.any() and state.moved_s >= state.new_scene_s)
-    room = min(
-        allowance.most_sheets, allowance.moving_camera_sheets if paced else len(plan.sheets), len(plan.sheets)
-    )
+    room = min(allowance.most_sheets, len(plan.sheets))
+    room = min(room, allowance.moving_camera_sheets) if paced else room
     queue, due = _queue_tiles(state, allowance.sweep_s)
     expected = predict_boxes(tracks, now_s)
     movers = expected[is_moving(tracks) & (tracks["misses"] == 0) & ~is_scenery(tracks)]

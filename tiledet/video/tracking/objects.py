@@ -1,5 +1,7 @@
 """An object is a track that has been believed. It keeps its id, even if its track breaks."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tiledet.boxes import Boxes, Flags, Floats, Ints, Size, areas, clipped, iou, share_inside
@@ -9,18 +11,17 @@ from tiledet.video.tracking.tracks import (
     COAST_S,
     LOST_MISSES,
     Tracks,
-    is_calm,
     is_moving,
     is_scenery,
     is_stationary,
-    is_young,
     predict_boxes,
 )
 
-_REACH_SIZES, _MOST_REACH = 2.0, 7.0  # a lost mover's, which grows by one a second, as a walker covers
+_REACH_SIZES, _MOST_REACH = 2.0, 7.0  # a lost object's. A mover's grows by one a second, as a walker covers
 _INSIDE_SHARE = 0.7  # with less of it in the frame, it has left, and what comes there is somebody else
+_SAME_COLOURS, _CLOSE_IOU = 0.5, 0.35  # with both, a box of another size is the object, partly hidden
 _DOUBLE_IOU = 0.25  # two boxes on one object overlap more, and two people side by side mostly less
-_DOUBLE_S = 0.5  # after longer, a box there must look like the object: it may be of whoever hides it
+_DOUBLE_S = 0.9  # after longer, a box there must look like the object: it may be of whoever hides it
 _APART_SCORE = 0.6  # with less, a track that lies mostly on an object waits for its id until they part
 
 
@@ -35,10 +36,8 @@ def name_objects(
         return tracks, next_id
     boxes = Boxes(predict_boxes(tracks, now_s), tracks["score"], tracks["class_id"])
     objects = boxes[_are_shown(tracks, now_s)]
-    waiting = are_parts(
-        boxes, Boxes(objects.xyxy, np.full(len(objects), _APART_SCORE), objects.class_ids), families
-    )
-    waiting &= is_young(tracks) | ~is_calm(tracks)
+    wholes = replace(objects, scores=np.full(len(objects), _APART_SCORE))
+    waiting = are_parts(boxes, wholes, families)
     for index in nameless.tolist():
         if (lost := _reidentify(tracks, index, now_s, frame_wh, families)) is not None:
             ids[index], ids[lost] = ids[lost], 0
@@ -50,13 +49,11 @@ def name_objects(
 def report_objects(
     tracks: Tracks, now_s: float, frame_wh: Size, thresholds: Floats
 ) -> tuple[Boxes, Ints, Floats]:
-    """The boxes, ids and ages to report, best first. The score is the belief, or at least the threshold."""
+    """The boxes, ids and ages to report, best first. None scores less than its threshold."""
     tracks = tracks[_are_shown(tracks, now_s)]
-    xyxy, ages_s = (
-        clipped(predict_boxes(tracks, now_s), np.array([0, 0, *frame_wh])),
-        now_s - tracks["seen_s"],
-    )
-    scores = tracks["belief"] * np.exp(-ages_s / COAST_S * is_moving(tracks))
+    xyxy = clipped(predict_boxes(tracks, now_s), np.array([0, 0, *frame_wh]))
+    ages_s = now_s - tracks["seen_s"]
+    scores = tracks["final_score"] * np.exp(-ages_s / COAST_S * is_moving(tracks))
     order = np.argsort(-scores, kind="stable")
     order = order[areas(xyxy[order]) > 0]
     found = Boxes(xyxy, np.maximum(scores, thresholds[tracks["class_id"]]), tracks["class_id"])
@@ -80,18 +77,17 @@ def _are_shown(tracks: Tracks, now_s: float) -> Flags:
 def _reidentify(tracks: Tracks, index: int, now_s: float, frame_wh: Size, families: Ints) -> int | None:
     """The track of an object that this one really is: it has gone missing nearby, or has just jumped here."""
     track = tracks[index : index + 1]
-    candidates = np.flatnonzero((tracks["object_id"] > 0) & (tracks["misses"] > 0))
+    candidates = np.flatnonzero((tracks["object_id"] > 0) & ((tracks["misses"] > 0) | ~tracks["visible"]))
     if not len(lost := tracks[candidates]):
         return None
     a, b, gone_s = predict_boxes(lost, now_s), track["xyxy"], now_s - lost["seen_s"]
-    reach = np.where(is_moving(lost), np.minimum(_REACH_SIZES + gone_s, _MOST_REACH), 1)
+    reach = np.minimum(_REACH_SIZES + gone_s * is_moving(lost), _MOST_REACH)
     nearness, colour = measure_nearness(a, b, reach), compare_colours(lost["colours"], track["colours"])
     related = families[lost["class_id"]] == families[track["class_id"]]
     is_inside = share_inside(a, np.array([0, 0, *frame_wh])) > _INSIDE_SHARE
     is_sized, is_alike = compare_looks(a, b, colour, frame_wh)
-    has_returned = related & is_inside & (nearness > LEAST_IOU) & is_alike
-    is_double = (iou(a, b) > np.where(related & ~is_stationary(lost), _DOUBLE_IOU, SAME_BOX_IOU)) & (
-        gone_s < _DOUBLE_S
-    )
-    fits = has_returned | (is_double & is_sized)
+    is_half_hidden = is_sized & (colour > _SAME_COLOURS) & (nearness > _CLOSE_IOU)
+    has_returned = related & is_inside & ((is_alike & (nearness > LEAST_IOU)) | is_half_hidden)
+    least_iou = np.where(related & ~is_stationary(lost), _DOUBLE_IOU, SAME_BOX_IOU)
+    fits = has_returned | (is_sized & (iou(a, b) > least_iou) & (gone_s < _DOUBLE_S))
     return int(candidates[np.where(fits, nearness * (1 + colour), 0).argmax()]) if fits.any() else None

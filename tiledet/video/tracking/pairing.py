@@ -50,7 +50,7 @@ def pair_up(
     colour = compare_colours(tracks["colours"][track], new["colours"][sighting])
     # What was out of sight must look as it did. So must what has stood, or a passer-by would take its id.
     is_followed = ((tracks["misses"] == 0) & tracks["visible"] & ~is_stationary(tracks))[track]
-    may_move = (tracks["changed"] | moving)[track] & (is_followed | (moment.measure_change(b) > 0))
+    may_move = (tracks["changed"] | moving)[track] & (is_followed | moment.has_changed(b))
     is_sized, is_alike = compare_looks(a, b, colour, moment.frame_wh)
     related = families[tracks["class_id"][track]] == families[new["class_id"][sighting]]
     fits = (

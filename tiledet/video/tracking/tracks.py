@@ -48,11 +48,10 @@ TRACK = np.dtype(
         ("hit_rate", float),
         ("novelty", float),
         ("fresh_score", float),
-        ("motion", float),
         ("travel", float),
         ("exempt", bool),
         # The verdict. Tracking and scheduling never read it, so the weights change no sighting.
-        ("belief", float),
+        ("final_score", float),
         ("believed", bool),
         ("object_id", np.int64),  # from when it is first believed
     ]

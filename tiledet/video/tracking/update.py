@@ -45,9 +45,7 @@ _SEARCH_PX = 4  # of a patch's 16: how far from its expected place it is looked 
 _FOLLOW_LIKENESS = 0.7  # of a mover's patch, which changes with its pose. Bare ground matches less
 _START_SHARE = 0.6  # of the threshold, so that a rock's one lucky score comes with its usual ones
 _SURE_PART_SCORE = 0.6  # a box in a stronger one needs this to start a track, as a child before an adult has
-_VISIBLE_AGEING = (
-    0.05  # what stands unchanged is kept 20 times as long, so that a rock's misses are remembered
-)
+_VISIBLE_AGEING = 0.05  # what stands unchanged ages slowly, so that a rock's misses are remembered
 _FIRST_SPEED_S = 0.1  # between two sightings, at least, for their speed to count in full: boxes jitter
 
 # How far one sighting moves a track's box, colours or score towards its own.
@@ -60,24 +58,12 @@ _RISE_GAIN, _FALL_GAIN, _DOUBTFUL_FALL_GAIN = 0.5, 0.3, 0.15
 # What a miss leaves of the score. Where the picture has not changed, it is more likely the model's fault.
 _MISS_WEIGHT, _CALM_MISS_WEIGHT = 0.6, 0.9
 
-_RENEWED = (
-    "last_score",
-    "patch",
-    "visible",
-    "changed",
-    "misses",
-    "missed_s",
-    "seen_s",
-    "looked_s",
-    "placed_s",
-)
-
 
 def update_tracks(tracks: Tracks, seen: Sightings, moment: Moment, classes: Classes, lost_s: float) -> Tracks:
     """The tracks after this frame. One ends when it has been looked for in vain for `lost_s`."""
     tracks, now_s = tracks.copy(), moment.now_s
     expected = clipped(predict_boxes(tracks, now_s), np.array([0, 0, *moment.frame_wh]))
-    tracks["changed"] |= moment.measure_change(expected) > 0
+    tracks["changed"] |= moment.has_changed(expected)
     seen = _drop_other_names(_drop_known_pieces(seen, tracks, expected, classes.families))
     seen = seen[seen.boxes.scores >= classes.thresholds[seen.boxes.class_ids] * KEEP_SHARE]
     new = _start_tracks(seen, moment)
@@ -85,9 +71,7 @@ def update_tracks(tracks: Tracks, seen: Sightings, moment: Moment, classes: Clas
     missed = _were_in_sight(tracks, expected, seen)
     missed[track] = False
     if len(track):
-        tracks[track] = _add_sightings(
-            tracks[track], expected[track], new[sighting], seen.cut[sighting], now_s
-        )
+        tracks[track] = _add_sightings(tracks[track], expected[track], new[sighting], seen.cut[sighting])
     if missed.any():
         tracks[missed] = _add_misses(tracks[missed], now_s)
     _follow_patches(tracks, moment, classes)
@@ -99,7 +83,7 @@ def update_tracks(tracks: Tracks, seen: Sightings, moment: Moment, classes: Clas
     fresh[sighting] = False
     if fresh.any():  # the track of a mover's part would sooner or later take the mover's box
         is_part = are_parts(seen.boxes, seen.boxes, classes.families) & (new["score"] < _SURE_PART_SCORE)
-        fresh &= ~is_part | (moment.measure_change(new["xyxy"]) == 0)
+        fresh &= ~(is_part & moment.has_changed(new["xyxy"]))
     return np.concatenate([tracks[alive], new[fresh]], dtype=TRACK)
 
 
@@ -115,9 +99,7 @@ def _drop_known_pieces(seen: Sightings, tracks: Tracks, expected: Floats, famili
         & (share_inside(known.xyxy[whole], seen.box_regions[piece]) < 0.95)
         & (families[seen.boxes.class_ids[piece]] == families[known.class_ids[whole]])
     )
-    return mark_down_parts(
-        seen[np.bincount(piece[explained], minlength=len(seen.boxes)) == 0], known, families
-    )
+    return mark_down_parts(seen[np.delete(np.arange(len(seen.boxes)), piece[explained])], known, families)
 
 
 def _drop_other_names(seen: Sightings) -> Sightings:
@@ -143,8 +125,9 @@ def _start_tracks(seen: Sightings, moment: Moment) -> Tracks:
     return new
 
 
-def _add_sightings(tracks: Tracks, expected: Floats, new: Tracks, is_cut: Flags, now_s: float) -> Tracks:
-    scores, gap_s = new["score"], np.maximum(now_s - tracks["placed_s"], 1e-3)
+def _add_sightings(tracks: Tracks, expected: Floats, new: Tracks, is_cut: Flags) -> Tracks:
+    scores, now_s = new["score"], new["seen_s"][0]
+    gap_s = np.maximum(now_s - tracks["placed_s"], 1e-3)
     active, is_second = ~is_calm(tracks), tracks["sightings"] == 1
     poor_look = is_cut | (new["scale"] < _FAIR_SCALE * _needed_scales(tracks))
     still_gain = scores / (scores + tracks["score"]) * np.where(poor_look, _POOR_LOOK_GAIN, 1)
@@ -170,8 +153,9 @@ def _add_sightings(tracks: Tracks, expected: Floats, new: Tracks, is_cut: Flags,
     tracks["colours"] += _COLOUR_GAIN * scores[:, None, None] * (new["colours"] - tracks["colours"])
     tracks["sightings"] += 1
     tracks["looks"] += 1
-    for field in _RENEWED:
-        tracks[field] = new[field]
+    tracks["last_score"], tracks["patch"], tracks["visible"] = scores, new["patch"], True
+    tracks["seen_s"] = tracks["looked_s"] = tracks["placed_s"] = now_s
+    tracks["misses"] = tracks["missed_s"] = tracks["changed"] = 0
     return tracks
 
 

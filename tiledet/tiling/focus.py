@@ -4,10 +4,9 @@ import numpy as np
 
 from tiledet.boxes import Floats, Rect, around, centres, clipped, sizes
 from tiledet.settings import MAX_ZOOM, Tiling
-from tiledet.tiling.packing import GUTTER_PX
+from tiledet.tiling.packing import GUTTER_PX, LEAST_CROP_PX, MARGIN_PX
 from tiledet.tiling.plan import Plan, plan_tiles
 from tiledet.tiling.sheets import Placement, Sheet
-from tiledet.video.scheduling.crops import LEAST_CROP_PX, MARGIN_PX
 
 _LEAST_OVERVIEW_SHARE = 0.25  # of the sheet's side: a smaller copy of the whole frame shows next to nothing
 
