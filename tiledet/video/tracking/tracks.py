@@ -98,7 +98,8 @@ def is_scenery(tracks: Tracks) -> Flags:
     """Which tracks are faint, and were always there or go nowhere, like a branch or a clock's digits."""
     lingers = (tracks["seen_s"] - tracks["born_s"] > 2 * STATIONARY_S) & (tracks["travel"] < 1)
     is_old = lingers | (tracks["novelty"] < _OLD_NOVELTY)
-    return is_old & (tracks["looks"] > _FIRST_LOOKS) & (tracks["score"] < _SCENERY_SCORE)
+    is_faint = np.maximum(tracks["score"], tracks["mean_score"]) < _SCENERY_SCORE
+    return is_old & is_faint & (tracks["looks"] > _FIRST_LOOKS)
 
 
 def need_watching(tracks: Tracks) -> Flags:
