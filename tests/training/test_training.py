@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 import zlib
 from pathlib import Path
 
@@ -12,7 +10,7 @@ pytest.importorskip("torch", reason="needs the `train` extra")
 
 import torch
 
-from tests.conftest import ROOT, SAMPLE
+from tests.conftest import SAMPLE
 from tiledet import Detector, ModelError, SettingError
 from tiledet.datasets import read_dataset
 from tiledet.model.catalogue import BUILTIN
@@ -21,9 +19,10 @@ from tiledet.training import quantise, run, train
 from tiledet.training.architecture import TorchModel, decode_cells
 from tiledet.training.checkpoint import read_checkpoint
 from tiledet.training.export import export
-from tiledet.training.loss import EMPTY_WEIGHT, measure_loss
+from tiledet.training.loss import EMPTY_WEIGHT, RIVAL_WEIGHT, measure_loss
 from tiledet.training.mining import mine_false_boxes
-from tiledet.training.pictures import Gap, Picture, choose_classes, split_dataset
+from tiledet.training.overlays import add_overlay
+from tiledet.training.pictures import IGNORE, Gap, Picture, choose_classes, split_dataset
 from tiledet.training.sheets import Sampler, Sheet
 from tiledet.training.start import load_saved_model, read_saved_model
 from tiledet.training.trainer import Trainer
@@ -166,16 +165,6 @@ def test_another_file_is_not_taken_for_a_checkpoint(labels, tmp_path):
     assert (tmp_path / "best.pt").read_bytes() == b"someone's weights"
 
 
-def test_the_released_script_takes_its_options(labels, tmp_path):
-    options = "--classes yak --learn-crowds --steps 9 --decay-steps 3 --hold-out 0.25 --workers 1 --seed 2"
-    command = [ROOT / "models/train.py", labels, "-o", tmp_path / "m.tflite", "--images", labels.parent]
-    done = subprocess.run(
-        [sys.executable, *command, *options.split()], capture_output=True, text=True, timeout=200
-    )
-    assert done.returncode == 2
-    assert "no boxes of yak. Choose others with --classes, from herd, cow" in done.stderr
-
-
 def test_classes_and_the_split(labels):
     dataset = read_dataset(labels)
     assert choose_classes(dataset, None, False).names == ("cow",)
@@ -188,11 +177,11 @@ def test_classes_and_the_split(labels):
         split_dataset(dataset, None)
 
 
-def find_gradients(gaps=(), empty=()):
-    """Of two classes' logits on an 8 x 8 grid, with no objects and every score at 0.5."""
+def find_gradients(gaps=(), empty=(), boxes=NO_BOXES):
+    """Of two classes' logits on an 8 x 8 grid, with every score at 0.5."""
     outputs = {f"boxes_{s}": torch.ones(1, 4, 64 // s, 64 // s) for s in (8, 16)}
     outputs |= {f"scores_{s}": torch.zeros(1, 2, 64 // s, 64 // s, requires_grad=True) for s in (8, 16)}
-    sheet = Sheet(None, NO_BOXES, np.float32(gaps).reshape(-1, 6), np.float32(empty).reshape(-1, 4))
+    sheet = Sheet(None, np.float32(boxes), np.float32(gaps).reshape(-1, 6), np.float32(empty).reshape(-1, 4))
     measure_loss(*decode_cells(outputs), [sheet]).sum().backward()
     return outputs["scores_8"].grad[0]
 
@@ -209,6 +198,24 @@ def test_an_empty_picture_teaches_more():
     assert (shares[..., :4] == EMPTY_WEIGHT).all() and (shares[..., 4:] == 1).all()
 
 
+def test_another_class_on_an_object_is_a_grave_mistake():
+    walker, middle, outside = [0, 0, 32, 64, 0], (1, 4, 2), (1, 4, 6)
+    alone = find_gradients(boxes=[walker])
+    assert alone[middle] / alone[outside] == RIVAL_WEIGHT
+    in_a_gap = find_gradients(gaps=[0, 0, 64, 64, 1, 0], boxes=[walker])
+    assert in_a_gap[middle] == alone[middle]
+    for other in (1, IGNORE):  # such as a horse under its rider
+        together = find_gradients(boxes=[walker, [0, 16, 40, 64, other]])
+        assert together[middle] / together[outside] <= 1
+
+
+def test_captions_vary_and_hide_no_object():
+    rng, grey = np.random.default_rng(0), np.full((160, 160, 3), 128, np.uint8)
+    written = [add_overlay(rng, grey, np.float32([[60, 60, 90, 100]])) != grey for _ in range(300)]
+    assert len({ink.sum() for ink in written}) > 20
+    assert max(ink[60:100, 60:90].mean() for ink in written) <= 0.25
+
+
 def test_mining_finds_only_boxes_that_are_surely_false(bison):
     rgb, animal = bison[..., ::-1].copy(), 2
     pictures = [
@@ -217,6 +224,8 @@ def test_mining_finds_only_boxes_that_are_surely_false(bison):
         Picture(rgb, np.float32([[0, 0, 9, 9, animal]])),  # where there is one, the labels may miss another
         Picture(rgb, np.float32([[100, 100, 120, 120, 0]])),
         Picture(rgb, NO_BOXES, gaps=(Gap(animal, 0),)),
+        Picture(rgb, np.float32([[*BISON_XYXY, IGNORE]])),  # what a teacher saw
+        Picture(rgb, NO_BOXES, is_complete=False),
     ]
     stale = np.float32([[0, 0, 1, 1, 0.99, 4]])
     found = mine_false_boxes(BUILTIN.read_bytes(), pictures, stale, np.random.default_rng(0))

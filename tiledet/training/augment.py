@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 Pixels = NDArray[np.uint8]
 
 # Most crops stay daylight, which is what most cameras see and what the other looks would wear away.
-NIGHT_SHARE, INFRARED_SHARE, THERMAL_SHARE = 0.1, 0.1, 0.02
-ROAD_NIGHT_SHARE = 0.25  # of crops with a vehicle, which at night is known mostly by its lamps
+NIGHT_SHARE, INFRARED_SHARE, THERMAL_SHARE = 0.07, 0.08, 0.02
+ROAD_NIGHT_SHARE = 0.18  # of crops with a vehicle, which at night is known mostly by its lamps
+DARK_LEVEL = 60  # a crop that is darker on average is a night already
 HAZE_SHARE = 0.5  # of nights. A camera turns its gain up, and glare on its glass then washes the black out
-CLOCK_SHARE = 0.1  # of crops. Most cameras stamp the time, and a white digit is much like a warm person
+POOR_DAYLIGHT_SHARE = 0.25  # of daylight crops. Photographers' cameras are far better than those on poles
 # As RGB gains: sodium, halogen, white, cold LED and mercury.
 STREET_LIGHTS = np.array([[1, 0.72, 0.38], [1, 0.9, 0.7], [1, 1, 1], [0.8, 0.95, 1], [0.85, 1, 0.85]])
 HEADLIGHT, TAIL_LIGHT = np.array([1, 0.97, 0.9]), np.array([1, 0.22, 0.14])
@@ -24,37 +25,15 @@ def change_camera(rng: Generator, rgb: Pixels, vehicles_xyxy: NDArray[np.float32
         return _degrade(rng, _recolour(rng, rgb, 0), 0.1)
     night_share = ROAD_NIGHT_SHARE if len(vehicles_xyxy) else NIGHT_SHARE
     draw = rng.random()
-    if draw < night_share:
+    if draw < night_share and rgb[::8, ::8].mean() > DARK_LEVEL:
         return _degrade(rng, _make_night(rng, rgb, vehicles_xyxy), 0.6)
     if draw < night_share + INFRARED_SHARE:
         return _degrade(rng, _make_infrared(rng, rgb), 0.5)
     if draw < night_share + INFRARED_SHARE + THERMAL_SHARE:
         return _degrade(rng, _recolour(rng, 255 - rgb, 0), 0.5)
+    if rng.random() < POOR_DAYLIGHT_SHARE:
+        return _degrade(rng, _cast_colour(rng, rgb), 0.55)
     return vary_daylight(rng, rgb)
-
-
-def stamp_clock(rng: Generator, rgb: Pixels, objects_xyxy: NDArray[np.float32]) -> Pixels:
-    """Now and then, `rgb` with a camera's date and time written on it, clear of the objects."""
-    if rng.random() >= CLOCK_SHARE:
-        return rgb
-    text = "{:02}-{:02}-20{:02} {:02}:{:02}:{:02}".format(*rng.integers(0, 60, 6))
-    font, weight = (
-        int(rng.choice([cv2.FONT_HERSHEY_SIMPLEX, cv2.FONT_HERSHEY_DUPLEX])),
-        int(rng.integers(2, 5)),
-    )
-    (width, height), _ = cv2.getTextSize(text, font, 1, weight)
-    ink = cv2.putText(
-        np.zeros((height + 8, width + 8), np.uint8), text, (4, height + 4), font, 1, 255, weight
-    )
-    zoom = rng.uniform(0.35, 1.3)
-    ink = cv2.resize(ink, None, fx=zoom * rng.uniform(0.5, 1.1), fy=zoom, interpolation=cv2.INTER_AREA)
-    shift = np.column_stack([np.eye(2), rng.random(2) * rgb.shape[1::-1] - np.array(ink.shape[::-1]) / 2])
-    ink = cv2.warpAffine(ink, shift, rgb.shape[1::-1])
-    for x1, y1, x2, y2 in objects_xyxy.astype(int):
-        ink[y1:y2, x1:x2] = 0
-    outline = cv2.dilate(ink, np.ones((3, 3), np.uint8))[..., None] / 255 * rng.integers(2)
-    cover = ink[..., None] / 255
-    return np.asarray(rgb * (1 - outline) * (1 - cover) + cover * rng.uniform(200, 255), np.uint8)
 
 
 def vary_daylight(rng: Generator, rgb: Pixels) -> Pixels:
@@ -75,6 +54,15 @@ def _recolour(rng: Generator, rgb: Pixels, saturation: float) -> Pixels:
         sharpen = rng.uniform(-0.7, 1.0)
         changed = cv2.addWeighted(changed, 1 + sharpen, cv2.blur(changed, (3, 3)), -sharpen, 0)
     return np.asarray(changed, np.uint8)
+
+
+def _cast_colour(rng: Generator, rgb: Pixels) -> Pixels:
+    """A wrong white balance, faded or garish colours, and the veil of mist or dirty glass."""
+    saturation, contrast = rng.uniform(0.3, 1.4), rng.uniform(0.5, 1.15)
+    gains = np.exp(rng.uniform(-0.22, 0.22, (3, 1)))
+    mix = (saturation * np.eye(3) + (1 - saturation) / 3) * gains * contrast
+    veil = (1 - contrast) * rng.uniform(40, 230) * gains
+    return np.asarray(cv2.transform(rgb, np.hstack([mix, veil])), np.uint8)
 
 
 def _light_unevenly(
@@ -103,7 +91,7 @@ def _make_night(rng: Generator, rgb: Pixels, vehicles_xyxy: NDArray[np.float32])
         veil = np.broadcast_to(np.float32(rng.uniform(40, 100) * rng.choice(STREET_LIGHTS) ** 0.5), rgb.shape)
         night += _light_unevenly(rng, veil, 0.6, 1.2)
     for box in vehicles_xyxy:
-        if rng.random() < 0.7:  # the others are parked
+        if rng.random() < 0.5:  # the others are parked
             _light_vehicle(rng, night, box)
     for _ in range(rng.poisson(night.size / 80_000)):  # so that a lone lamp is not taken for a vehicle
         x, y = rng.random(2) * night.shape[1::-1]
@@ -155,7 +143,7 @@ def _degrade(rng: Generator, rgb: Pixels, chance: float) -> Pixels:
         changed = cv2.addWeighted(changed, 1, noise, strength, -128 * strength)
     if rng.random() < chance:
         jpeg = cv2.imencode(
-            ".jpg", changed[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(20, 80))]
+            ".jpg", changed[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(10, 70))]
         )[1]
         return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR), np.uint8)[..., ::-1]
     return np.asarray(changed, np.uint8)

@@ -15,6 +15,9 @@ from tiledet.training.sheets import Sheet
 CELLS_PER_OBJECT = 10  # as in YOLOv8's assignment; several answers for an object teach faster than one
 COARSE_FROM_PX, FINE_UP_TO_PX = 36, 64  # by the root of the area; both strides learn the sizes between
 EMPTY_WEIGHT = 4.0  # a box in an empty picture is surely false, and focal loss hardly minds one of 0.3
+RIVAL_WEIGHT = (
+    4.0  # nor does it mind a walker's second box as an animal, which a user sees as a second object
+)
 BOX_WEIGHT = 2.0  # makes the box loss about as large as the score loss
 
 
@@ -56,6 +59,14 @@ def _assign(boxes: Tensor, logits: Tensor, grid: Tensor, objects: Tensor) -> tup
     return chosen, objects[owners[chosen]], weights[chosen], weights[chosen] * best_iou[owners[chosen]]
 
 
+def _find_rivals(objects: Tensor, ignored: Tensor, grid: Tensor, classes: int) -> Tensor:
+    """[cells, classes]: the other classes in an object's middle, unless one of them may be there too."""
+    offsets = _measure_offsets(objects, grid).amax(2)
+    is_there = (offsets < 1).T.float() @ F.one_hot(objects[:, 4].long(), classes).float() > 0
+    is_known = (offsets < 0.7).any(0) & ~(_measure_offsets(ignored, grid).amax(2) < 1).any(0)
+    return is_known[:, None] & ~is_there
+
+
 def measure_loss(boxes: Tensor, logits: Tensor, grid: Tensor, sheets: list[Sheet]) -> Tensor:
     """The score loss and the box loss of a batch."""
     targets, counted = torch.zeros_like(logits), torch.ones_like(logits)
@@ -74,6 +85,7 @@ def measure_loss(boxes: Tensor, logits: Tensor, grid: Tensor, sheets: list[Sheet
             targets[index, chosen, owners[:, 4].long()] = scores
             wanted[index, chosen], box_weights[index, chosen] = owners[:, :4], weights
             counted[index, chosen] = 1
+            counted[index, _find_rivals(objects, ignored, grid, logits.shape[2])] = RIVAL_WEIGHT
     focus = (logits.sigmoid() - targets).abs() ** 1.5  # quality focal loss: easy cells count for little
     score_loss = F.binary_cross_entropy_with_logits(logits, targets, reduction="none") * focus
     positive = box_weights > 0

@@ -12,7 +12,7 @@ from tiledet.result import Result
 from tiledet.training.pictures import Picture
 
 LEAST_SCORE = 0.15  # half the default threshold: boxes this near it cross it on some frame of a video
-INFERENCES_PER_ROUND = 600  # about a twentieth of the work of the steps between two rounds
+INFERENCES_PER_ROUND = 250  # about a twentieth of the work of the steps between two rounds
 MOST_PER_PICTURE = 6  # or a few busy pictures would crowd out the rest
 MOST_OBJECTS = 2  # in a busier picture, a box with no label is often an object that the labeller missed
 EMPTY_PREFERENCE = 5  # empty pictures are searched this much more often, as every box in them is false
@@ -25,7 +25,9 @@ def mine_false_boxes(
 
     Rows are x1, y1, x2, y2, score and the picture's index.
     """
-    quiet = [index for index, each in enumerate(pictures) if len(each.boxes) <= MOST_OBJECTS]
+    quiet = [
+        index for index, each in enumerate(pictures) if each.is_complete and len(each.boxes) <= MOST_OBJECTS
+    ]
     if not quiet:
         return known
     weights = np.array(

@@ -32,10 +32,11 @@ class Picture(NamedTuple):
     boxes: NDArray[np.float32]  # x1, y1, x2, y2, class
     gaps: tuple[Gap, ...] = ()
     weight: float = 1.0  # how often it is shown, beside others with as many objects
+    is_complete: bool = True  # whether a box that is off every label may be mined as false
 
     @property
     def is_empty(self) -> bool:
-        return not (len(self.boxes) or self.gaps)
+        return not ((self.boxes[:, 4] != IGNORE).any() or self.gaps)
 
 
 def choose_classes(dataset: Dataset, classes: Sequence[str] | None, learn_crowds: bool) -> Dataset:

@@ -29,7 +29,6 @@ from tiledet.training.start import load_saved_model, read_saved_model
 from tiledet.training.trainer import Trainer
 
 IMAGENET = "imagenet"
-FINE_TUNING_RATE = 0.5  # of the rate for new layers, so that a trained model keeps more of what it knows
 QUANTISATION_BATCHES = 12  # of 8 sheets: several times as many patches as the widest layer has inputs
 LEAST_OBJECTS_TO_CALIBRATE = 30  # with fewer, a class's best threshold is mostly chance
 
@@ -43,6 +42,7 @@ class Recipe:
     decay_steps: int | None
     workers: int
     seed: int
+    fine_tuning_rate: float = 0.5  # of the rate for new layers, so that a model keeps more of what it knows
 
     def __post_init__(self) -> None:
         check_count("number of steps", self.steps)
@@ -138,7 +138,7 @@ class Run:
         elif not self.state:
             log.info("Fitting the backbone to ImageNet's ResNet-18")
             load_imagenet(model, sampler.make_batch([seed], 192, 256)[0])
-        trainer = Trainer(model, sampler, FINE_TUNING_RATE if self.saved else 1, self.settings)
+        trainer = Trainer(model, sampler, self.recipe.fine_tuning_rate if self.saved else 1, self.settings)
         if self.state:
             trainer.resume(self.state)
             log.info("Resuming %s from step %d", self.checkpoint, trainer.step)
