@@ -1,89 +1,112 @@
-"""The recipe of the built-in model's second stage, which README.md in this folder describes.
+"""Train the built-in model, from the list of sources to the int8 file. README.md in this folder explains.
 
-It is `tiledet train --night` on two data sets, with a share for each source of pictures and a list of the
-classes that a source leaves unlabelled. Stop it at any time; the same command carries on.
+DATA is the folder of labelled sets. Stop it at any time; the same command carries on.
 """
 
 import logging
-from collections import Counter
-from dataclasses import replace
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
+from models.labelling import add_labels, ask_teacher
+from models.photographs import gather, hash_tests
+from models.sources import NAMES, Source, read_sources
+from models.teacher import save_teacher
 from tiledet.cli.evaluate import format_evaluation, show_progress
-from tiledet.datasets import Dataset, read_dataset
-from tiledet.training.pictures import Gap, Picture, choose_classes, decode_pictures, split_dataset
+from tiledet.datasets import Dataset, LabelledPicture, read_dataset
+from tiledet.training.pictures import Gap, Picture, choose_classes, decode_pictures
 from tiledet.training.run import Recipe, Run
 from tiledet.training.sheets import Sampler, weigh_by_objects
 
-NAMES = ("person", "vehicle", "animal")
-HELD_OUT = {"train.json": 0.05, "train-field.json": 0.1}  # the first stage held out the same 5%
-# Of the crops, by folder. Thermal pictures are new to the model; VOC and VisDrone keep what it knew by day.
-SHARES = {
-    "voc": 0.32,
-    "coco": 0.09,
-    "visdrone": 0.25,
-    "thermal": 0.1,
-    "empty": 0.1,
-    "highway": 0.06,
-    "topview": 0.03,
-    "deer": 0.05,
-}
-PERSON, VEHICLE, ANIMAL = range(3)
-# What a source leaves unlabelled. Where that is rare (VOC's trucks), only a box that the model is fairly sure
-# of is spared, so that the source's foliage and streets still teach what is background.
-GAPS = {
-    "topview": (Gap(PERSON, 0), Gap(VEHICLE, 0.15)),  # most far vehicles have no box
-    "deer": (Gap(PERSON, 0.4), Gap(VEHICLE, 0.4)),
-    "visdrone": (Gap(ANIMAL, 0.4),),
-    "voc": (Gap(VEHICLE, 0.4),),
-}
-# These would make the scores seem too high or too low: topview's right boxes count as false, the deer are
-# model-labelled, and each held-out thermal frame has neighbours that were trained on.
-UNFIT_TO_CALIBRATE = ("topview", "deer", "thermal")
+SETS = ("train.json", "train-field.json")
+HELD_OUT = 0.04  # by a hash of the name, under which none was ever trained on
+CALIBRATION_PICTURES = 24  # for the teacher's int8 ranges, which more do not move
+FINE_TUNING_RATE = (
+    0.75  # above `tiledet train`'s, as the old pictures are still shown and little is forgotten
+)
+WORKERS = 2
+
+log = logging.getLogger(__name__)
 
 
-def read_splits(folder: Path) -> tuple[Dataset, Dataset]:
-    """The pictures to train on, and those held out. VOC's crowds are single difficult objects."""
-    first, second = (
-        split_dataset(choose_classes(read_dataset(folder / name), NAMES, learn_crowds=True), share)
-        for name, share in HELD_OUT.items()
-    )
-    training, held_out = (
-        replace(a, pictures=a.pictures + b.pictures) for a, b in zip(first, second, strict=True)
-    )
-    fit = (picture for picture in held_out.pictures if picture.path.parent.name not in UNFIT_TO_CALIBRATE)
-    return training, replace(held_out, pictures=tuple(fit))
+class Example(NamedTuple):
+    picture: LabelledPicture
+    source: Source
+    is_checked: bool  # by the teacher, so that mining cannot learn against what it sees
 
 
-def mix_sources(pictures: list[Picture], sources: list[str]) -> list[Picture]:
-    totals: Counter[str] = Counter()
-    for picture, source in zip(pictures, sources, strict=True):
-        totals[source] += weigh_by_objects(picture)
+def label_examples(sources: list[Source], data: Path, work: Path) -> Iterator[Example]:
+    # VOC's crowds are single difficult objects.
+    sets = (choose_classes(read_dataset(data / name), NAMES, learn_crowds=True) for name in SETS)
+    labelled = [picture for each in sets for picture in each.pictures]
+    teacher, tested, taken = work / "teacher.xml", hash_tests(data), []
+    if not teacher.exists():
+        save_teacher(teacher, (picture.read()[0] for picture in labelled[:CALIBRATION_PICTURES]))
+    for source in sources:
+        if source.repository:
+            pictures = gather(source, work, tested, taken)
+        else:
+            pictures = [picture for picture in labelled if picture.path.parent.name == source.name]
+            pictures.sort(key=lambda picture: NAMES.index("vehicle") not in picture.class_ids)
+        checked = pictures[: 0 if source.teacher == "none" else source.most]
+        answers = work / "answers" / f"{source.name}.jsonl"
+        seen = ask_teacher(teacher, checked, source.side_px, answers, WORKERS)
+        for picture, rows in zip(checked, seen, strict=True):
+            yield Example(add_labels(picture, rows, source.teacher == "labels"), source, True)
+        yield from (Example(picture, source, False) for picture in pictures[len(checked) :])
+
+
+def is_held_out(example: Example) -> bool:
+    return zlib.crc32(example.picture.name.encode()) < HELD_OUT * 2**32
+
+
+def mix_sources(pictures: list[Picture], examples: list[Example]) -> list[Picture]:
+    totals = {example.source.name: 0.0 for example in examples}
+    for picture, example in zip(pictures, examples, strict=True):
+        totals[example.source.name] += weigh_by_objects(picture)
     return [
         picture._replace(
-            weight=SHARES[source] / totals[source],
-            gaps=GAPS.get(source, ()) if len(picture.boxes) else (),
+            weight=source.share / totals[source.name],
+            gaps=tuple(Gap(NAMES.index(name), score) for name, score in source.unlabelled.items()),
+            is_complete=is_checked,
         )
-        for picture, source in zip(pictures, sources, strict=True)
+        for picture, (_, source, is_checked) in zip(pictures, examples, strict=True)
     ]
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--start", required=True, help="The first stage's model.")
-@click.option("-o", "--output", type=Path, default="runs/builtin.tflite")
-@click.option("--steps", default=5600)
-@click.option("--decay-steps", default=4000)
-def main(data: Path, start: str, output: Path, steps: int, decay_steps: int) -> None:
+@click.option("--start", default="builtin", help="The model to go on from.")
+@click.option(
+    "-o", "--output", type=Path, default="runs/builtin.tflite", help="Its folder holds all the work."
+)
+@click.option("--sources", "listing", type=Path, default=Path(__file__).with_name("sources.toml"))
+@click.option("--steps", default=5300)
+@click.option("--decay-steps", default=3700)
+@click.option("--seed", default=1, help="Give another to go on from a model that this one made.")
+def main(
+    data: Path, start: str, output: Path, listing: Path, steps: int, decay_steps: int, seed: int
+) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X", level=logging.INFO)
-    recipe = Recipe(start=start, steps=steps, decay_steps=decay_steps, workers=2, seed=0)
-    training, held_out = read_splits(data)
+    recipe = Recipe(
+        start=start,
+        steps=steps,
+        decay_steps=decay_steps,
+        workers=WORKERS,
+        seed=seed,
+        fine_tuning_rate=FINE_TUNING_RATE,
+    )
+    output.parent.mkdir(parents=True, exist_ok=True)
+    examples = list(label_examples(read_sources(listing), data, output.parent))
+    shown = [example for example in examples if not is_held_out(example)]
+    training = Dataset(data, NAMES, tuple(example.picture for example in shown))
+    kept_back = (each.picture for each in examples if is_held_out(each) and each.source.calibrates)
     with show_progress() as progress:
-        run = Run(output, recipe, training, held_out, progress)
-        sources = [picture.path.parent.name for picture in training.pictures]
-        pictures = mix_sources(decode_pictures(training, output.parent, progress), sources)
+        run = Run(output, recipe, training, Dataset(data, NAMES, tuple(kept_back)), progress)
+        pictures = mix_sources(decode_pictures(training, output.parent, progress), shown)
         evaluation = run.complete(Sampler(pictures, NAMES, night=True))
     print(format_evaluation(evaluation))
 
