@@ -1,6 +1,6 @@
 """Accuracy on the labelled sets, or the plot of accuracy against budget.
 
-python -m benchmarks.accuracy [MODEL | builtin]
+python -m benchmarks.accuracy [MODEL | builtin] [--no-confirm]
 python -m benchmarks.accuracy --plot docs/budget.png
 """
 
@@ -81,6 +81,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model", nargs="?", default=REFERENCE)
     parser.add_argument("--plot", metavar="PNG")
+    parser.add_argument("--no-confirm", dest="confirm", action="store_false")
     arguments = parser.parse_args()
-    with Detector(arguments.model, device="cpu", threshold=0.1) as detector:
+    with Detector(arguments.model, device="cpu", threshold=0.1, confirm=arguments.confirm) as detector:
         plot(detector, arguments.plot) if arguments.plot else table(detector)

@@ -22,7 +22,9 @@ _INSIDE_SHARE = 0.7  # with less of it in the frame, it has left, and what comes
 _SAME_COLOURS, _CLOSE_IOU = 0.5, 0.35  # with both, a box of another size is the object, partly hidden
 _DOUBLE_IOU = 0.25  # two boxes on one object overlap more, and two people side by side mostly less
 _DOUBLE_S = 0.9  # after longer, a box there must look like the object: it may be of whoever hides it
-_APART_SCORE = 0.6  # with less, a track that lies mostly on an object waits for its id until they part
+_APART_SCORE = (
+    0.6  # with less, a track that lies mostly on an object gets no id until it parts or stands
+)
 
 
 def name_objects(
@@ -37,7 +39,7 @@ def name_objects(
     boxes = Boxes(predict_boxes(tracks, now_s), tracks["score"], tracks["class_id"])
     objects = boxes[_are_shown(tracks, now_s)]
     wholes = replace(objects, scores=np.full(len(objects), _APART_SCORE))
-    waiting = are_parts(boxes, wholes, families)
+    waiting = are_parts(boxes, wholes, families) & ~is_stationary(tracks)
     for index in nameless.tolist():
         if (lost := _reidentify(tracks, index, now_s, frame_wh, families)) is not None:
             ids[index], ids[lost] = ids[lost], 0
