@@ -28,7 +28,7 @@ from tiledet.video.confirming.weighing import WEIGHTS_PATH
 
 MODELS = {"built-in": BUILTIN, "reference": REFERENCE, "YOLOX": REFERENCE.with_name("yolox_nano_320.tflite")}
 LONG_CLIPS = ("lane", "beach")  # half of all the work, for three visits: the third model goes without
-BIAS_SHIFTS = (-2, -1.5, -1, -0.5, 0, 0.5, 1)
+BIAS_SHIFTS = (-1, -0.5, 0, 0.5, 1, 1.5)
 THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55)
 
 

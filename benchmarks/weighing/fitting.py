@@ -9,18 +9,16 @@ from tiledet.boxes import clipped, iou, share_inside
 from tiledet.settings import THRESHOLD
 from tiledet.video.confirming.measurements import measure
 from tiledet.video.tracking.objects import is_present
-from tiledet.video.tracking.tracks import TRACK, is_candidate, predict_boxes
+from tiledet.video.tracking.tracks import TRACK, Classes, is_candidate, predict_boxes
 
 ALARMS = tool("alarms")
 FALSE, RIGHT, ALLOWED, PART = range(4)
 
 # What a mistake costs, where missing a whole visit costs 1.
-FALSE_COST = 1.2  # a false object, however briefly it is reported
+FALSE_COST = 2.5  # a false object, however briefly it is reported
 ALLOWED_COST = 0.5  # missing what a clip allows but does not ask for, which is mostly a parked car
 STILLS_SHARE = 0.25  # of each cost, in a still picture: a few of those hold hundreds of objects
-STEADY_SCORE = (
-    0.4  # a promise, to which the fit must bend: what stands alone and keeps scoring this is reported
-)
+STEADY_SCORE = 0.45  # a promise that binds the fit: what stands alone and keeps scoring this is reported
 RIDGE = 0.3
 
 
@@ -40,7 +38,7 @@ class Rows(NamedTuple):
 def measure_steady():
     track = np.zeros(1, TRACK)
     track["mean_score"], track["hit_rate"], track["looks"] = STEADY_SCORE, 1, 2
-    return {"bias": np.ones(1)} | measure(track, 0, np.zeros(1, int))
+    return {"bias": np.ones(1)} | measure(track, 0, Classes(np.zeros(1, int), np.full(1, THRESHOLD)))
 
 
 NAMES = list(measure_steady())
@@ -77,7 +75,7 @@ def list_rows(clip, steps, search):
     for frame, (now_s, frame_wh, _, tracks, ids) in enumerate(steps):
         rows = is_candidate(tracks, search.classes) & is_present(tracks, now_s) & ~tracks["exempt"]
         if (rows := rows & (groups[tracks["class_id"]] != "")).any():
-            values = np.transpose(list(measure(tracks, now_s, search.families).values()))[rows]
+            values = np.transpose(list(measure(tracks, now_s, search.classes).values()))[rows]
             tracks = tracks[rows]
             xyxy = clipped(predict_boxes(tracks, now_s), np.array([0, 0, *frame_wh]))
             strengths = tracks["score"] * tracks["sightings"].clip(0, 4) / 4

@@ -78,15 +78,19 @@ def test_a_car_parked_since_before_the_start_is_reported_from_the_start():
 
 @pytest.mark.parametrize("label", ["person", "vehicle", "animal"])
 def test_what_stands_alone_and_goes_on_being_seen_is_reported_after_a_second_look(label):
-    results = ScriptedCamera().watch(14, CAR._replace(label=label, score=0.41))
+    results = ScriptedCamera().watch(14, CAR._replace(label=label, score=0.46))
     assert not results[0] and all(results[2:]) and list_objects(results) == [(1, label)]
 
 
+def test_a_lower_threshold_lets_fainter_things_stand():
+    assert ScriptedCamera(threshold=0.15).watch(1, ROCK)[-1]
+
+
 def test_a_faint_car_is_believed_in_a_car_park_but_not_alone_or_among_other_faint_ones():
-    faint = CAR._replace(score=0.32, y=100)
+    faint = CAR._replace(score=0.41, y=100)
     others = [CAR._replace(x=x) for x in range(50, 900, 130)]
     assert len(ScriptedCamera().watch(2, faint, *others)[-1]) == len(others) + 1
-    assert not ScriptedCamera().watch(2, faint, *(car._replace(score=0.32) for car in others))[-1]
+    assert not ScriptedCamera().watch(2, faint, *(car._replace(score=0.41) for car in others))[-1]
     people = [Thing("person", 0.8, x, 300) for x in range(50, 900, 130)]
     assert len(ScriptedCamera().watch(2, faint, *people)[-1]) == len(people)
 

@@ -3,15 +3,16 @@
 import numpy as np
 
 from tiledet.boxes import Floats, Ints, areas, centres, iou, touching
+from tiledet.settings import THRESHOLD
 from tiledet.video.confirming.past import Past, measure_novelty
 from tiledet.video.moment import Moment
-from tiledet.video.tracking.tracks import Tracks, is_scenery, predict_boxes
+from tiledet.video.tracking.tracks import Classes, Tracks, is_scenery, predict_boxes
 
 # These shape the measurements; the fit decides what each is worth.
 _AVERAGED_LOOKS = 8  # fewer let a lucky run confirm a rock; more are slow to give up on what has gone
 _FRESH_KEPT = 0.85  # of the fresh scores' sum, at each look
 _HAZE_SCORE = 0.2  # models give as much to anything that moves
-_STEADY_SCORES = (0.25, 0.45)  # what stands still and keeps scoring the one is mostly false, the other real
+_STEADY_SCORES = (0.35, 0.45)  # what stands still and keeps scoring the one is mostly false, the other real
 _FIRST_LOOK_LUCK = 0.2  # how much higher than usual a thing may score once
 _SURE_SCORE = 0.5
 _MOST_TRAVEL, _MOST_SPEED = 3.0, 2.0  # in its own sizes, and a second. Beyond them nothing is more alive
@@ -40,9 +41,10 @@ def gather_evidence(tracks: Tracks, past: Past, moment: Moment) -> Tracks:
     return tracks
 
 
-def measure(tracks: Tracks, now_s: float, families: Ints) -> dict[str, Floats]:
-    scores, family = tracks["mean_score"].clip(0.02, 0.98), families[tracks["class_id"]]
+def measure(tracks: Tracks, now_s: float, classes: Classes) -> dict[str, Floats]:
+    scores, family = tracks["mean_score"].clip(0.02, 0.98), classes.families[tracks["class_id"]]
     steady_scores = scores * tracks["hit_rate"] - _FIRST_LOOK_LUCK * (tracks["looks"] == 1)
+    steady_scores += (THRESHOLD - classes.thresholds[tracks["class_id"]]).clip(0)  # a low threshold asks less
     return {
         "score": np.log(scores / (1 - scores)),
         "steadiness": np.interp(steady_scores, _STEADY_SCORES, (0, 1)),  # it goes on being seen

@@ -20,7 +20,7 @@ def confirm(tracks: Tracks, now_s: float, classes: Classes, weights: Mapping[str
     least = classes.thresholds[tracks["class_id"]] * np.where(tracks["believed"], _HOLD_SHARE, 1)
     tracks["final_score"], tracks["believed"] = tracks["score"], is_candidate(tracks, classes)
     if weights is not None and (weighed := tracks["believed"] & ~tracks["exempt"]).any():
-        measurements = measure(tracks, now_s, classes.families)
+        measurements = measure(tracks, now_s, classes)
         log_odds = weights["bias"] + sum(weights[name] * values for name, values in measurements.items())
         beliefs = 1 / (1 + np.exp(-log_odds))
         tracks["believed"] &= ~weighed | (beliefs >= least)

@@ -22,9 +22,7 @@ _INSIDE_SHARE = 0.7  # with less of it in the frame, it has left, and what comes
 _SAME_COLOURS, _CLOSE_IOU = 0.5, 0.35  # with both, a box of another size is the object, partly hidden
 _DOUBLE_IOU = 0.25  # two boxes on one object overlap more, and two people side by side mostly less
 _DOUBLE_S = 0.9  # after longer, a box there must look like the object: it may be of whoever hides it
-_APART_SCORE = (
-    0.6  # with less, a track that lies mostly on an object gets no id until it parts or stands
-)
+_APART_SCORE = 0.6  # with less, a track that lies mostly on an object gets no id until it parts or stands
 
 
 def name_objects(
