@@ -29,7 +29,7 @@ from tiledet.video.confirming.weighing import WEIGHTS_PATH
 MODELS = {"built-in": BUILTIN, "reference": REFERENCE, "YOLOX": REFERENCE.with_name("yolox_nano_320.tflite")}
 LONG_CLIPS = ("lane", "beach")  # half of all the work, for three visits: the third model goes without
 BIAS_SHIFTS = (-1, -0.5, 0, 0.5, 1, 1.5)
-THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55)
+THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5)
 
 
 def score(recordings, search, left_out, shift=0):
@@ -57,6 +57,7 @@ def plot(runs, left_out, path):
         panel.plot(*weighed[BIAS_SHIFTS.index(0)], "*", color="C2", markersize=14, label="the default")
         for threshold, point in zip(THRESHOLDS, raised, strict=True):
             panel.annotate(threshold, point, (-4, 5), textcoords="offset points", ha="right", color="C7")
+        panel.margins(0.1)
         panel.set(title=f"The {name} model", xlabel="coverage of visits, %", ylabel="false objects", ylim=0)
         panel.grid(alpha=0.25)
     panels[0].legend(frameon=False)

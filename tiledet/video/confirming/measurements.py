@@ -42,9 +42,10 @@ def gather_evidence(tracks: Tracks, past: Past, moment: Moment) -> Tracks:
 
 
 def measure(tracks: Tracks, now_s: float, classes: Classes) -> dict[str, Floats]:
-    scores, family = tracks["mean_score"].clip(0.02, 0.98), classes.families[tracks["class_id"]]
+    # The weights suit the default threshold. A lower one says that the scores run low, by about as much.
+    allowance = (THRESHOLD - classes.thresholds[tracks["class_id"]]).clip(0)
+    scores, family = (tracks["mean_score"] + allowance).clip(0.02, 0.98), classes.families[tracks["class_id"]]
     steady_scores = scores * tracks["hit_rate"] - _FIRST_LOOK_LUCK * (tracks["looks"] == 1)
-    steady_scores += (THRESHOLD - classes.thresholds[tracks["class_id"]]).clip(0)  # a low threshold asks less
     return {
         "score": np.log(scores / (1 - scores)),
         "steadiness": np.interp(steady_scores, _STEADY_SCORES, (0, 1)),  # it goes on being seen
