@@ -4,27 +4,43 @@ import runpy
 
 import pytest
 
+from benchmarks.alarms import run_ours
 from tiledet import Detector
+
+QUICK_CAMERAS = [
+    "mast",
+    "possum",
+    "suburb",
+    "tarp",
+    "tree",
+    "wind",
+    "jam-3601",
+    "jam-3604",
+    "junction511",
+    "peds",
+]
 
 
 def test_real_cameras_give_few_false_objects_and_lose_few_visits(shared):
-    """On all but the long clip. There is slack, since each box that a CPU changes moves the later crops."""
-    alarms, scenes = runpy.run_path(str(shared / "tools/alarms.py")), shared / "data/scenes"
-    clips = [clip for clip in sorted(scenes.glob("*.mp4")) if clip.stem != "lane"]
-    with Detector() as detector:
-        results = [result.to_dict() for clip in clips for result in detector.stream(clip)]
-    figures = alarms["score"](scenes, results)["all"]
-    assert figures["false_objects"] <= 11 and figures["repeats"] <= 12 and figures["found"] >= 64, figures
-    assert figures["inferences_per_frame"] <= 1.5
+    """Each with weights fitted without it. These ten give 10 false objects, 17 repeats and 144 visits.
+
+    A count may be off by two, since each box that a CPU changes moves the later crops.
+    """
+    alarms, data = runpy.run_path(str(shared / "tools/alarms.py")), shared / "data"
+    clips = alarms["score"](data / "scenes", run_ours("builtin", cameras=QUICK_CAMERAS), data / "cameras")
+    figures, quick = clips["all"], [clips[name] for name in QUICK_CAMERAS]
+    assert figures["false_objects"] <= 12 and figures["repeats"] <= 19 and figures["found"] >= 142, figures
+    assert sum(clip["coverage"] * clip["visits"] for clip in quick) >= 78.3 * sum(c["visits"] for c in quick)
+    assert figures["inferences_per_frame"] <= 1.4
 
 
 @pytest.mark.parametrize(
     ("source", "most_inferences", "floors"),
     [
-        ("aerial", 17, {"aerial": {"ap50": 42.5}}),
-        ("near", 27, {"near": {"ap50": 82.5, "f1": 80}}),
-        ("everyday", 7, {"everyday": {"ap50": 69.5}}),
-        ("wide.mp4", 2, {"wide": {"ap50": 48.5}, "wide-movers": {"ap50": 86.5}}),
+        ("aerial", 17, {"aerial": {"ap50": 42.7}}),
+        ("near", 27, {"near": {"ap50": 83.2, "f1": 80}}),
+        ("everyday", 7, {"everyday": {"ap50": 69.9}}),
+        ("wide.mp4", 2, {"wide": {"ap50": 49.4, "f1": 42.5}, "wide-movers": {"ap50": 87.1}}),
         ("plaza.mp4", 1.5, {"plaza": {"ap50": 87.2}}),
         ("walk.mp4", 5.5, {"walk": {"ap50": 72}}),
     ],
