@@ -63,13 +63,13 @@ def is_held_out(example: Example) -> bool:
     return zlib.crc32(example.picture.name.encode()) < HELD_OUT * 2**32
 
 
-def mix_sources(pictures: list[Picture], examples: list[Example]) -> list[Picture]:
+def mix_sources(pictures: list[Picture], examples: list[Example], empty_factor: float) -> list[Picture]:
     totals = {example.source.name: 0.0 for example in examples}
     for picture, example in zip(pictures, examples, strict=True):
         totals[example.source.name] += weigh_by_objects(picture)
     return [
         picture._replace(
-            weight=source.share / totals[source.name],
+            weight=source.share / totals[source.name] * (empty_factor if picture.is_empty else 1),
             gaps=tuple(Gap(NAMES.index(name), score) for name, score in source.unlabelled.items()),
             is_complete=is_checked,
         )
@@ -86,9 +86,17 @@ def mix_sources(pictures: list[Picture], examples: list[Example]) -> list[Pictur
 @click.option("--sources", "listing", type=Path, default=Path(__file__).with_name("sources.toml"))
 @click.option("--steps", default=5300)
 @click.option("--decay-steps", default=3700)
+@click.option("--empty-factor", default=1.0, help="How many times as often to show pictures with no object.")
 @click.option("--seed", default=1, help="Give another to go on from a model that this one made.")
 def main(
-    data: Path, start: str, output: Path, listing: Path, steps: int, decay_steps: int, seed: int
+    data: Path,
+    start: str,
+    output: Path,
+    listing: Path,
+    steps: int,
+    decay_steps: int,
+    empty_factor: float,
+    seed: int,
 ) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X", level=logging.INFO)
     recipe = Recipe(
@@ -106,7 +114,7 @@ def main(
     kept_back = (each.picture for each in examples if is_held_out(each) and each.source.calibrates)
     with show_progress() as progress:
         run = Run(output, recipe, training, Dataset(data, NAMES, tuple(kept_back)), progress)
-        pictures = mix_sources(decode_pictures(training, output.parent, progress), shown)
+        pictures = mix_sources(decode_pictures(training, output.parent, progress), shown, empty_factor)
         evaluation = run.complete(Sampler(pictures, NAMES, night=True))
     print(format_evaluation(evaluation))
 

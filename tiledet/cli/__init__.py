@@ -31,6 +31,7 @@ def main() -> NoReturn:
         os.environ.setdefault(name, value)
     logging.basicConfig(format="tiledet: %(message)s")
     warnings.filterwarnings("ignore", module=r"(PIL|rasterio)\b")  # of odd EXIF, large or unplaced pictures
+    warnings.filterwarnings("ignore", "The dataset.s nodata attribute")  # hides alpha from GDAL, not from us
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     arguments, program, name = sys.argv[1:], "tiledet", "detect"
     if arguments and arguments[0] in COMMANDS:

@@ -77,9 +77,9 @@ class Sampler:
         crop, boxes = _crop(rng, picture, focus_xyxy, np.ceil(cell_wh / enlargement).astype(int), is_far)
         if self.night:
             crop = change_camera(rng, crop, boxes[np.isin(boxes[:, 4], self._vehicle_ids), :4])
+            crop = add_overlay(rng, crop, boxes[boxes[:, 4] != IGNORE, :4])
         else:
             crop = vary_daylight(rng, crop)
-        crop = add_overlay(rng, crop, boxes[boxes[:, 4] != IGNORE, :4])
         small_wh = np.array(crop.shape[1::-1])
         size_wh = np.minimum(small_wh * enlargement, cell_wh).astype(int)
         boxes[:, :4] *= np.tile(size_wh / small_wh, 2)
@@ -114,6 +114,8 @@ def _split_sheet(rng: Generator, size_px: int) -> list[list[int]]:
     cells = [[0, 0, size_px, size_px]]
     while len(cells) < count:
         cell = max(cells, key=lambda cell: cell[2] * cell[3])
+        if min(cell[2:]) < 4 * gutter:  # a smaller one would lose a part to the gutter
+            break
         axis = int(cell[3] * rng.uniform(0.7, 1.3) > cell[2])
         cut, rest = int(cell[2 + axis] * rng.uniform(0.35, 0.65)), cell.copy()
         cell[2 + axis] = cut

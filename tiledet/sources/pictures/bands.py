@@ -1,14 +1,10 @@
 """Which bands of a rasterio data set are its colours, and where it holds data."""
 
 import re
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-# It says that GDAL ignores alpha beside a no-data value, which `read_mask` makes good.
-warnings.filterwarnings("ignore", "The dataset's nodata attribute is shadowing", module=__name__)
 
 _SAMPLE_PX = 1024  # the side of an overview that stands for the whole picture
 _COLOURS = ("red", "green", "blue")
