@@ -22,12 +22,12 @@ def at(result, x, y):
     return found.track_id
 
 
-def test_a_small_object_enters_is_found_by_its_second_frame_walks_and_leaves():
+def test_a_small_object_enters_is_found_at_once_walks_and_leaves():
     camera = ModelCamera()
     assert [camera.see(GROUND).inferences for _ in range(3)] == [TILES, 0, 0]
     places = [(600 + 8 * step, 300) for step in range(12)]
     results = [camera.see(scene(place)) for place in places]
-    assert len({at(result, *place) for result, place in zip(results[1:], places[1:], strict=True)}) == 1
+    assert len({at(result, *place) for result, place in zip(results, places, strict=True)}) == 1
     assert sum(result.inferences for result in results) <= 14
     assert not [camera.see(GROUND, after_s=0.2) for _ in range(4)][-1]
 
@@ -152,5 +152,4 @@ def test_masked_ground_costs_nothing_and_gives_nothing():
 def test_every_tile_runs_the_full_grid_and_still_tracks():
     camera = start(every_tile=True)
     results = [camera.see(scene((100 + 5 * step, 200))) for step in range(3)]
-    assert [result.inferences for result in results] == [TILES] * 3
-    assert [result[0].track_id for result in results[1:]] == [1, 1]
+    assert [(result.inferences, result[0].track_id) for result in results] == [(TILES, 1)] * 3
