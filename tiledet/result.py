@@ -18,7 +18,8 @@ from tiledet.limits import apply_limit
 from tiledet.settings import Limit, check_rotation
 from tiledet.sources.pictures.images import read_image
 
-EventType = Literal["arrival", "departure"]
+EventType = Literal["arrival", "departure", "crossing"]
+Direction = Literal["left", "right"]
 State = Literal["moving", "parked", "hidden"]
 
 
@@ -33,7 +34,7 @@ class Detection(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
-    """An object has come into the picture or a zone, or has left it."""
+    """An object has come into the picture or a zone, has left it, or has crossed a line."""
 
     event_type: EventType
     object_id: str  # of the visit: an object that comes back after its departure gets a new one
@@ -48,6 +49,8 @@ class Event:
     timestamp: Any  # of that frame
     duration_s: float  # of a departure: from when it was first reported there to when it last was
     snapshot: bytes | None = field(default=None, repr=False)  # a JPEG close-up, with `with_snapshots=True`
+    line: str | None = None  # of a crossing, whose `zone` is None
+    direction: Direction | None = None  # the side that it went to, for somebody who walks along the line
 
 
 class Presence(NamedTuple):

@@ -18,6 +18,7 @@ KEEP_SHARE = 0.4  # of the threshold. An object's score dips as it turns, and sh
 SWEEP_S = 10.0  # a 1080p scan spread over this long costs a 5 fps camera under one inference a frame
 LEAVE_AFTER_S = 5.0  # unseen, after which an object has gone. A walker passes behind a bus in less
 MAX_ZONES = 1000  # one for each bay of a large car park. Each is tested for each object on every frame
+MAX_LINES = 100  # far more than a junction has lanes. Each object's place by each is kept
 MERGES = ("seam", "nms", "soft-nms", "wbf")
 ROTATIONS = (0, 90, 180, 270)
 
@@ -28,6 +29,7 @@ OVERLAP_SHARE = 0.1  # 32 px of a 320 px tile: an object too large for that is w
 MAX_OVERLAP_SHARE = 0.9  # which already takes a hundred times the tiles
 
 Polygon = Sequence[Sequence[float]]
+Shapes = Mapping[str, Polygon | Mapping[str, Any]]  # names with points, or with {"points", "classes", ...}
 Limit = float | str | Mapping[str, float]  # 0.3, "0.3,person=0.5" or {"*": 0.3, "person": 0.5}
 TileSizes = str | int | Sequence[int | tuple[int, int]]
 IdleDecode = Literal["auto", "all", "keyframes"]
@@ -51,7 +53,8 @@ class FeedKeywords(TypedDict, total=False):
     every_tile: bool
     sweep_s: float
     masks: Sequence[Polygon]
-    zones: Mapping[str, Polygon]
+    zones: Shapes
+    lines: Shapes
     arrive_after_s: float
     leave_after_s: float
     max_fps: float | None
@@ -90,7 +93,8 @@ class StreamOptions:
     every_tile: bool = False
     sweep_s: float = SWEEP_S  # the longest that any part of the picture goes unseen
     masks: Sequence[Polygon] = ()  # ground to ignore, with corners in 0-1
-    zones: Mapping[str, Polygon] = field(default_factory=dict)  # by name; each gets events of its own
+    zones: Shapes = field(default_factory=dict)  # by name; each gets events of its own
+    lines: Shapes = field(default_factory=dict)  # by name; each tells its crossings
     arrive_after_s: float = 0.0  # how long an object is seen before it arrives
     leave_after_s: float = LEAVE_AFTER_S  # and unseen before it departs
     max_fps: float | None = None
@@ -137,7 +141,6 @@ class StreamOptions:
             raise SettingError(f"`arrive_after_s` must be 0 or more seconds, not {self.arrive_after_s!r}.")
         if not (_is_number(self.leave_after_s) and 0 < self.leave_after_s < math.inf):
             raise SettingError(f"`leave_after_s` must be seconds above 0, not {self.leave_after_s!r}.")
-        object.__setattr__(self, "zones", parse_zones(self.zones))
         object.__setattr__(self, "classes", parse_classes(self.classes))
         object.__setattr__(self, "masks", parse_masks(self.masks))
 
@@ -192,29 +195,6 @@ def parse_masks(polygons: Iterable[Polygon] | None) -> tuple[Polygon, ...]:
     )
 
 
-def parse_zones(zones: Mapping[str, Polygon] | None) -> dict[str, Polygon]:
-    """A copy, as of masks."""
-    zones = {} if zones is None else zones
-    if not (isinstance(zones, Mapping) and all(isinstance(name, str) and name for name in zones)):
-        raise SettingError(
-            "Zones are names with their corners, as in {'gate': [(0, 0), (0.5, 0), (0.5, 1)]}."
-        )
-    if len(zones) > MAX_ZONES:
-        raise SettingError(f"A stream may have up to {MAX_ZONES} zones, not {len(zones)}.")
-    parsed = {}
-    for name, corners in zones.items():
-        try:
-            (parsed[name],) = parse_masks([corners])
-        except SettingError:
-            raise SettingError(
-                f"The zone {name!r} needs three or more corners (x, y), as shares of the frame from 0 to 1. "
-                "Divide pixels by the frame's width and height."
-            ) from None
-        if _are_in_line(parsed[name]):
-            raise SettingError(f"The zone {name!r} has no area: give corners that are not all on one line.")
-    return parsed
-
-
 def parse_box(box: Iterable[float]) -> tuple[float, float, float, float]:
     try:
         x1, y1, x2, y2 = map(float, box if _is_collection(box) else ())
@@ -254,12 +234,6 @@ def check_callback(name: str, value: Any) -> None:
 def _is_number(value: Any) -> bool:
     """NumPy's numbers count, and True and False do not."""
     return isinstance(value, Real) and not isinstance(value, bool)
-
-
-def _are_in_line(corners: Polygon) -> bool:
-    offsets = [(x - corners[0][0], y - corners[0][1]) for x, y in corners]
-    far_x, far_y = max(offsets, key=lambda offset: math.hypot(*offset))
-    return all(math.isclose(x * far_y, y * far_x, abs_tol=1e-12) for x, y in offsets)
 
 
 def _is_collection(value: Any) -> bool:

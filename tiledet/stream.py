@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
 from types import FrameType, TracebackType
 from typing import Any, TypeVar
@@ -15,13 +15,13 @@ import numpy as np
 
 from tiledet.errors import SettingError, SourceError
 from tiledet.frames import JOIN_S, POLL_S, Frame, rotate_image
-from tiledet.life.zones import make_zones
+from tiledet.life.shapes import make_lines, make_zones
 from tiledet.pipeline.channel import Channel
 from tiledet.pipeline.forks import Home
 from tiledet.pipeline.runner import FeedSource, Runner
 from tiledet.pipeline.steering import clip_to_frame
 from tiledet.result import Event, Result
-from tiledet.settings import Polygon, parse_box, parse_masks, parse_zones
+from tiledet.settings import Polygon, Shapes, parse_box, parse_masks
 from tiledet.sources.pictures.depth import Scale
 from tiledet.sources.pictures.images import read_image
 from tiledet.sources.rate_limit import RateLimit
@@ -111,9 +111,13 @@ class Stream:
         self._worker.steering.masks = masks = Masks(parse_masks(polygons))
         self._worker.life.revise(masks=masks)
 
-    def set_zones(self, zones: Mapping[str, Polygon]) -> None:
+    def set_zones(self, zones: Shapes) -> None:
         """Replace the `zones` option from the next frame on. Any thread may call it."""
-        self._worker.life.revise(zones=make_zones(parse_zones(zones)))
+        self._worker.life.revise(zones=make_zones(zones, self._worker.names))
+
+    def set_lines(self, lines: Shapes) -> None:
+        """Replace the `lines` option from the next frame on. Any thread may call it."""
+        self._worker.life.revise(lines=make_lines(lines, self._worker.names))
 
     def get(self, timeout_s: float) -> Result | None:
         """The next result, or None if there was none in time. Raises `StopIteration` at the end."""

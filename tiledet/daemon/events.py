@@ -39,6 +39,8 @@ class Event:
     timestamp: float
     duration_s: float
     snapshot: bytes | None = field(default=None, repr=False)  # the object's best so far, as JPEG
+    line: str | None = None
+    direction: result.Direction | None = None
 
     @staticmethod
     def at(camera: str, event: result.Event) -> "Event":

@@ -11,6 +11,7 @@ import numpy as np
 
 from tiledet.frames import Frame
 from tiledet.life.dismissals import Dismissal, Dismissed
+from tiledet.life.lines import Line
 from tiledet.life.machine import MAX_VISITS, Rules, Step, Tick, advance, prune, resume
 from tiledet.life.visits import Scene, Visit
 from tiledet.life.zones import Zone
@@ -59,6 +60,7 @@ class Life:
         self,
         *,
         zones: Sequence[Zone] | None = None,
+        lines: Sequence[Line] | None = None,
         masks: Masks | None = None,
         dismissals: Mapping[str, Dismissal] | None = None,
     ) -> None:
@@ -67,6 +69,8 @@ class Life:
             self._is_revised = True
             if zones is not None:
                 self._rules = replace(self._rules, zones=zones)
+            if lines is not None:
+                self._rules = replace(self._rules, lines=lines)
             if masks is not None:
                 self._masks = masks
             if dismissals is not None:
@@ -131,13 +135,13 @@ class Life:
             return visit in masked or visit.object_id in self._dismissed or is_unwanted(visit)
 
         self._is_revised = False
-        self._keep(prune(self._scene, must_go, self._rules.zones, tick))
+        self._keep(prune(self._scene, must_go, self._rules, tick))
 
     def _keep(self, step: Step) -> None:
         self._scene = step.scene
         self._events += step.events
         if step.events and (excess := len(self._events) - MAX_WAITING) > 0:
-            kept = _drop_pairs(self._events, excess)
+            kept = _drop_oldest(self._events, excess)
             self.dropped_events += len(self._events) - len(kept)
             self._events = kept
 
@@ -152,7 +156,7 @@ def _report(result: Result, scene: Scene) -> Result:
     return replace(result, present=present, track_ids=track_ids)
 
 
-def _drop_pairs(events: Sequence[Event], count: int) -> deque[Event]:
+def _drop_oldest(events: Sequence[Event], count: int) -> deque[Event]:
     """Without that many of the oldest. An arrival goes only with its departure, so the rest stay paired."""
     arrivals: dict[tuple[str, str | None], int] = {}
     dropped: set[int] = set()
@@ -160,6 +164,8 @@ def _drop_pairs(events: Sequence[Event], count: int) -> deque[Event]:
         key = (event.object_id, event.zone)
         if event.event_type == "arrival":
             arrivals[key] = index
-        elif key in arrivals and len(dropped) < count:
+        elif event.event_type == "departure" and key in arrivals and len(dropped) < count:
             dropped |= {arrivals.pop(key), index}
+    crossings = (index for index, event in enumerate(events) if event.event_type == "crossing")
+    dropped.update(itertools.islice(crossings, max(0, count - len(dropped))))  # last, as counts rest on them
     return deque(event for index, event in enumerate(events) if index not in dropped)

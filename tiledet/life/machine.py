@@ -16,6 +16,7 @@ import numpy as np
 
 from tiledet.boxes import Size, stretch
 from tiledet.frames import Image
+from tiledet.life.lines import Crossings, Line, finish_crossings, keep_passages, pass_lines
 from tiledet.life.parking import are_in_place, find_in_place, may_still_stand, measure_patience_s
 from tiledet.life.snapshots import measure_cover, photograph, take_close_up
 from tiledet.life.visits import Scene, Stay, Visit, name_kind
@@ -37,6 +38,7 @@ _SCORE_ERROR = 1e-4  # of float32
 class Rules:
     name_object: Callable[[Any], str]  # gives a new id, from the timestamp of an arrival
     zones: Sequence[Zone] = ()
+    lines: Sequence[Line] = ()
     arrive_after_s: float = 0.0
     leave_after_s: float = LEAVE_AFTER_S
     confirmed: bool = True  # the tracker reports only what it is sure of
@@ -74,31 +76,36 @@ def advance(scene: Scene, result: Result, image: Image, tick: Tick, rules: Rules
     depths_px = [measure_depths(zone.points, feet, tick.size_wh).tolist() for zone in rules.zones]
 
     visits = []
-    for index, before, is_in_place, cover, *depths in zip(
-        indexes, earlier, in_place, covers, *depths_px, strict=True
+    for index, before, is_in_place, cover, (x, y), *depths in zip(
+        indexes, earlier, in_place, covers, feet.tolist(), *depths_px, strict=True
     ):
         watched = tick._replace(elapsed_s=0.0) if index in new else tick
         visit = _see(before, detections[index], is_in_place, cover, watched, rules)
         visit = _picture(visit, detections[index], cover, image, watched, rules)
         visit = _move_among_zones(visit, bool(before.object_id), depths, watched, rules)
-        visits.append(visit)
         events += _tell_changes(before, visit, image, tick, rules)
+        if rules.lines and not detections[index].age_s:  # a box that is only foreseen crosses nothing
+            visit, crossings = pass_lines(visit, (x, y), rules.lines, tick.size_wh)
+            events += _tell_crossings(visit, crossings, tick)
+        visits.append(visit)
     return Step(Scene(tick.size_wh, visits + hidden), events)
 
 
 def depart(visit: Visit, tick: Tick) -> list[Event]:
-    """It leaves its zones, and then the picture."""
-    return [_tell("departure", visit, zone, tick) for zone in (*visit.zones, None) if visit.object_id]
+    """It ends any crossing that it had begun, and leaves its zones and then the picture."""
+    departures = [_tell("departure", visit, zone, tick) for zone in (*visit.zones, None) if visit.object_id]
+    return _tell_crossings(visit, finish_crossings(visit), tick) + departures
 
 
-def prune(scene: Scene, is_unwanted: Callable[[Visit], bool], zones: Sequence[Zone], tick: Tick) -> Step:
+def prune(scene: Scene, is_unwanted: Callable[[Visit], bool], rules: Rules, tick: Tick) -> Step:
     """These objects depart at once, and the others leave each zone that has gone or no longer takes them."""
     visits, events = [], []
     for visit in scene.visits:
-        if is_unwanted(visit):
+        is_going, visit = is_unwanted(visit), keep_passages(visit, rules.lines)
+        if is_going:
             events += depart(visit, tick)
             continue
-        names = {zone.name for zone in zones if zone.takes(visit.label)}
+        names = {zone.name for zone in rules.zones if zone.takes(visit.label)}
         events += [_tell("departure", visit, name, tick) for name in visit.zones if name not in names]
         stays = {name: stay for name, stay in visit.stays.items() if name in names}
         visits.append(visit if len(stays) == len(visit.stays) else replace(visit, stays=stays))
@@ -240,10 +247,17 @@ def _move_among_zones(
         stay, elapsed_s = visit.stays.get(zone.name), tick.elapsed_s
         if stay is None and visit.object_id and not had_arrived:  # it has waited to be reported at all
             stay, elapsed_s = Stay(tick.now_s), 0.0
-        stay = follow_stay(stay, visit, depth_px, elapsed_s, rules.arrive_after_s, rules.leave_after_s)
+        stay = follow_stay(stay, zone, visit, depth_px, elapsed_s, rules.arrive_after_s, rules.leave_after_s)
         if stay and zone.takes(visit.label):
             stays[zone.name] = stay
     return visit if stays == visit.stays else replace(visit, stays=stays)
+
+
+def _tell_crossings(visit: Visit, crossings: Crossings, tick: Tick) -> list[Event]:
+    return [
+        replace(_tell("crossing", visit, None, tick), line=line, direction=direction)
+        for line, direction in crossings.items()
+    ]
 
 
 def _tell_changes(before: Visit, visit: Visit, image: Image, tick: Tick, rules: Rules) -> list[Event]:

@@ -13,6 +13,8 @@ from tiledet.video.appearance import PATCH_PX, Patch
 
 PARKED_AFTER_S = 5.0  # in one place: longer than a walker pauses or a car gives way
 
+Point = tuple[float, float]
+
 
 @dataclass(frozen=True)
 class Stay:
@@ -22,6 +24,19 @@ class Stay:
     inside_s: float = 0.0
     outside_s: float = 0.0
     announced: bool = False
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Where an object last stood by one line."""
+
+    points: tuple[Point, Point]  # of the line then: one that is moved past an object has not been crossed
+    along: float  # 0 at its first point, and 1 at its second
+    across: float  # to its right, in the object's sizes
+    across_px: float
+    farthest: float  # `across` at its greatest, on the side from which it comes
+    is_through: bool = False  # it has gone between the ends, and that has not been told
+    has_crossed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +60,7 @@ class Visit:
     merit: float = 0.0  # of `snapshot`
     snapshot: bytes | None = None
     stays: Mapping[str, Stay] = field(default_factory=dict)
+    passages: Mapping[str, Passage] = field(default_factory=dict)
     track_id: int | None = None  # None while it awaits a track of a new stream
     heir_id: int | None = None  # a later track that has taken it up, and is reported under `track_id`
     has_parked: bool = False  # at some time

@@ -1,6 +1,6 @@
 """Named parts of the picture, and when an object enters and leaves one."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from tiledet.life.visits import Stay, Visit
@@ -15,27 +15,32 @@ class Zone:
     name: str
     points: Polygon  # in fractions of the picture
     labels: Collection[str] | None = None  # None takes every class
+    after_s: float = 0.0  # for loitering: an object arrives only after so long inside
 
     def takes(self, label: str) -> bool:
         return self.labels is None or label in self.labels
 
 
-def make_zones(polygons: Mapping[str, Polygon]) -> list[Zone]:
-    return [Zone(name, points) for name, points in polygons.items()]
-
-
 def follow_stay(
-    stay: Stay | None, visit: Visit, depth_px: float, elapsed_s: float, enter_s: float, leave_s: float
+    stay: Stay | None,
+    zone: Zone,
+    visit: Visit,
+    depth_px: float,
+    elapsed_s: float,
+    enter_s: float,
+    leave_s: float,
 ) -> Stay | None:
     """The stay after a frame on which the object stands `depth_px` inside the zone. None if it has none."""
-    if stay and stay.announced:
-        if depth_px >= -MARGIN * (visit.box[3] - visit.box[1]):
+    if stay and (stay.announced or (zone.after_s and stay.inside_s)):  # a loiterer's wait is held as firmly
+        if depth_px < -MARGIN * (visit.box[3] - visit.box[1]):
+            stay = replace(stay, outside_s=stay.outside_s + elapsed_s)
+            return stay if stay.outside_s < min(LEAVE_S, leave_s) else None
+        if stay.announced:
             return replace(stay, outside_s=0.0) if stay.outside_s else stay
-        stay = replace(stay, outside_s=stay.outside_s + elapsed_s)
-        return stay if stay.outside_s < min(LEAVE_S, leave_s) else None
-    if depth_px < 0:
+    elif depth_px < 0:
         return None
     if stay is None:  # one who walks in must be inside on two frames
         return Stay(visit.last_seen)
     inside_s = stay.inside_s + elapsed_s
-    return Stay(stay.since, inside_s, announced=bool(visit.object_id) and inside_s >= enter_s)
+    is_due = inside_s >= enter_s and (not zone.after_s or visit.last_seen - stay.since >= zone.after_s)
+    return Stay(stay.since, inside_s, announced=bool(visit.object_id) and is_due)

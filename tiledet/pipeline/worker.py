@@ -12,7 +12,7 @@ from tiledet.devices.pool import Batch, Pool
 from tiledet.errors import SettingError, SourceError
 from tiledet.frames import JOIN_S, POLL_S, Frame, Source
 from tiledet.life.keeper import Life
-from tiledet.life.zones import make_zones
+from tiledet.life.shapes import make_lines, make_zones
 from tiledet.pipeline.channel import Channel
 from tiledet.pipeline.steering import Steering
 from tiledet.pipeline.steps import Search
@@ -109,9 +109,11 @@ class Worker:
 
         A caller that brings a `life` takes the events from it, and its objects outlast the stream.
         """
-        if options.zones and source.kind == "stills":
+        self.names = search.model.names
+        zones, lines = make_zones(options.zones, self.names), make_lines(options.lines, self.names)
+        if (zones or lines) and source.kind == "stills":
             raise SettingError(
-                "Nothing arrives or departs in still pictures: give zones a video or a camera."
+                "Nothing arrives or departs in still pictures: give zones and lines a video or a camera."
             )
         self.life, self._owns_life, self._clock = (
             life or Life(),
@@ -119,8 +121,8 @@ class Worker:
             WatchClock(source.kind == "live"),
         )
         self.life.begin(options, dict(zip(search.model.names, search.thresholds.tolist(), strict=True)))
-        if options.zones:
-            self.life.revise(zones=make_zones(options.zones))
+        if zones or lines:
+            self.life.revise(zones=zones, lines=lines)
         self.source, self.options, self.pool = source, options, pool
         self._live = source.kind == "live"
         self.frames: Channel[Frame | SourceError] = Channel(1, lossy=self._live)
