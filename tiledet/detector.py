@@ -12,8 +12,9 @@ from typing import Any, NoReturn
 
 from tiledet.devices.choose import open_engine
 from tiledet.devices.pool import Pool
-from tiledet.errors import DeviceError
+from tiledet.errors import DeviceError, SettingError
 from tiledet.frames import Source
+from tiledet.labels import MOVER
 from tiledet.life.keeper import Life
 from tiledet.model.loading import Anchors, Labels
 from tiledet.pipeline.forks import REMEDY, Home
@@ -23,6 +24,7 @@ from tiledet.pipeline.still_planner import StillPlanner
 from tiledet.pipeline.worker import Worker, run_sheets
 from tiledet.result import Result
 from tiledet.settings import (
+    NO_MOVERS_IN_STILLS,
     FeedKeywords,
     Limit,
     StreamKeywords,
@@ -77,6 +79,7 @@ class Detector:
         max_size: Leave out objects whose longer side has more.
         quick: In stills, look closely only where the coarse tiles saw a sign.
         confirm: In video, report an object only once there is evidence that it is real.
+        movers: On a fixed camera, also report what travels but cannot be named, with the label `"mover"`.
     """
 
     def __init__(
@@ -98,9 +101,10 @@ class Detector:
         max_size: Limit | None = None,
         quick: bool = False,
         confirm: bool = True,
+        movers: bool = False,
     ) -> None:
         tiling = Tiling.parse(tile, overlap, min_object)
-        self._defaults = StreamOptions(classes=classes, quick=quick, confirm=confirm)
+        self._defaults = StreamOptions(classes=classes, quick=quick, confirm=confirm, movers=movers)
         check_count("number of threads", threads)
         named = model if model is None or isinstance(model, str) else Path(model)
         self._model, self._pool = open_engine(named, device, threads, labels, anchors, input_range)
@@ -111,13 +115,17 @@ class Detector:
         with ExitStack() as on_error:
             on_error.callback(self._release)
             search = Search.of(self._model, tiling, merge, self._model.threshold, None)
-            self._search = search.narrow(threshold, self._defaults.classes, min_size, max_size)
+            wanted, sizes = self._defaults.classes, (min_size, max_size)
+            # A stream that asks for movers by itself gets them, whichever classes were chosen here.
+            with_mover = wanted if movers or wanted is None else [*wanted, MOVER]
+            self._search_with_movers = search.with_movers().narrow(threshold, with_mover, *sizes)
+            self._search = self._search_with_movers if movers else search.narrow(threshold, wanted, *sizes)
             on_error.pop_all()
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The model's classes, by class id."""
-        return self._model.names
+        """The model's classes, by class id. With `movers`, the last is `"mover"`."""
+        return self._search.names
 
     @property
     def model_path(self) -> Path:
@@ -164,6 +172,8 @@ class Detector:
         """
         self._check_usable()
         check_rotation(rotate)
+        if self._defaults.movers:
+            raise SettingError(NO_MOVERS_IN_STILLS)
         name = os.fspath(image) if isinstance(image, str | os.PathLike) else "image"
         frame = read_frame(image, name, color).rotate(rotate)
         planner = StillPlanner(self._search, Masks(), self._defaults.quick)
@@ -232,7 +242,7 @@ class Detector:
 
     def _parse_options(self, keywords: Mapping[str, Any]) -> StreamOptions:
         self._check_usable()
-        own = {"quick": self._defaults.quick, "confirm": self._defaults.confirm}
+        own = {name: getattr(self._defaults, name) for name in ("quick", "confirm", "movers")}
         options = StreamOptions.parse({**own, **keywords})
         check_color(options.color)
         return options
@@ -241,7 +251,8 @@ class Detector:
         self, source: Source, on_result: OnResult | None, options: StreamOptions, life: Life | None = None
     ) -> Runner:
         check_callback("on_result", on_result)
-        search = self._search.narrow(options.threshold, options.classes, options.min_size, options.max_size)
+        search = self._search_with_movers if options.movers else self._search
+        search = search.narrow(options.threshold, options.classes, options.min_size, options.max_size)
         return Runner(
             Worker(source, search, options, self._pool, self._share, life), on_result, self._runners
         )

@@ -14,6 +14,7 @@ from typing import Any, Literal
 from tiledet.errors import ModelError, SettingError
 
 UNUSED = "???"  # TensorFlow's name for an index that no class has
+MOVER = "mover"  # the label of what travels like a body, and has no other
 BACKGROUND = (UNUSED, "background", "__background__", "unlabeled", "none_of_the_above")
 MAX_CLASSES = 100_000  # five times the largest public data set's
 MAX_BYTES = 1_000_000  # ImageNet's 21,000 names take less
@@ -220,6 +221,11 @@ def group_of(name: str) -> Literal["vehicle", "animal"] | None:
     return "vehicle" if key in _VEHICLES else "animal" if key in _ANIMALS else None
 
 
+def add_mover(names: Sequence[str]) -> tuple[str, ...]:
+    """The model's classes keep their ids, and movers take the next."""
+    return tuple(names) if MOVER in names else (*names, MOVER)
+
+
 def select_classes(names: Sequence[str], wanted: Iterable[str]) -> frozenset[int]:
     """The ids of the wanted classes. `vehicle` and `animal` also select the members of those groups."""
     ids_of: dict[str, set[int]] = {}
@@ -240,6 +246,8 @@ def fold_name(name: str) -> str:
 
 
 def _suggestion(name: str, known: list[str]) -> str:
+    if fold_name(name) == MOVER:
+        return "That label needs the option `movers` (--movers) beside it."
     if (group := group_of(name)) in known:
         return f"The nearest is {group}."
     if len(known) <= 10:

@@ -28,6 +28,8 @@ MIN_TILE_PX = FINDABLE_PX  # a smaller tile cannot hold anything findable
 OVERLAP_SHARE = 0.1  # 32 px of a 320 px tile: an object too large for that is whole in a coarser level
 MAX_OVERLAP_SHARE = 0.9  # which already takes a hundred times the tiles
 
+NO_MOVERS_IN_STILLS = "Nothing moves in a still picture: give `movers` (--movers) a video or a fixed camera."
+
 Polygon = Sequence[Sequence[float]]
 Shapes = Mapping[str, Polygon | Mapping[str, Any]]  # names with points, or with {"points", "classes", ...}
 Limit = float | str | Mapping[str, float]  # 0.3, "0.3,person=0.5" or {"*": 0.3, "person": 0.5}
@@ -49,6 +51,7 @@ class FeedKeywords(TypedDict, total=False):
     min_size: Limit | None
     max_size: Limit | None
     confirm: bool
+    movers: bool
     budget: int | None
     every_tile: bool
     sweep_s: float
@@ -88,6 +91,7 @@ class StreamOptions:
     min_size: Limit | None = None  # of an object's longer side, in pixels
     max_size: Limit | None = None
     confirm: bool = True  # video: report an object only once there is evidence that it is real
+    movers: bool = False  # fixed camera: also report what travels but cannot be named, as a "mover"
     quick: bool = False  # stills: look closely only where the coarse tiles saw a sign
     budget: int | None = None  # most inferences a frame
     every_tile: bool = False
@@ -124,6 +128,7 @@ class StreamOptions:
         for name in ("confirm", "quick", "every_tile", "verify_tls", "loop", "wait", "with_images"):
             check_switch(name, getattr(self, name))
         check_switch("with_snapshots", self.with_snapshots)
+        check_switch("movers", self.movers)
         check_rotation(self.rotate)
         check_count("budget", self.budget)
         check_count("video track", self.video_track)

@@ -35,6 +35,7 @@ from tiledet.batch.summary import Listener, Summary
 from tiledet.detector import Detector
 from tiledet.errors import SettingError, SourceError, TiledetError
 from tiledet.frames import Source
+from tiledet.settings import NO_MOVERS_IN_STILLS
 from tiledet.sources.opening import open_source
 from tiledet.stream import Stream
 
@@ -65,6 +66,10 @@ class Run:
         self._listed = list_inputs(
             sources, outputs, self._omissions, self._fail, recursive=recursive, with_maps=not rotate
         )
+        if settings.get("movers") and (stills := sum(item.is_picture_file for item in self._listed)):
+            if stills == len(self._listed):
+                raise SettingError(NO_MOVERS_IN_STILLS)
+            log.warning("Nothing moves in a still picture, so only the videos are searched for movers.")
         self._inputs = tell_apart(self._listed, {})
         self._writer = Writer(
             outputs, self._inputs, self._omissions, any(map(os.path.isdir, sources)), rotate

@@ -59,12 +59,12 @@ class _Timing:
 def bench(source: str | None, frames: int | None, **options: Any) -> None:
     """Time each stage by itself, then the whole pipeline. With no SOURCE, on a made-up 1080p picture."""
     video = take_video_options(options)
-    chosen = StreamOptions(**video, quick=bool(options["quick"]))
+    chosen = StreamOptions(**video, quick=bool(options["quick"]), movers=bool(options["movers"]))
     opened = _open(source, frames, chosen)
     count = frames or (_STILLS if opened.kind == "stills" else _VIDEO_FRAMES)
     with open_detector(options) as detector:
         click.echo(engine_line(detector))
-        detector.detect(np.zeros((32, 32, 3), np.uint8))  # the first invoke is the slowest
+        list(detector.stream(np.zeros((32, 32, 3), np.uint8), movers=False))  # the first invoke is slowest
         started_s = time.perf_counter()
         with detector.stream(opened, **video) as stream:
             inferences = [result.inferences for result in itertools.islice(stream, count)]
@@ -76,8 +76,10 @@ def bench(source: str | None, frames: int | None, **options: Any) -> None:
     logging.disable(logging.NOTSET)
     with closing(pool):
         tiling = Tiling.parse(options["tile"], options["overlap"], options["min_object"])
-        search = Search.of(model, tiling, options["merge"], detector.thresholds, options["classes"])
-        search = search.narrow(None, None, options["min_size"], options["max_size"])
+        search = Search.of(model, tiling, options["merge"], None, None)
+        search = (search.with_movers() if chosen.movers else search).narrow(
+            detector.thresholds, options["classes"], options["min_size"], options["max_size"]
+        )
         timing = _time_stages(pool, search, _open(source, frames, chosen), chosen, count)
 
     sheets = timing.inferences / timing.frames

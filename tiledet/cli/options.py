@@ -133,6 +133,12 @@ video_options = group_options(
         callback=lambda context, option, given: False if given else None,
         help="Report whatever the model sees, without waiting for evidence.",
     ),
+    click.option(
+        "--movers",
+        is_flag=True,
+        default=None,
+        help="Fixed camera: also report what travels but cannot be named, as a mover.",
+    ),
     click.option("--budget", type=int, metavar="N", help="Most inferences a frame."),
     click.option("--every-tile", is_flag=True, help="Run the full grid on every frame."),
     click.option(

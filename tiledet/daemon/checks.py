@@ -10,6 +10,7 @@ from tiledet.daemon.outputs.alerts.choosing import Alerts
 from tiledet.daemon.outputs.mqtt.broker import tls_context
 from tiledet.devices.choose import find_model
 from tiledet.errors import SettingError
+from tiledet.labels import MOVER, add_mover
 from tiledet.limits import apply_limit
 from tiledet.model.pixels import parse_range
 from tiledet.settings import Tiling
@@ -39,13 +40,15 @@ def check(path: Path, config: Config) -> None:
 
 def check_camera(path: Path, config: Config, name: str, names: Sequence[str]) -> Groups:
     """Checks its table against a model with these classes, and gives those that it counts."""
-    camera = config.cameras[name]
+    camera, inherited = config.cameras[name], config.detector.classes
+    if camera.movers:
+        names, inherited = add_mover(names), inherited and [*inherited, MOVER]
     with blame(path, "cameras", name, "source"):
         _check_source(camera)
     with blame(path, "cameras", name):
         _check_limits(names, config.detector, camera)
     with blame(path, "cameras", name, "classes"):
-        groups = group_labels(names, camera.classes or config.detector.classes)
+        groups = group_labels(names, camera.classes or inherited)
     for zone_name, zone in camera.zones.items():
         with blame(path, "cameras", name, "zones", zone_name, "classes"):
             narrow_groups(names, groups, zone.classes)
@@ -61,7 +64,7 @@ def make_alerts(path: Path, config: Config, names: Sequence[str]) -> Alerts | No
             if camera not in config.cameras:
                 raise SettingError(f"There is no camera {camera!r}: choose from {', '.join(config.cameras)}.")
     with blame(path, "notify", "classes"):
-        labels = frozenset(group_labels(names, notify.classes)) if notify.classes else None
+        labels = frozenset(group_labels(add_mover(names), notify.classes)) if notify.classes else None
     with blame(path, "notify", "urls"):
         return Alerts(notify, labels)
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from tiledet.boxes import Size, stretch
 from tiledet.frames import Image
+from tiledet.labels import MOVER
 from tiledet.life.lines import Crossings, Line, finish_crossings, keep_passages, pass_lines
 from tiledet.life.parking import are_in_place, find_in_place, may_still_stand, measure_patience_s
 from tiledet.life.snapshots import measure_cover, photograph, take_close_up
@@ -199,7 +200,8 @@ def _see(visit: Visit, found: Detection, is_in_place: bool, cover: float, tick: 
     is_sighted = not found.age_s and found.score > rules.thresholds.get(found.label, 0) + _SCORE_ERROR
     # A belief fades as its object walks out of sight, which makes the visit no less real.
     score = max(visit.score, found.score) if rules.confirmed else found.score
-    label = visit.label if visit.object_id else found.label
+    # A mover was never called anything else, so it takes its class with no second arrival.
+    label = visit.label if visit.object_id and visit.label != MOVER else found.label
     sightings, seen_s = visit.sightings + is_sighted, visit.seen_s + tick.elapsed_s
     is_due = (rules.confirmed or sightings >= UNCONFIRMED_SIGHTINGS) and seen_s >= rules.arrive_after_s
     return replace(

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from tiledet.boxes import Box, Size
-from tiledet.labels import group_of
+from tiledet.labels import MOVER, group_of
 from tiledet.result import Presence, State
 from tiledet.video.appearance import PATCH_PX, Patch
 
@@ -73,7 +73,7 @@ class Visit:
 
     @property
     def is_creature(self) -> bool:
-        return name_kind(self.label) in ("person", "animal")
+        return name_kind(self.label) in ("person", "animal", MOVER)
 
     @property
     def zones(self) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tiledet.boxes import Boxes, Flags, Floats, Ints, Size, sizes
 from tiledet.errors import SettingError
 from tiledet.frames import Frame, Image
-from tiledet.labels import UNUSED, select_classes
+from tiledet.labels import UNUSED, add_mover, select_classes
 from tiledet.limits import apply_limit
 from tiledet.model.loading import Model
 from tiledet.result import Result
@@ -31,6 +31,7 @@ class Search:
     tiling: Tiling
     method: str
     # For each class.
+    names: tuple[str, ...]
     wanted: Flags
     thresholds: Floats
     min_sizes_px: Floats  # of an object's longer side
@@ -44,8 +45,21 @@ class Search:
         check_method(method)
         wanted = np.array([name != UNUSED for name in model.names])
         thresholds, least, most = (np.full(len(wanted), value) for value in (THRESHOLD, 0.0, np.inf))
-        search = Search(model, tiling, method, wanted, thresholds, least, most)
+        search = Search(model, tiling, method, model.names, wanted, thresholds, least, most)
         return search.narrow(threshold, classes)
+
+    def with_movers(self) -> "Search":
+        """With one more class, which the model does not know, and which has no limits yet."""
+        names = add_mover(self.names)
+        more = (0, len(names) - len(self.names))
+        return replace(
+            self,
+            names=names,
+            wanted=np.pad(self.wanted, more, constant_values=True),
+            thresholds=np.pad(self.thresholds, more, constant_values=THRESHOLD),
+            min_sizes_px=np.pad(self.min_sizes_px, more),
+            max_sizes_px=np.pad(self.max_sizes_px, more, constant_values=np.inf),
+        )
 
     def narrow(
         self,
@@ -55,7 +69,7 @@ class Search:
         max_size: Limit | None = None,
     ) -> "Search":
         """The same with other limits or classes. What these leave out stays as it is."""
-        names, wanted = self.model.names, self.wanted
+        names, wanted = self.names, self.wanted
         if classes is not None:
             wanted = np.isin(np.arange(len(names)), list(select_classes(names, classes)))
         least = np.array(apply_limit("min_size", min_size, names, self.min_sizes_px.tolist()))
@@ -70,7 +84,7 @@ class Search:
 
     @cached_property
     def families(self) -> Ints:
-        return number_families(self.model.names)
+        return number_families(self.names)
 
     @cached_property
     def classes(self) -> Classes:
@@ -79,7 +93,8 @@ class Search:
     @cached_property
     def least_score(self) -> float:
         """Of the boxes that are decoded at all."""
-        return min(max(float(self.thresholds.min()) * KEEP_SHARE, _LEAST_SCORE), self.faintest_score)
+        lowest = float(self.thresholds[: len(self.model.names)].min())
+        return min(max(lowest * KEEP_SHARE, _LEAST_SCORE), self.faintest_score)
 
     def keeps(self, found: Boxes) -> Flags:
         """Which boxes are of a wanted class, and within its threshold and sizes."""
@@ -121,6 +136,6 @@ class Search:
             class_ids=found.class_ids,
             track_ids=track_ids,
             ages_s=ages_s,
-            names=self.model.names,
+            names=self.names,
             regions=np.concatenate([np.zeros((0, 4), np.float32), *(look.regions for look in looks)]),
         )

@@ -20,7 +20,7 @@ from tiledet.pipeline.still_planner import StillPlanner
 from tiledet.pipeline.video_planner import VideoPlanner
 from tiledet.pipeline.watch import WatchClock
 from tiledet.result import Event, Result
-from tiledet.settings import StreamOptions
+from tiledet.settings import NO_MOVERS_IN_STILLS, StreamOptions
 from tiledet.sources.opening import Arrays
 from tiledet.tiling.masks import Masks
 from tiledet.tiling.sheets import Sheet
@@ -57,6 +57,8 @@ def make_planner(
 ) -> tuple[StillPlanner | VideoPlanner, Search]:
     """The planner that suits the source, and the search that decodes its sheets."""
     if source.kind == "stills":
+        if options.movers:
+            raise SettingError(NO_MOVERS_IN_STILLS)
         planner = StillPlanner(search, Masks(options.masks), options.quick)
         return planner, planner.search
     return VideoPlanner(search, Masks(options.masks), options), search
@@ -120,7 +122,7 @@ class Worker:
             life is None,
             WatchClock(source.kind == "live"),
         )
-        self.life.begin(options, dict(zip(search.model.names, search.thresholds.tolist(), strict=True)))
+        self.life.begin(options, dict(zip(search.names, search.thresholds.tolist(), strict=True)))
         if zones or lines:
             self.life.revise(zones=zones, lines=lines)
         self.source, self.options, self.pool = source, options, pool

@@ -101,7 +101,7 @@ def search_pieces(
 ) -> Generator[Outcome, None, None]:
     """One outcome for each piece, in order. The next is read while the last is on the devices."""
     source = _PieceSource(detector, pieces, rotate, with_originals)
-    with detector.stream(source, with_images=with_images) as stream:
+    with detector.stream(source, with_images=with_images, movers=False) as stream:
         for result in stream:
             while isinstance(reading := source.handed_over.popleft(), TiledetError):
                 yield reading

@@ -16,6 +16,7 @@ from tiledet.daemon.trouble import Trouble
 from tiledet.detector import Detector
 from tiledet.errors import SourceError, TiledetError
 from tiledet.frames import POLL_S, Source
+from tiledet.labels import add_mover
 from tiledet.result import Result
 from tiledet.settings import Polygon
 from tiledet.sources.packets import Packet
@@ -65,7 +66,8 @@ class Camera:
         self.pace = Pace(config.max_fps)
         self.on_packet: Callable[[Packet], object] | None = None
         self._detector, self._outputs, self._hide = detector, outputs, hide
-        self.relay = Relay(name, detector.names, groups, outputs)
+        self._names = add_mover(detector.names)  # `groups` says whether it looks for movers
+        self.relay = Relay(name, self._names, groups, outputs)
         self._problem = STARTING
         self._warning = Trouble(f"Camera {self.name} is well again.")
         self._turned_at = self._result_at = time.monotonic()
@@ -109,7 +111,7 @@ class Camera:
 
     def choose_classes(self, wanted: Sequence[str] | None) -> Groups:
         """What a zone with these `classes` would count. Raises `SettingError`."""
-        return narrow_groups(self._detector.names, self.groups, wanted)
+        return narrow_groups(self._names, self.groups, wanted)
 
     def apply(self, state: CameraState) -> None:
         """Put the owner's changes in force. Any thread may call it."""

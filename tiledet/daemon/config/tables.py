@@ -243,6 +243,7 @@ class CameraConfig(Table):
     min_size: Sizes | None = None
     max_size: Sizes | None = None
     confirm: bool | None = None
+    movers: bool = False
     max_fps: Positive = 5
     budget: Annotated[Whole, Field(gt=0)] | None = None
     sweep_s: Positive | None = None

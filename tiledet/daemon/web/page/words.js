@@ -8,7 +8,7 @@ export function formatCount(label, count) {
   if (count === 1) return `1 ${label}`;
   if (label === "person") return `${count} people`;
   if (label === "bus") return `${count} buses`;
-  return /^(vehicle|animal|car|truck|bicycle|motorcycle|boat|dog|cat|bird|horse|cow)$/.test(label)
+  return /^(vehicle|animal|mover|car|truck|bicycle|motorcycle|boat|dog|cat|bird|horse|cow)$/.test(label)
     ? pluralise(count, label)
     : `${count} × ${label}`;
 }
