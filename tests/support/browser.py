@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from selenium.webdriver import ActionChains, Chrome, ChromeOptions, ChromeService
 
@@ -14,7 +14,9 @@ FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-back
     --disable-component-update --disable-sync --window-size=1280,900"""
 SCREENS = {"desktop": (1280, 800), "phone": (390, 760)}
 PATIENCE_S = 60
-CLICK_S = 5  # from a press to its click, on a busy machine
+STEP_S = 0.03  # between the events of one gesture
+REST_S = 0.3  # of a finger before it lifts. Otherwise it flings, and the next tap only stops that
+BETWEEN_PRESSES_S = 1.0  # so that two are never taken for a double tap
 POLL_S = 0.1  # each question costs three processes some work, which the page then lacks
 FIND = """
     const [selector, text] = arguments;
@@ -52,6 +54,7 @@ class Page:
         self.command("Emulation.setDeviceMetricsOverride", **metrics)
         self.command("Emulation.setTouchEmulationEnabled", enabled=self.is_phone)
         self.command("Network.enable")
+        self._hand_s = time.time()
 
     def command(self, name, **arguments):
         return self.driver.execute_cdp_cmd(name, arguments)
@@ -75,48 +78,66 @@ class Page:
         wait_patiently(lambda: not self.texts(selector, text))
 
     def locate(self, selector, text=None):
-        """The rectangle of the first match, once it is enabled, after scrolling to it."""
+        """The rectangle of the first match, once it is enabled and uncovered, after scrolling to it."""
         script = """
-            if (!found[0] || found[0].disabled) return null;
-            found[0].scrollIntoView({ block: "nearest" });
-            return found[0].getBoundingClientRect().toJSON()"""
+            const [node] = found;
+            if (!node || node.disabled || node.closest("[aria-busy=true]")) return null;
+            const isInReach = () => {
+                const { x, y, width, height } = node.getBoundingClientRect();
+                return node.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+            };
+            node.scrollIntoView({ block: "nearest" });
+            if (!isInReach()) node.scrollIntoView({ block: "center" });
+            if (!isInReach()) return null;
+            const painted = new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
+            const box = node.getBoundingClientRect().toJSON();
+            return painted.then(() => box)"""
         return wait_patiently(lambda: self.run(script, selector, text))
 
-    def press(self, selector, text=None):
-        """A press misses if the page shifts under it, or if it only ends a fling. A person presses again."""
-        listen = """
-            window.missed = true;
-            const isWanted = (node) => node.matches?.(selector) && node.textContent.includes(text ?? "");
-            const note = (event) => {
-                window.missed = !event.composedPath().some(isWanted);
-                if (!window.missed) return;
-                event.preventDefault(); // or it might open something over the target
-                event.stopPropagation();
-            };
-            addEventListener("click", note, { capture: true, once: true })"""
-        for _ in range(3):
-            box = self.locate(selector, text)
-            self.run(listen, selector, text)
-            self.drag((box["x"] + box["width"] / 2, box["y"] + box["height"] / 2))
-            with suppress(AssertionError):
-                wait_until(lambda: not self.run("return window.missed"), CLICK_S)
-                return
-        raise AssertionError(f"No press reached {selector}")
+    def aim(self, selector, text=None):
+        """The middle of the first match."""
+        box = self.locate(selector, text)
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
-    def drag(self, *path):
-        """Press at the first point and let go at the last. One point is a tap."""
-        if self.is_phone:
-            self._touch(*([point] for point in path))
-            return
-        kinds = ["mouseMoved", "mousePressed", *["mouseMoved"] * (len(path) - 1), "mouseReleased"]
-        for kind, (x, y) in zip(kinds, [path[0], *path, path[-1]], strict=True):
-            self.command("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+    def press(self, selector, text=None, times=1):
+        """It is never tried again: a press that misses, as the page has shifted under it, is a fault."""
+        listen = """
+            sessionStorage.pressed = "";
+            const note = ({ target }) => {
+                const isWanted = target.closest(selector)?.textContent.includes(text ?? "");
+                sessionStorage.pressed = isWanted ? "hit" : target.outerHTML.slice(0, 200);
+            };
+            document.addEventListener("click", note, { capture: true, once: true })"""
+        point = self.aim(selector, text)
+        self.run(listen, selector, text)
+        self.drag(point, times=times)
+        pressed = wait_patiently(lambda: self.driver.execute_script("return sessionStorage.pressed"))
+        assert pressed == "hit", f"A press on {selector} fell on {pressed}"
+
+    def drag(self, *path, times=1):
+        """Press at the first point and let go at the last. One point is a tap, and two `times` a double tap."""
+        self._pause(BETWEEN_PRESSES_S)
+        for _ in range(times):
+            if self.is_phone:
+                self._touch(*([point] for point in path))
+                continue
+            kinds = ["mouseMoved", "mousePressed", *["mouseMoved"] * (len(path) - 1), "mouseReleased"]
+            for kind, (x, y) in zip(kinds, [path[0], *path, path[-1]], strict=True):
+                self._send("Mouse", type=kind, x=x, y=y, button="left", clickCount=1)
+
+    def back(self):
+        """The browser's own button."""
+        entries = self.command("Page.getNavigationHistory")
+        self.command(
+            "Page.navigateToHistoryEntry", entryId=entries["entries"][entries["currentIndex"] - 1]["id"]
+        )
 
     def hover(self, x, y):
         self.command("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
 
     def zoom(self, x, y):
         """Four times, about a point: by pinching, or with the wheel."""
+        self._pause(BETWEEN_PRESSES_S)
         if self.is_phone:
             self._touch(*([(x - apart, y), (x + apart, y)] for apart in (20, 50, 80)))
         else:
@@ -140,7 +161,15 @@ class Page:
     def _touch(self, *steps):
         for number, fingers in enumerate(steps):
             points = [{"x": x, "y": y, "id": finger} for finger, (x, y) in enumerate(fingers)]
-            self.command(
-                "Input.dispatchTouchEvent", type="touchMove" if number else "touchStart", touchPoints=points
-            )
-        self.command("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+            self._send("Touch", type="touchMove" if number else "touchStart", touchPoints=points)
+        if len(steps) > 1:
+            self._pause(REST_S)
+        self._send("Touch", type="touchEnd", touchPoints=[])
+
+    def _send(self, device, **event):
+        """Stamped by the hand's own clock, so that a tap is as brief on a busy machine as on an idle one."""
+        self._hand_s += STEP_S
+        self.command(f"Input.dispatch{device}Event", timestamp=self._hand_s, **event)
+
+    def _pause(self, seconds):
+        self._hand_s = max(self._hand_s + seconds, time.time())

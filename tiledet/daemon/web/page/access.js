@@ -1,7 +1,9 @@
 // Signing in and out. One token is kept: `token` allows looking, and `admin_token` changing too.
 
 import { forgetToken, get, getToken, onTokenChange, saveToken } from "./api.js";
-import { ask, byId, partsOf, toast } from "./dom.js";
+import { ask } from "./dialogs.js";
+import { byId, partsOf, toast } from "./dom.js";
+import { whileBusy } from "./presses.js";
 import { refreshStatus } from "./status.js";
 
 const dialog = byId("sign-in");
@@ -80,8 +82,10 @@ export async function signInToChange() {
   return signIn("Sign in to make changes", help, (offered) => offered?.may_change);
 }
 
-/** Run a change, and say whether it was made. If it was not, the user is told why. */
-export async function change(action) {
+/** Run a change, and say whether it was made. If it was not, the user is told why. `control` is busy meanwhile. */
+export const change = (action, control = null) => whileBusy(control, () => tryChange(action));
+
+async function tryChange(action) {
   if (!(await signInToChange())) return false;
   try {
     await action();

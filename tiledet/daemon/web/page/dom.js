@@ -31,31 +31,25 @@ export function setOptions(select, names, chosen = select.value) {
   select.value = chosen;
 }
 
+const toastNode = byId("toast");
 let toastTimer;
 
+export const hideToast = () => (toastNode.hidden = true);
+
+/** Whatever lies outside a modal dialog cannot be pressed, so it goes along with the topmost. */
+export function moveToast(parent) {
+  if (toastNode.parentNode !== parent) parent.append(toastNode);
+}
+
 export function toast(text, undo = null) {
-  const node = byId("toast");
-  const parts = partsOf(node);
-  // Whatever lies outside a modal dialog cannot be clicked.
-  ([...document.querySelectorAll("dialog[open] > div")].at(-1) ?? document.body).append(node);
+  const parts = partsOf(toastNode);
   parts.text.textContent = text;
   parts.undo.hidden = !undo;
   parts.undo.onclick = () => {
-    node.hidden = true;
+    hideToast();
     undo();
   };
-  node.hidden = false;
+  toastNode.hidden = false;
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (node.hidden = true), TOAST_MS);
-}
-
-/** Show a dialog until it closes, and give the value of the button that closed it. */
-export function ask(dialog) {
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue), { once: true }));
-}
-
-for (const button of document.querySelectorAll("dialog [data-answer]")) {
-  button.onclick = () => button.closest("dialog").close(button.dataset.answer);
+  toastTimer = setTimeout(hideToast, TOAST_MS);
 }

@@ -2,7 +2,8 @@
 
 import { change, signInToChange } from "./access.js";
 import { path, send, url } from "./api.js";
-import { ask, byId, element, fromTemplate, partsOf, setChildren, setText, toast } from "./dom.js";
+import { ask } from "./dialogs.js";
+import { byId, element, fromTemplate, partsOf, setChildren, setText, toast } from "./dom.js";
 import { Outline, surrounds } from "./outline.js";
 
 const NOUNS = { zones: "zone", masks: "mask" };

@@ -1,5 +1,6 @@
 // A camera in the whole window, with zoom down to its own pixels, and the editor beside it.
 
+import { ask, leave } from "./dialogs.js";
 import { byId, partsOf } from "./dom.js";
 import { Editor } from "./editor.js";
 import { listenToGestures } from "./gestures.js";
@@ -25,7 +26,12 @@ export function openStage(name, withEditor) {
     grab: (...where) => picture.editor?.grab(...where),
   });
   showEditor(withEditor);
-  dialog.showModal();
+  const opened = picture;
+  ask(dialog, mayLeave).then(() => {
+    if (document.fullscreenElement) document.exitFullscreen();
+    opened.close();
+    if (picture === opened) picture = null;
+  });
 }
 
 function openObject(point, reach) {
@@ -44,30 +50,13 @@ function showEditor(isShown) {
 const mayLeave = async () => !picture.editor || picture.editor.finish();
 
 parts.edit.onclick = async () => (await mayLeave()) && showEditor(!picture.editor);
-parts.done.onclick = async () => (await mayLeave()) && dialog.close();
+parts.done.onclick = () => leave(dialog);
 parts.zoomIn.onclick = () => picture.move(ZOOM_STEP);
 parts.zoomOut.onclick = () => picture.move(1 / ZOOM_STEP);
 parts.fullScreen.hidden = !document.fullscreenEnabled;
 parts.fullScreen.onclick = () =>
   document.fullscreenElement ? document.exitFullscreen() : dialog.firstElementChild.requestFullscreen();
 
-dialog.oncancel = (event) => {
-  event.preventDefault();
-  parts.done.click();
-};
-
-dialog.onclose = () => {
-  // A browser lets a page refuse Esc or Back only once in a row.
-  if (picture.editor?.isChanged) return dialog.showModal();
-  if (document.fullscreenElement) document.exitFullscreen();
-  picture.close();
-  picture = null;
-};
-
-dialog.onkeydown = (event) => {
-  if (event.key !== "Escape") return picture.editor?.press(event);
-  event.preventDefault();
-  parts.done.click();
-};
+dialog.onkeydown = (event) => picture.editor?.press(event);
 
 addEventListener("beforeunload", (event) => picture?.editor?.isChanged && !document.body.hidden && event.preventDefault());

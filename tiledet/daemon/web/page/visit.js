@@ -1,6 +1,7 @@
 // One visit in a dialog: its pictures, its clip, where it went and when, and "That is nothing".
 
 import { get, path, url } from "./api.js";
+import { ask, leave } from "./dialogs.js";
 import { byId, element, partsOf, setChildren, setText, toast } from "./dom.js";
 import { setDismissed } from "./ignored.js";
 import { Player } from "./player.js";
@@ -18,7 +19,7 @@ let neighbours = []; // the list that it was opened from, to step through
 export function openVisit(chosen, list = []) {
   [visit, shown, neighbours] = [chosen, "best", list];
   render();
-  if (!dialog.open) dialog.showModal();
+  if (!dialog.open) ask(dialog);
 }
 
 export const openVisitById = (id) => get(path`api/objects/${id}`).then(openVisit, (error) => toast(error.message));
@@ -93,5 +94,5 @@ addEventListener("keydown", ({ key, target }) => {
 parts.dismiss.onclick = async () => (await setDismissed(visit.object_id, !visit.dismissed)) && refresh();
 parts.picture.onerror = () => (parts.missing.textContent = "This picture is no longer kept.");
 dialog.onclose = () => player.stop();
-dialog.onclick = ({ target }) => target === dialog && dialog.close();
+dialog.onclick = ({ target }) => target === dialog && leave(dialog);
 onStatus(() => dialog.open && !status.error && refresh());
