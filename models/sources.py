@@ -28,6 +28,7 @@ class Source:
     labels: str | None = None
     classes: list[str] = field(default_factory=list)
     widest: float = math.inf
+    ignored: list[str] = field(default_factory=list)
     unlabelled: dict[str, float] = field(default_factory=dict)
     teacher: str = "labels"
     calibrates: bool = True

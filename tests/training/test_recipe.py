@@ -102,7 +102,7 @@ def test_the_teacher_finds_a_bison_and_is_asked_only_once(tmp_path):
 def test_a_small_source_keeps_its_share():
     large, small = Source(name="large", share=2), Source(name="small", share=1, unlabelled={"animal": 0.3})
     examples = [Example(None, large, True)] * 50 + [Example(None, small, False)]
-    *many, one = mix_sources([Picture(None, np.zeros((n, 5), np.float32)) for n in range(51)], examples, 1)
+    *many, one = mix_sources([Picture(None, np.zeros((n, 5), np.float32)) for n in range(51)], examples)
     assert sum(each.weight * weigh_by_objects(each) for each in many) == pytest.approx(2)
     assert one.weight * weigh_by_objects(one) == pytest.approx(1)
     assert (one.gaps, one.is_complete) == ((Gap(ANIMAL, 0.3),), False)

@@ -20,7 +20,7 @@ from tiledet.training.architecture import TorchModel, decode_cells
 from tiledet.training.checkpoint import read_checkpoint
 from tiledet.training.export import export
 from tiledet.training.loss import EMPTY_WEIGHT, RIVAL_WEIGHT, measure_loss
-from tiledet.training.mining import mine_false_boxes
+from tiledet.training.mining import LEAST_SCORE, mine_false_boxes
 from tiledet.training.overlays import add_overlay
 from tiledet.training.pictures import IGNORE, Gap, Picture, choose_classes, split_dataset
 from tiledet.training.sheets import Sampler, Sheet
@@ -211,7 +211,7 @@ def test_another_class_on_an_object_is_a_grave_mistake():
 
 def test_captions_vary_and_hide_no_object():
     rng, grey = np.random.default_rng(0), np.full((160, 160, 3), 128, np.uint8)
-    written = [add_overlay(rng, grey, np.float32([[60, 60, 90, 100]])) != grey for _ in range(300)]
+    written = [add_overlay(rng, grey, np.float32([[60, 60, 90, 100]]))[0] != grey for _ in range(300)]
     assert len({ink.sum() for ink in written}) > 20
     assert max(ink[60:100, 60:90].mean() for ink in written) <= 0.25
 
@@ -228,7 +228,8 @@ def test_mining_finds_only_boxes_that_are_surely_false(bison):
         Picture(rgb, NO_BOXES, is_complete=False),
     ]
     stale = np.float32([[0, 0, 1, 1, 0.99, 4]])
-    found = mine_false_boxes(BUILTIN.read_bytes(), pictures, stale, np.random.default_rng(0))
+    with Detector(device="cpu", threshold=LEAST_SCORE) as detector:
+        found = mine_false_boxes(detector, pictures, stale, np.random.default_rng(0))
     on_bison = np.abs(found[:, :4] - BISON_XYXY).max(1) < 25
     assert set(found[on_bison, 5]) == {0, 1}
     assert stale[0].tolist() not in found.tolist()

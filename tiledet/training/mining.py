@@ -1,8 +1,6 @@
 """Hard negatives: find what the model takes for an object where there is none."""
 
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +17,11 @@ EMPTY_PREFERENCE = 5  # empty pictures are searched this much more often, as eve
 
 
 def mine_false_boxes(
-    model: bytes, pictures: Sequence[Picture], known: NDArray[np.float32], rng: np.random.Generator
+    detector: Detector,
+    pictures: Sequence[Picture],
+    known: NDArray[np.float32],
+    rng: np.random.Generator,
+    inferences: int = INFERENCES_PER_ROUND,
 ) -> NDArray[np.float32]:
     """`known`, with the false boxes of some pictures found afresh, through tiledet's own tiling.
 
@@ -33,18 +35,13 @@ def mine_false_boxes(
     weights = np.array(
         [pictures[i].weight * (EMPTY_PREFERENCE if pictures[i].is_empty else 1) for i in quiet]
     )
-    inferences = 0
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.tflite")
-        path.write_bytes(model)
-        with Detector(path, device="cpu", threshold=LEAST_SCORE) as detector:
-            for index in rng.choice(quiet, len(quiet), replace=False, p=weights / weights.sum()):
-                found = detector.detect(pictures[index].rgb, color="rgb")
-                rows = np.column_stack([found.xyxy, found.scores, np.full(len(found), index)])
-                rows = rows[find_false(found, pictures[index])][:MOST_PER_PICTURE]
-                known = np.concatenate([known[known[:, 5] != index], rows], dtype=np.float32)
-                if (inferences := inferences + found.inferences) >= INFERENCES_PER_ROUND:
-                    break
+    for index in rng.choice(quiet, len(quiet), replace=False, p=weights / weights.sum()):
+        found = detector.detect(pictures[index].rgb, color="rgb")
+        rows = np.column_stack([found.xyxy, found.scores, np.full(len(found), index)])
+        rows = rows[find_false(found, pictures[index])][:MOST_PER_PICTURE]
+        known = np.concatenate([known[known[:, 5] != index], rows], dtype=np.float32)
+        if (inferences := inferences - found.inferences) <= 0:
+            break
     return known
 
 

@@ -24,7 +24,7 @@ FALSE_BOX_SHARE = 0.13  # of crops, once there are false boxes enough not to be 
 ENOUGH_FALSE_BOXES = 65
 FAR_SHARE = 0.15  # of crops shrink their object toward FAR_PX, as distance and the coarse tiles do
 FAR_PX = 12
-ENLARGED_SHARE = 0.12  # of crops are made small and then enlarged, as tiledet's closer looks are
+ENLARGED_SHARE = 0.15  # of crops are made small and then enlarged, as tiledet's closer looks are
 ENLARGEMENTS = (1.4, 3.0)
 
 Numbers = NDArray[np.float32]
@@ -34,7 +34,7 @@ class Sheet(NamedTuple):
     rgb: NDArray[np.uint8]
     boxes: Numbers  # x1, y1, x2, y2, class
     gaps: Numbers  # x1, y1, x2, y2 and the fields of a Gap
-    empty_xyxy: Numbers  # the crops of pictures that hold nothing
+    empty_xyxy: Numbers  # writing, and the crops of pictures that hold nothing
 
 
 class Sampler:
@@ -54,11 +54,12 @@ class Sampler:
         rgb, boxes, gaps, empty = np.full((size_px, size_px, 3), GREY, np.uint8), [], [], []
         for x, y, width, height in _split_sheet(rng, size_px):
             picture, focus_xyxy = self._choose(rng)
-            crop, found = self._film(rng, picture, focus_xyxy, np.array([width, height]))
+            crop, found, written_xyxy = self._film(rng, picture, focus_xyxy, np.array([width, height]))
             right, bottom = x + crop.shape[1], y + crop.shape[0]
             rgb[y:bottom, x:right] = crop
             boxes.append(found + np.array([x, y, x, y, 0], np.float32))
             gaps += [[x, y, right, bottom, *gap] for gap in picture.gaps]
+            empty += (written_xyxy + np.array([x, y, x, y])).tolist()
             if picture.is_empty:
                 empty.append([x, y, right, bottom])
         return Sheet(
@@ -70,20 +71,21 @@ class Sampler:
 
     def _film(
         self, rng: Generator, picture: Picture, focus_xyxy: Numbers | None, cell_wh: Ints
-    ) -> tuple[NDArray[np.uint8], Numbers]:
-        """A crop as some camera would give it, and its boxes. Enlarging comes last, so it shows the noise."""
+    ) -> tuple[NDArray[np.uint8], Numbers, Numbers]:
+        """A crop as some camera would give it, its boxes and those of writing. Enlarging shows the noise."""
         enlargement = rng.uniform(*ENLARGEMENTS) if rng.random() < ENLARGED_SHARE else 1
         is_far = rng.random() < (0.5 if enlargement > 1 else FAR_SHARE)
         crop, boxes = _crop(rng, picture, focus_xyxy, np.ceil(cell_wh / enlargement).astype(int), is_far)
         if self.night:
             crop = change_camera(rng, crop, boxes[np.isin(boxes[:, 4], self._vehicle_ids), :4])
-            crop = add_overlay(rng, crop, boxes[boxes[:, 4] != IGNORE, :4])
+            crop, written_xyxy = add_overlay(rng, crop, boxes[boxes[:, 4] != IGNORE, :4])
         else:
-            crop = vary_daylight(rng, crop)
+            crop, written_xyxy = vary_daylight(rng, crop), boxes[:0, :4]
         small_wh = np.array(crop.shape[1::-1])
         size_wh = np.minimum(small_wh * enlargement, cell_wh).astype(int)
-        boxes[:, :4] *= np.tile(size_wh / small_wh, 2)
-        return np.asarray(cv2.resize(crop, size_wh.tolist()), np.uint8), boxes
+        scale = np.tile(size_wh / small_wh, 2).astype(np.float32)
+        boxes[:, :4] *= scale
+        return np.asarray(cv2.resize(crop, size_wh.tolist()), np.uint8), boxes, written_xyxy * scale
 
     def _choose(self, rng: Generator) -> tuple[Picture, Numbers | None]:
         """A picture, and mostly the box to crop round: an object, or something once taken for one."""

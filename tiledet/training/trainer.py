@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import tempfile
 import time
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -13,12 +14,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tiledet.detector import Detector
 from tiledet.evaluation.run import Progress
 from tiledet.training.architecture import SIZE_PX, TorchModel, decode_cells
 from tiledet.training.checkpoint import save_checkpoint
 from tiledet.training.export import export
 from tiledet.training.loss import measure_loss
-from tiledet.training.mining import mine_false_boxes
+from tiledet.training.mining import LEAST_SCORE, mine_false_boxes
 from tiledet.training.optimizer import Optimizer
 from tiledet.training.sheets import Sampler
 
@@ -103,11 +105,12 @@ class Trainer:
         return losses.detach(), torch.autograd.grad(losses.sum(), weights)
 
     def _mine(self) -> None:
-        model = export(self.average, None, self.settings["classes"])
-        rng = np.random.default_rng([self.settings["seed"], self.step])
-        self.sampler.false_boxes = mine_false_boxes(
-            model, self.sampler.pictures, self.sampler.false_boxes, rng
-        )
+        sampler, rng = self.sampler, np.random.default_rng([self.settings["seed"], self.step])
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.tflite")
+            path.write_bytes(export(self.average, None, self.settings["classes"]))
+            with Detector(path, device="cpu", threshold=LEAST_SCORE) as detector:
+                sampler.false_boxes = mine_false_boxes(detector, sampler.pictures, sampler.false_boxes, rng)
 
     def _save(self, checkpoint: Path) -> None:
         state = {
