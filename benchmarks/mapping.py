@@ -11,11 +11,11 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from tiledet.toolkit.check import Verdict, check
-from tiledet.toolkit.compiled import read_compiled
-from tiledet.toolkit.flatfile import read_network
-from tiledet.toolkit.logs import MAPPED, parse_log
-from tiledet.toolkit.versions import Target
+from tiledet.toolkit.compiler.check import Verdict, check
+from tiledet.toolkit.compiler.compiled import read_compiled
+from tiledet.toolkit.compiler.logs import MAPPED, parse_log
+from tiledet.toolkit.graph.reader import read_network
+from tiledet.toolkit.graph.versions import Target
 
 
 class Score(NamedTuple):

@@ -32,7 +32,7 @@ CALIBRATION_PICTURES = 24  # for the teacher's int8 ranges, which more do not mo
 FINE_TUNING_RATE = (
     0.75  # above `tiledet train`'s, as the old pictures are still shown and little is forgotten
 )
-FIRST_MINING_INFERENCES = 24_000  # enough for the empty pictures, and a twentieth of the training's work
+FIRST_MINING_INFERENCES = 18_000  # enough for the empty pictures, and a twentieth of the training's work
 WORKERS = 2
 
 log = logging.getLogger(__name__)
@@ -102,8 +102,8 @@ def mix_sources(pictures: list[Picture], examples: list[Example]) -> list[Pictur
     "-o", "--output", type=Path, default="runs/builtin.tflite", help="Its folder holds all the work."
 )
 @click.option("--sources", "listing", type=Path, default=Path(__file__).with_name("sources.toml"))
-@click.option("--steps", default=4200)
-@click.option("--decay-steps", default=3600)
+@click.option("--steps", default=3600)
+@click.option("--decay-steps", default=3200)
 @click.option("--seed", default=1, help="Give another to go on from a model that this one made.")
 def main(
     data: Path,

@@ -1,6 +1,6 @@
-"""Writing a file so that a kill, a power cut, a full disk or a second writer leaves it whole: old, or new.
+"""Reading a user's text file, and writing a file so that it stays whole whatever happens: old, or new.
 
-Failures are raised as `OSError`. The caller knows what the file is for, and so what to advise.
+A failed write is raised as `OSError`. The caller knows what the file is for, and so what to advise.
 """
 
 import errno
@@ -14,8 +14,23 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from tiledet.errors import SettingError, TiledetError
+
 _WAIT_S = 10.0  # for another writer of the same file: enough for a model to reach a slow card
 _POLL_S = 0.02
+
+
+def read_text(path: Path, most_bytes: int, error: type[TiledetError] = SettingError) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(most_bytes + 1)
+    except OSError as cause:
+        raise error(f"Cannot read {path}: {cause.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise error(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if len(text) > most_bytes:
+        raise error(f"{path} is over {most_bytes // 10**6} MB, too large for such a file. Check the path.")
+    return text
 
 
 def write_file(path: Path, content: bytes) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tiledet.errors import ModelError, SettingError
+from tiledet.files import read_text
 
 UNUSED = "???"  # TensorFlow's name for an index that no class has
 MOVER = "mover"  # the label of what travels like a body, and has no other
@@ -59,16 +60,9 @@ _PBTXT_FIELD = re.compile(r"""#.*|\b(id|name|display_name)\s*:\s*(\d{1,9}|"[^"]*
 
 def read_labels(path: str | os.PathLike[str]) -> tuple[str, ...]:
     """The class names in a label file, by class id."""
+    text = read_text(Path(path), MAX_BYTES, ModelError)
     try:
-        with Path(path).open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise ModelError(f"It is over {MAX_BYTES // 10**6} MB, too large to be a list of names.")
         return parse_labels(text)
-    except OSError as error:
-        raise ModelError(f"Cannot read the label file {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise ModelError(f"The label file {path} is not UTF-8 text. Save it as UTF-8.") from None
     except ModelError as error:
         raise ModelError(f"Cannot use the label file {path}. {error}") from None
 

@@ -215,12 +215,6 @@ def check_count(name: str, value: Any) -> None:
         raise SettingError(f"The {name} must be a whole number, 1 or more, not {value!r}.")
 
 
-def check_threshold(value: Any) -> float:
-    if not (_is_number(value) and 0 <= float(value) <= 1):
-        raise SettingError(f"The threshold must be a score from 0 to 1, such as 0.3, not {value!r}.")
-    return float(value)
-
-
 def check_rotation(degrees: Any) -> None:
     if degrees not in ROTATIONS:
         raise SettingError(f"`rotate` must be 0, 90, 180 or 270 degrees clockwise, not {degrees!r}.")

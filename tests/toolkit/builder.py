@@ -6,8 +6,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
-from tiledet.toolkit.subgraph import Op, Subgraph, Tensor
-from tiledet.toolkit.writer import pack
+from tiledet.toolkit.graph.subgraph import Op, Subgraph, Tensor
+from tiledet.toolkit.graph.writer import pack
 
 VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "QUANTIZE": 1, "RESHAPE": 1, "HARD_SWISH": 1, "CUSTOM": 1}
 PROBABILITY = (0, 255 / 256)

@@ -2,7 +2,7 @@ import pytest
 from click.testing import CliRunner
 
 from tiledet.errors import TiledetError
-from tiledet.toolkit import check
+from tiledet.toolkit.compiler import check
 
 
 @pytest.fixture(autouse=True)

@@ -10,12 +10,12 @@ from tests.toolkit.conftest import invoke
 from tiledet.cli import toolkit as commands
 from tiledet.model import catalogue, download
 from tiledet.model.download import Remote
-from tiledet.toolkit import check as checking
-from tiledet.toolkit.check import Verdict, check
-from tiledet.toolkit.flatfile import read_network
-from tiledet.toolkit.subgraph import Op, Tensor
-from tiledet.toolkit.versions import Target
-from tiledet.toolkit.writer import pack
+from tiledet.toolkit.compiler import check as checking
+from tiledet.toolkit.compiler.check import Verdict, check
+from tiledet.toolkit.graph.reader import read_network
+from tiledet.toolkit.graph.subgraph import Op, Tensor
+from tiledet.toolkit.graph.versions import Target
+from tiledet.toolkit.graph.writer import pack
 
 
 def errors(network, **target):

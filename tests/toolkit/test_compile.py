@@ -21,8 +21,8 @@ from tiledet.model import catalogue, download
 from tiledet.model.attachments import attach
 from tiledet.model.loading import load_model
 from tiledet.model.metadata import read_metadata
-from tiledet.toolkit.flatfile import read_network
-from tiledet.toolkit.logs import parse_log
+from tiledet.toolkit.compiler.logs import parse_log
+from tiledet.toolkit.graph.reader import read_network
 
 KILLED = {"signal": signal.SIGKILL}
 INTERNAL_ERROR = {"say": "Internal compiler error. Aborting! ", "status": 1}

@@ -14,10 +14,10 @@ from tests.toolkit.builder import Builder, noise, options, run, yolov5
 from tests.toolkit.conftest import invoke
 from tiledet.cli import toolkit as commands
 from tiledet.errors import ModelError, SettingError
-from tiledet.toolkit.agreement import Agreement
-from tiledet.toolkit.flatfile import read_network, unpack
-from tiledet.toolkit.prepare import prepare
-from tiledet.toolkit.writer import pack, save
+from tiledet.toolkit.graph.reader import read_network, unpack
+from tiledet.toolkit.graph.writer import pack, save
+from tiledet.toolkit.repairs.agreement import Agreement
+from tiledet.toolkit.repairs.prepare import prepare
 
 
 def small_model():

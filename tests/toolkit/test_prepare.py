@@ -13,13 +13,13 @@ from tiledet.boxes import iou
 from tiledet.cli import toolkit as commands
 from tiledet.errors import ModelError, SettingError, SourceError
 from tiledet.model import catalogue
-from tiledet.toolkit import repairs
-from tiledet.toolkit.agreement import compare
-from tiledet.toolkit.check import check
-from tiledet.toolkit.flatfile import read_network, unpack
-from tiledet.toolkit.prepare import prepare
-from tiledet.toolkit.versions import Target
-from tiledet.toolkit.writer import pack
+from tiledet.toolkit.compiler.check import check
+from tiledet.toolkit.graph.reader import read_network, unpack
+from tiledet.toolkit.graph.versions import Target
+from tiledet.toolkit.graph.writer import pack
+from tiledet.toolkit.repairs import edits as repairs
+from tiledet.toolkit.repairs.agreement import compare
+from tiledet.toolkit.repairs.prepare import prepare
 
 FASTEST_ANCHORS = "12,18 37,49 52,132 115,73 119,199 242,238"
 

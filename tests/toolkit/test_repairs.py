@@ -8,16 +8,16 @@ from ai_edge_litert import schema_py_generated as schema
 
 from tests.toolkit.builder import ANCHORS, Builder, ints, noise, options, run, yolov5, yolov8
 from tiledet.model.loading import load_model
-from tiledet.toolkit.activations import affine
-from tiledet.toolkit.agreement import compare
-from tiledet.toolkit.check import check
-from tiledet.toolkit.flatfile import unpack
-from tiledet.toolkit.heads import find_head
-from tiledet.toolkit.prepare import prepare
-from tiledet.toolkit.repairs import repair
-from tiledet.toolkit.subgraph import Tensor
-from tiledet.toolkit.versions import Target
-from tiledet.toolkit.writer import pack
+from tiledet.toolkit.compiler.check import check
+from tiledet.toolkit.graph.reader import unpack
+from tiledet.toolkit.graph.subgraph import Tensor
+from tiledet.toolkit.graph.versions import Target
+from tiledet.toolkit.graph.writer import pack
+from tiledet.toolkit.repairs.activations import affine
+from tiledet.toolkit.repairs.agreement import compare
+from tiledet.toolkit.repairs.edits import repair
+from tiledet.toolkit.repairs.heads import find_head
+from tiledet.toolkit.repairs.prepare import prepare
 
 BOTH_TYPES = pytest.mark.parametrize("dtype", ["int8", "uint8"])
 

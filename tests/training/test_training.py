@@ -14,7 +14,7 @@ from tests.conftest import SAMPLE
 from tiledet import Detector, ModelError, SettingError
 from tiledet.datasets import read_dataset
 from tiledet.model.catalogue import BUILTIN
-from tiledet.toolkit.flatfile import read_network
+from tiledet.toolkit.graph.reader import read_network
 from tiledet.training import quantise, run, train
 from tiledet.training.architecture import TorchModel, decode_cells
 from tiledet.training.checkpoint import read_checkpoint

@@ -23,19 +23,19 @@ from tiledet.model.onnx_file import is_onnx, read_onnx
 from tiledet.model.variants import find_variants
 from tiledet.sources.opening import pictures_in
 from tiledet.toolkit import describe
-from tiledet.toolkit.activations import LeakyForm
-from tiledet.toolkit.check import Report, check_compiled
-from tiledet.toolkit.check import check as predict
-from tiledet.toolkit.compiled import read_compiled
-from tiledet.toolkit.compiler import Attempt, find_compiler, run_compiler
-from tiledet.toolkit.flatfile import read_network, unpack
-from tiledet.toolkit.logs import Log, parse_log
-from tiledet.toolkit.prepare import prepare as repair_and_compare
+from tiledet.toolkit.compiler.check import Report, check_compiled
+from tiledet.toolkit.compiler.check import check as predict
+from tiledet.toolkit.compiler.compiled import read_compiled
+from tiledet.toolkit.compiler.logs import Log, parse_log
+from tiledet.toolkit.compiler.running import Attempt, find_compiler, run_compiler
+from tiledet.toolkit.graph.reader import read_network, unpack
+from tiledet.toolkit.graph.subgraph import Subgraph
+from tiledet.toolkit.graph.versions import COMPILER_READS, Release, Target
+from tiledet.toolkit.graph.writer import save
 from tiledet.toolkit.reading import Facts, describe_reading
-from tiledet.toolkit.repairs import record, record_box_formula
-from tiledet.toolkit.subgraph import Subgraph
-from tiledet.toolkit.versions import COMPILER_READS, Release, Target
-from tiledet.toolkit.writer import save
+from tiledet.toolkit.repairs.activations import LeakyForm
+from tiledet.toolkit.repairs.edits import record, record_box_formula
+from tiledet.toolkit.repairs.prepare import prepare as repair_and_compare
 
 JSON_VERSION = 1
 MOST_PICTURES = 100  # more add minutes to a comparison, and nothing to its verdict

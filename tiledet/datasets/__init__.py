@@ -1,4 +1,4 @@
-"""Labelled pictures, read from COCO, YOLO or VOC files."""
+"""Labelled pictures, in COCO's, YOLO's and VOC's formats: read, and written from results."""
 
 from tiledet.datasets.dataset import Dataset, LabelledPicture
 from tiledet.datasets.opening import read_dataset

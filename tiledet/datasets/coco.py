@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +18,8 @@ from tiledet.datasets.dataset import (
 )
 from tiledet.datasets.files import PictureFolder, read_bytes
 from tiledet.errors import SettingError
-from tiledet.labels import plain_name
+from tiledet.labels import UNUSED, plain_name
+from tiledet.result import Result
 
 _Parsed = TypeVar("_Parsed")
 
@@ -163,3 +164,40 @@ def _choose_folder(path: Path) -> Path:
         return path.with_suffix("")
     parent = path.absolute().parent
     return parent.parent if parent.name.lower() == "annotations" else parent
+
+
+def start_coco() -> dict[str, Any]:
+    lists: dict[str, Any] = {name: [] for name in ("licenses", "categories", "images", "annotations")}
+    return {"info": {"description": "Model-labelled with tiledet"}} | lists
+
+
+def number_categories(content: Mapping[str, Any]) -> dict[str, Any]:
+    return {category["name"].casefold(): category["id"] for category in content["categories"]}
+
+
+def add_to_coco(
+    content: dict[str, Any], pictures: Iterable[tuple[str, Result]], names: Sequence[str]
+) -> None:
+    """What is there keeps its ids. Categories are matched by name, and those that are missing are added."""
+
+    def find_last_id(part: str) -> int:
+        return max((each["id"] for each in content[part] if isinstance(each.get("id"), int)), default=0)
+
+    categories, last_id = number_categories(content), find_last_id("categories")
+    for number, name in enumerate(names, last_id + 1):
+        if name != UNUSED and name.casefold() not in categories:
+            categories[name.casefold()] = number
+            content["categories"].append({"id": number, "name": name})
+    object_id = find_last_id("annotations")
+    for image_id, (name, result) in enumerate(pictures, find_last_id("images") + 1):
+        content["images"].append(
+            {"id": image_id, "file_name": name, "width": result.width, "height": result.height}
+        )
+        for found in result:
+            x1, y1, x2, y2 = found.box
+            bbox = [round(value, 1) for value in (x1, y1, x2 - x1, y2 - y1)]
+            object_id += 1
+            ids = {"id": object_id, "image_id": image_id, "category_id": categories[found.label.casefold()]}
+            content["annotations"].append(
+                ids | {"bbox": bbox, "area": round(bbox[2] * bbox[3], 1), "iscrowd": 0}
+            )

@@ -9,8 +9,9 @@ from typing import Any
 
 from tiledet.datasets import yolo
 from tiledet.datasets.dataset import Dataset
-from tiledet.datasets.files import fold_case, list_files, parse_path, read_text
+from tiledet.datasets.files import MAX_TEXT_BYTES, fold_case, list_files, parse_path
 from tiledet.errors import ModelError, SettingError
+from tiledet.files import read_text
 from tiledet.labels import find_names, load_yaml
 from tiledet.sources.pictures.images import SUFFIXES
 
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 
 def read_data_yaml(path: Path, images: Path | None) -> Dataset:
     try:
-        loaded = load_yaml(read_text(path))
+        loaded = load_yaml(read_text(path, MAX_TEXT_BYTES))
         document = (
             {key.strip().lower(): value for key, value in loaded.items()} if isinstance(loaded, dict) else {}
         )
@@ -80,7 +81,7 @@ def _list_pictures(path: Path, roots: list[Path], document: dict[str, Any], key:
         elif place.suffix.lower() in SUFFIXES:
             yield place
         elif named_in == path and place.suffix.lower() in ("", ".txt", ".list", ".lst", ".csv"):
-            for line in map(str.strip, read_text(place).splitlines()):
+            for line in map(str.strip, read_text(place, MAX_TEXT_BYTES).splitlines()):
                 yield from expand(line.strip('"'), place) if line and not line.startswith("#") else ()
         else:
             raise SettingError(

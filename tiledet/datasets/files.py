@@ -2,8 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from unicodedata import normalize
@@ -16,25 +15,12 @@ MAX_TEXT_BYTES = 20_000_000  # a list of all COCO's pictures takes 5 MB
 
 
 def read_bytes(path: Path) -> bytes:
-    with _reading(path, MAX_BYTES, "1 GiB"):
-        return path.read_bytes()
-
-
-def read_text(path: Path) -> str:
-    with _reading(path, MAX_TEXT_BYTES, "20 MB"):
-        return path.read_text("utf-8-sig")
-
-
-@contextmanager
-def _reading(path: Path, most_bytes: int, limit: str) -> Iterator[None]:
     try:
-        if path.stat().st_size > most_bytes:
-            raise SettingError(f"{path} is over the limit of {limit} for such a file. Split the data set.")
-        yield
+        if path.stat().st_size > MAX_BYTES:
+            raise SettingError(f"{path} is over the limit of 1 GiB for such a file. Split the data set.")
+        return path.read_bytes()
     except OSError as error:
         raise SettingError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise SettingError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def parse_path(text: str) -> PurePosixPath:

@@ -2,7 +2,7 @@
 
 import io
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
 
 from tiledet.datasets.dataset import (
@@ -17,6 +17,7 @@ from tiledet.datasets.dataset import (
 )
 from tiledet.datasets.files import PictureFolder, read_bytes
 from tiledet.errors import SettingError
+from tiledet.result import Result
 
 
 def is_annotation(file: Path) -> bool:
@@ -93,3 +94,26 @@ def _parse_object(element: ElementTree.Element, class_id_of: dict[str, int]) -> 
         class_id_of.setdefault(name, len(class_id_of)),
         parse_flag(_find_text(element, "difficult")),
     )
+
+
+def to_voc(result: Result, picture: str) -> bytes:
+    def add(parent: ElementTree.Element, tag: str, **children: object) -> ElementTree.Element:
+        element = ElementTree.SubElement(parent, tag)
+        fill(element, **children)
+        return element
+
+    def fill(element: ElementTree.Element, **children: object) -> None:
+        for tag, value in children.items():  # XML has no way to hold a control character
+            text = "".join(letter if letter.isprintable() else "?" for letter in str(value))
+            ElementTree.SubElement(element, tag).text = text
+
+    root, path = ElementTree.Element("annotation"), PurePosixPath("JPEGImages", picture)
+    fill(root, folder=path.parent, filename=path.name)
+    add(root, "size", width=result.width, height=result.height, depth=3)
+    for found in result:
+        x1, y1, x2, y2 = map(round, found.box)
+        element = add(root, "object", name=found.label, pose="Unspecified", truncated=0, difficult=0)
+        # VOC numbers pixels from 1, and names the last one that is inside.
+        add(element, "bndbox", xmin=min(x1 + 1, x2), ymin=min(y1 + 1, y2), xmax=x2, ymax=y2)
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "utf-8") + b"\n"

@@ -1,12 +1,17 @@
 """YOLO's format: a text file for each picture, with a line for each box."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 from tiledet.datasets.dataset import SHARES, Dataset, Label, LabelledPicture, parse_number
-from tiledet.datasets.files import PictureFolder, compare_paths, list_files, read_bytes, read_text
+from tiledet.datasets.files import MAX_TEXT_BYTES, PictureFolder, compare_paths, list_files, read_bytes
 from tiledet.errors import ModelError, SettingError
+from tiledet.files import read_text
 from tiledet.labels import UNUSED, find_names, load_yaml, parse_labels
+from tiledet.result import Result
 from tiledet.sources.pictures.images import SUFFIXES
 
 # Where LabelImg, Label Studio, CVAT, Darknet and Ultralytics keep the class names.
@@ -74,7 +79,7 @@ def _find_names(path: Path, files: list[Path]) -> tuple[str, ...]:
 
 def _read_names(path: Path) -> tuple[str, ...]:
     try:
-        text = read_text(path)
+        text = read_text(path, MAX_TEXT_BYTES)
         return find_names(load_yaml(text)) if path.suffix == ".yaml" else parse_labels(text)
     except ModelError as error:
         raise SettingError(f"Cannot take class names from {path}. {error}") from None
@@ -84,7 +89,7 @@ def read_picture(
     picture: Path, file: Path | None, names: tuple[str, ...], has_keypoints: bool = False
 ) -> LabelledPicture:
     labels = []
-    for number, line in enumerate(read_text(file).splitlines() if file else [], 1):
+    for number, line in enumerate(read_text(file, MAX_TEXT_BYTES).splitlines() if file else [], 1):
         if fields := _split_fields(line.partition("#")[0]):
             try:
                 labels.append(_parse_label(fields[:5] if has_keypoints else fields, names))
@@ -127,3 +132,13 @@ def _has_keypoints(values: list[float]) -> bool:
     """Each is x, y and a visibility of 0, 1 or 2. An outline has an even count of values, and no 2."""
     flags = set(values[6::3])
     return len(values) % 3 == 1 and flags <= {0, 1, 2} and (2 in flags or len(values) % 2 == 1)
+
+
+def to_yolo(result: Result, numbers: Mapping[int, int]) -> bytes:
+    lines = []
+    for found in result:
+        x1, y1, x2, y2 = np.divide(found.box, (result.width, result.height) * 2)
+        lines.append(
+            f"{numbers[found.class_id]} {(x1 + x2) / 2:.6f} {(y1 + y2) / 2:.6f} {x2 - x1:.6f} {y2 - y1:.6f}\n"
+        )
+    return "".join(lines).encode()

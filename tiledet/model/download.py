@@ -1,4 +1,7 @@
-"""Fetching files whose hashes are known. A file appears whole and checked, or not at all."""
+"""Fetching files whose hashes are known. A file appears whole and checked, or not at all.
+
+This is not `pooch`, which has no limit on a download's size or whole time, and knows no git blob hashes.
+"""
 
 import hashlib
 import os

@@ -21,6 +21,7 @@ from tiledet.model.metadata import Anchors, Metadata, parse_anchors, read_metada
 from tiledet.model.pixels import Encoding, InputRange, read_input_layout, takes_bytes
 from tiledet.model.tflite_file import SSD_BOXES, read_graph
 from tiledet.settings import THRESHOLD
+from tiledet.wording import format_count
 
 __all__ = ["Anchors", "Labels", "Model", "load_model"]
 
@@ -188,7 +189,7 @@ def _choose_names(path: Path, head: Head, metadata: Metadata) -> tuple[str, ...]
         return names[1:]  # the op leaves the background out of its numbering
     if count is None or count == len(names):
         return names
-    mismatch = f"{count} classes but {len(names)} name{'s' * (len(names) > 1)}"
+    mismatch = f"{count} classes but {format_count(len(names), 'name')}"
     if head.kind == "ssd":  # only this head states its number of classes
         raise ModelError(f"it has {mismatch}: give --labels one name for each class")
     raise ModelError(

@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tiledet.model.graph import Graph
-from tiledet.toolkit.agreement import Agreement
-from tiledet.toolkit.causes import SMALLER_INPUT, Cause, streaming_cost, weight_bytes
-from tiledet.toolkit.check import Report, Verdict
-from tiledet.toolkit.compiled import Compiled
-from tiledet.toolkit.compiler import Attempt
-from tiledet.toolkit.heads import find_head
-from tiledet.toolkit.logs import FOLLOWS_A_CUT, MAPPED, Log, Row
-from tiledet.toolkit.subgraph import CONVOLUTIONS, Subgraph, Tensor
-from tiledet.toolkit.versions import OLDEST, Release, format_release, interpreter_needed
-from tiledet.toolkit.wording import format_bytes, format_count, format_list, format_percent, format_tally
+from tiledet.toolkit.compiler.causes import SMALLER_INPUT, Cause, streaming_cost, weight_bytes
+from tiledet.toolkit.compiler.check import Report, Verdict
+from tiledet.toolkit.compiler.compiled import Compiled
+from tiledet.toolkit.compiler.logs import FOLLOWS_A_CUT, MAPPED, Log, Row
+from tiledet.toolkit.compiler.running import Attempt
+from tiledet.toolkit.graph.subgraph import CONVOLUTIONS, Subgraph, Tensor
+from tiledet.toolkit.graph.versions import OLDEST, Release, format_release, interpreter_needed
+from tiledet.toolkit.repairs.agreement import Agreement
+from tiledet.toolkit.repairs.heads import find_head
+from tiledet.wording import format_bytes, format_count, format_list, format_percent, format_tally
 
 Facts = Iterator[tuple[str, str]]
 

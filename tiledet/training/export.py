@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from ai_edge_litert import schema_py_generated as schema
 
-from tiledet.toolkit.subgraph import Op, Subgraph, Tensor
-from tiledet.toolkit.writer import pack
+from tiledet.toolkit.graph.subgraph import Op, Subgraph, Tensor
+from tiledet.toolkit.graph.writer import pack
 from tiledet.training.architecture import SIZE_PX, Conv, Layer, TorchModel
 from tiledet.training.quantise import WEIGHT_LEVELS, Statistics, round_weights
 

@@ -17,7 +17,7 @@ from tiledet.evaluation import Evaluation, evaluate
 from tiledet.evaluation.run import Progress
 from tiledet.model.catalogue import BUILTIN, BUILTIN_NAME
 from tiledet.settings import THRESHOLD, check_count
-from tiledet.toolkit.writer import save
+from tiledet.toolkit.graph.writer import save
 from tiledet.training.architecture import SIZE_PX, STRIDES, TorchModel
 from tiledet.training.checkpoint import BY_RECORDING, count_split_by_name, read_checkpoint
 from tiledet.training.export import export

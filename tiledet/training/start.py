@@ -10,7 +10,7 @@ from torch import Tensor
 from tiledet.errors import ModelError
 from tiledet.labels import fold_name, group_of
 from tiledet.model.loading import load_model
-from tiledet.toolkit.flatfile import read_network
+from tiledet.toolkit.graph.reader import read_network
 from tiledet.training.architecture import TorchModel
 
 

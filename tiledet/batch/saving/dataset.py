@@ -10,12 +10,13 @@ import numpy as np
 from tiledet.batch.files import explain_failure, is_theirs, read_status, write_output
 from tiledet.batch.omissions import Omissions
 from tiledet.batch.reading.inputs import Input
-from tiledet.batch.saving.label_formats import cut_labels, to_voc, to_yolo
 from tiledet.batch.saving.label_index import choose_yolo_names
 from tiledet.batch.saving.pixels import Pixels
 from tiledet.batch.searching.local import COPIED_SUFFIXES
-from tiledet.batch.searching.windows import plan_windows
+from tiledet.batch.searching.windows import cut_labels, plan_windows
 from tiledet.boxes import Rect
+from tiledet.datasets.voc import to_voc
+from tiledet.datasets.yolo import to_yolo
 from tiledet.errors import SourceError
 from tiledet.result import Result
 from tiledet.sources.pictures.images import encode_image, read_image

@@ -9,7 +9,7 @@ import yaml
 
 from tiledet.batch.files import is_theirs, open_draft, seal, write_output
 from tiledet.batch.saving.coco import write_json_list
-from tiledet.batch.saving.label_formats import add_to_coco, number_categories, start_coco
+from tiledet.datasets.coco import add_to_coco, number_categories, start_coco
 from tiledet.errors import SourceError
 from tiledet.labels import read_labels
 from tiledet.result import Result

@@ -13,7 +13,7 @@ from tiledet.batch.reading.inputs import Input
 from tiledet.batch.record import Entry, Record
 from tiledet.batch.saving import coco, geojson, label_index, table
 from tiledet.batch.saving.dataset import Dataset
-from tiledet.batch.saving.label_formats import cut_labels
+from tiledet.batch.searching.windows import cut_labels
 from tiledet.errors import SourceError
 from tiledet.result import Result
 

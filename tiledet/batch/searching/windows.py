@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tiledet.boxes import Flags, Floats, Ints, Rect, Size, clipped, hull, iou, sizes, touching
+from tiledet.boxes import Flags, Floats, Ints, Rect, Size, clipped, hull, iou, share_inside, sizes, touching
 from tiledet.labels import group_of
 from tiledet.result import Result
 
@@ -18,6 +18,7 @@ OVERLAP_PX = 256  # costs a tenth more tiles; an object up to this size is whole
 _EDGE_PX, _EDGE_SHARE = 3.0, 0.03
 _SAME_IOU = 0.5  # of two windows' boxes, on the ground that both windows show
 _SLACK_PX = 2.0  # a tiny box is placed no better than this
+_LEAST_SHARE = 0.25  # of an object, for a part to have its label: a sliver teaches a model nothing
 _OUTWARD = np.array([-1, -1, 1, 1], np.float32)
 
 
@@ -71,6 +72,12 @@ def cut_result(result: Result, rect: Rect) -> Result:
     regions = clipped(result.regions, np.array(rect))
     regions = regions[sizes(regions).all(axis=1)] - origin
     return replace(inside, xyxy=inside.xyxy - origin, regions=regions, width=x2 - x1, height=y2 - y1)
+
+
+def cut_labels(result: Result, rect: Sequence[int]) -> Result:
+    part = cut_result(result, (rect[0], rect[1], rect[2], rect[3]))
+    frame = np.array([0, 0, part.width, part.height], np.float32)
+    return replace(part, xyxy=clipped(part.xyxy, frame))[share_inside(part.xyxy, frame) >= _LEAST_SHARE]
 
 
 def _find_cut_sides(xyxy: Floats, windows: Floats, size_wh: Size) -> Flags:

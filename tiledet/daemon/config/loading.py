@@ -89,16 +89,9 @@ def blame(path: Path, *key: str) -> Iterator[None]:
 
 
 def _parse(path: Path) -> dict[str, Any]:
+    text = read_text(path, MAX_BYTES)
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise SettingError(f"{path} is over {MAX_BYTES // 10**6} MB, too large for a configuration.")
         return tomllib.loads(text)
-    except OSError as error:
-        raise SettingError(f"Cannot read the configuration {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise SettingError(f"{path} is not UTF-8 text: save it again with the encoding UTF-8.") from None
     except RecursionError:
         raise SettingError(f"{path} nests its lists too deeply to be a configuration.") from None
     except tomllib.TOMLDecodeError as error:

@@ -18,6 +18,7 @@ from tiledet.model.heads.base import (
     safe_exp,
     sigmoid,
 )
+from tiledet.wording import format_count
 
 _USUAL_ANCHORS = (3, 5)  # to a grid: YOLOv3 and later have 3, and YOLOv2 has 5 on its only grid
 
@@ -70,7 +71,7 @@ def recognise(clues: Clues) -> Anchored | None:
 
 def _with_anchors(grids: tuple[tuple[Table, tuple[int, ...]], ...], clues: Clues) -> Anchored | None:
     (finest, (stride,)), anchors = grids[0], clues.metadata.anchors
-    shape = f"{len(grids)} grid{'s' * (len(grids) > 1)} of {finest.channels} channels"
+    shape = f"{format_count(len(grids), 'grid')} of {finest.channels} channels"
     # For each number of anchors to a grid, the classes that the channels then have room for.
     besides = 5 + MASK_CHANNELS * clues.has_masks
     room = {each: finest.channels // each - besides for each in range(1, 10) if finest.channels % each == 0}

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from tiledet.model.metadata import OWN_FILE, VERSION
-from tiledet.toolkit import lowering, reversal
-from tiledet.toolkit.activations import LeakyForm, Replacement, affine, find_activations, replacement
-from tiledet.toolkit.heads import find_head
-from tiledet.toolkit.subgraph import CONVERSIONS, FLOAT, Op, Subgraph, Tensor
-from tiledet.toolkit.wording import format_count, format_list
+from tiledet.toolkit.graph.subgraph import CONVERSIONS, FLOAT, Op, Subgraph, Tensor
+from tiledet.toolkit.repairs import lowering, reversal
+from tiledet.toolkit.repairs.activations import LeakyForm, Replacement, affine, find_activations, replacement
+from tiledet.toolkit.repairs.heads import find_head
+from tiledet.wording import format_count, format_list
 
 _TO_CHANNELS_FIRST, _TO_CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 

@@ -4,9 +4,9 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 
-from tiledet.toolkit.activations import simple
-from tiledet.toolkit.subgraph import Op, Subgraph
-from tiledet.toolkit.versions import CHIP_BYTES, OLDEST, interpreter_needed
+from tiledet.toolkit.graph.subgraph import Op, Subgraph
+from tiledet.toolkit.graph.versions import CHIP_BYTES, OLDEST, interpreter_needed
+from tiledet.toolkit.repairs.activations import simple
 
 # A file lists one version for each kind of op: the highest that any op of the kind needs. So one grouped
 # convolution or one int64 ADD marks all the others. These are the versions that plain int8 ops need.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ai_edge_litert import schema_py_generated as schema
 
-from tiledet.toolkit.subgraph import Op
+from tiledet.toolkit.graph.subgraph import Op
 
 Release = tuple[int, int]
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tiledet.toolkit.evaluate import ELEMENTWISE
-from tiledet.toolkit.subgraph import ABSENT, Op, Subgraph, Tensor
+from tiledet.toolkit.graph.evaluate import ELEMENTWISE
+from tiledet.toolkit.graph.subgraph import ABSENT, Op, Subgraph, Tensor
 
 Rewiring = dict[Op, list[Tensor]]  # new inputs for some ops
 

@@ -8,13 +8,10 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 
-from tiledet.toolkit.subgraph import ABSENT, Op, Tensor
+from tiledet.model.heads.base import sigmoid
+from tiledet.toolkit.graph.subgraph import ABSENT, Op, Tensor
 
 Array = NDArray[Any]
-
-
-def sigmoid(x: Array) -> Array:
-    return np.asarray(0.5 + 0.5 * np.tanh(x / 2))
 
 
 def _softmax(op: Op, x: Array) -> Array:

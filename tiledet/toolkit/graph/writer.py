@@ -12,7 +12,7 @@ from ai_edge_litert import schema_py_generated as schema
 from tiledet.errors import SettingError
 from tiledet.files import write_file
 from tiledet.model.attachments import attach
-from tiledet.toolkit.subgraph import ABSENT, Op, Subgraph, Tensor
+from tiledet.toolkit.graph.subgraph import ABSENT, Op, Subgraph, Tensor
 
 
 class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]

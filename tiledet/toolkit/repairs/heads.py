@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from tiledet.model.heads.base import sigmoid
 from tiledet.model.heads.raw import BINS
-from tiledet.toolkit.evaluate import Array, evaluate, sigmoid
-from tiledet.toolkit.subgraph import CONVERSIONS, Op, Subgraph, Tensor
+from tiledet.toolkit.graph.evaluate import Array, evaluate
+from tiledet.toolkit.graph.subgraph import CONVERSIONS, Op, Subgraph, Tensor
 
 _LAYOUT = (*CONVERSIONS, "TRANSPOSE", "RESHAPE", "CONCATENATION", "STRIDED_SLICE", "SLICE")
 _MAX_PROBE_VALUES = 2**24  # of made-up logits; YOLOv5 at 1280 pixels has half as many

@@ -21,7 +21,7 @@ from tiledet.model.tflite_file import read_graph
 from tiledet.sources.pictures.images import read_image
 from tiledet.tiling.sheets import compose, letterbox, locate
 from tiledet.toolkit.child import answer_parent, ask_child
-from tiledet.toolkit.soundness import require
+from tiledet.toolkit.graph.soundness import require
 
 MADE_UP_PICTURES = 4  # each gives thousands of values to compare, so few are needed
 

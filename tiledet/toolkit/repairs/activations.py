@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from tiledet.toolkit.evaluate import ELEMENTWISE, Array, evaluate
-from tiledet.toolkit.subgraph import CONVERSIONS, Op, Subgraph, Tensor
+from tiledet.toolkit.graph.evaluate import ELEMENTWISE, Array, evaluate
+from tiledet.toolkit.graph.subgraph import CONVERSIONS, Op, Subgraph, Tensor
 
 LeakyForm = Literal["prelu", "maximum"]
 

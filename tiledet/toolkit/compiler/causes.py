@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from tiledet.toolkit import lowering, repairs, reversal
-from tiledet.toolkit.activations import Activation, find_activations, replacement
-from tiledet.toolkit.heads import Head, input_size_wh
-from tiledet.toolkit.rules import Fault
-from tiledet.toolkit.subgraph import CONVERSIONS, CONVOLUTIONS, FLOAT, Op, Subgraph
-from tiledet.toolkit.versions import CHIP_BYTES
-from tiledet.toolkit.wording import format_bytes, format_count, format_tally
+from tiledet.toolkit.compiler.rules import Fault
+from tiledet.toolkit.graph.subgraph import CONVERSIONS, CONVOLUTIONS, FLOAT, Op, Subgraph
+from tiledet.toolkit.graph.versions import CHIP_BYTES
+from tiledet.toolkit.repairs import edits, lowering, reversal
+from tiledet.toolkit.repairs.activations import Activation, find_activations, replacement
+from tiledet.toolkit.repairs.heads import Head, input_size_wh
+from tiledet.wording import format_bytes, format_count, format_tally
 
 Severity = Literal["error", "warning", "note"]
 
@@ -95,7 +95,7 @@ def _patterns(network: Subgraph, faults: Mapping[Op, Fault], head: Head | None) 
                 ops=[op],
             )
     for op in network.ops:
-        if ops := repairs.needless_transposes(network, op):
+        if ops := edits.needless_transposes(network, op):
             problem = "Large TRANSPOSE ops turn the output channels-first and back."
             yield Cause("output-transposes", problem, "Flatten the output directly.", True, ops=ops)
 
@@ -133,8 +133,8 @@ def _activations(activations: list[Activation], repairable: bool) -> Cause:
 
 
 def _wrappers(network: Subgraph) -> Iterator[Cause]:
-    ops = [op for tensor in network.inputs for op in repairs.input_wrapper(network, tensor)]
-    ops += [op for tensor in network.outputs for op in repairs.output_wrapper(network, tensor)]
+    ops = [op for tensor in network.inputs for op in edits.input_wrapper(network, tensor)]
+    ops += [op for tensor in network.outputs for op in edits.output_wrapper(network, tensor)]
     if conversions := [op for op in ops if op.kind in CONVERSIONS]:
         kinds = format_tally(op.kind for op in conversions)
         problem = f"The 8-bit network is wrapped in float inputs or outputs, whose {kinds} stay on the CPU."

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 
 def format_count(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def format_list(items: Sequence[object]) -> str:

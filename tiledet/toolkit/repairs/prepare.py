@@ -10,12 +10,12 @@ from tiledet.model.graph import reporting_damage
 from tiledet.model.loading import load_model
 from tiledet.model.metadata import parse_anchors, read_metadata
 from tiledet.model.tflite_file import read_model_bytes
-from tiledet.toolkit.activations import LeakyForm
-from tiledet.toolkit.agreement import Agreement, Trial, compare_safely
-from tiledet.toolkit.flatfile import unpack
-from tiledet.toolkit.repairs import has_sigmoid, record, record_box_formula, repair
-from tiledet.toolkit.subgraph import Subgraph, Tensor
-from tiledet.toolkit.writer import pack
+from tiledet.toolkit.graph.reader import unpack
+from tiledet.toolkit.graph.subgraph import Subgraph, Tensor
+from tiledet.toolkit.graph.writer import pack
+from tiledet.toolkit.repairs.activations import LeakyForm
+from tiledet.toolkit.repairs.agreement import Agreement, Trial, compare_safely
+from tiledet.toolkit.repairs.edits import has_sigmoid, record, record_box_formula, repair
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from ai_edge_litert import schema_py_generated as schema
 from tiledet.model.attachments import read_attachments
 from tiledet.model.graph import reporting_damage
 from tiledet.model.tflite_file import read_model_bytes
-from tiledet.toolkit.soundness import require, validate
-from tiledet.toolkit.subgraph import ABSENT, Op, Subgraph, Tensor
+from tiledet.toolkit.graph.soundness import require, validate
+from tiledet.toolkit.graph.subgraph import ABSENT, Op, Subgraph, Tensor
 
 MAX_RECORDS = 50_000  # tensors, ops and buffers together; the largest YOLO has about 4,000
 

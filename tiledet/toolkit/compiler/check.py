@@ -9,13 +9,13 @@ from typing import Any
 
 from tiledet.devices.edgetpu.listing import list_tpus
 from tiledet.errors import DeviceError
-from tiledet.toolkit.causes import SMALLER_INPUT, Cause, find_causes, streaming_cost
-from tiledet.toolkit.compiled import Compiled
-from tiledet.toolkit.heads import find_head
-from tiledet.toolkit.rules import Fault, find_fault
-from tiledet.toolkit.subgraph import Op, Subgraph, Tensor
-from tiledet.toolkit.versions import OLDEST, Release, Target, format_release, interpreter_needed
-from tiledet.toolkit.wording import format_bytes
+from tiledet.toolkit.compiler.causes import SMALLER_INPUT, Cause, find_causes, streaming_cost
+from tiledet.toolkit.compiler.compiled import Compiled
+from tiledet.toolkit.compiler.rules import Fault, find_fault
+from tiledet.toolkit.graph.subgraph import Op, Subgraph, Tensor
+from tiledet.toolkit.graph.versions import OLDEST, Release, Target, format_release, interpreter_needed
+from tiledet.toolkit.repairs.heads import find_head
+from tiledet.wording import format_bytes
 
 _STREAMING_WORTH_A_WARNING = 2**19  # bytes, about a millisecond on USB 3
 

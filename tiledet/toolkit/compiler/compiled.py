@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tiledet.model.graph import EDGETPU_OP
 from tiledet.model.package import read_package
-from tiledet.toolkit.subgraph import Op, Subgraph
+from tiledet.toolkit.graph.subgraph import Op, Subgraph
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tiledet.toolkit.subgraph import ABSENT, CONVOLUTIONS, EIGHT_BIT, FLOAT, Op, Subgraph, Tensor
+from tiledet.toolkit.graph.subgraph import ABSENT, CONVOLUTIONS, EIGHT_BIT, FLOAT, Op, Subgraph, Tensor
 
 # Far above anything that a Coral could run, so that only a damaged size is refused, before memory is taken.
 MAX_TENSOR_VALUES = 2**28

@@ -7,10 +7,10 @@ published and success is not monotonic in size, so a rule about size is never `c
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tiledet.toolkit.lowering import is_grouped
-from tiledet.toolkit.repairs import padded_on_top
-from tiledet.toolkit.subgraph import CONVOLUTIONS, EIGHT_BIT, FLOAT, Op, Subgraph
-from tiledet.toolkit.versions import CHIP_BYTES, NEED_RUNTIME_14, Target
+from tiledet.toolkit.graph.subgraph import CONVOLUTIONS, EIGHT_BIT, FLOAT, Op, Subgraph
+from tiledet.toolkit.graph.versions import CHIP_BYTES, NEED_RUNTIME_14, Target
+from tiledet.toolkit.repairs.edits import padded_on_top
+from tiledet.toolkit.repairs.lowering import is_grouped
 
 SUPPORTED = frozenset(
     "ADD AVERAGE_POOL_2D BATCH_MATMUL CONCATENATION CONV_2D DEPTHWISE_CONV_2D EXPAND_DIMS FULLY_CONNECTED "  # noqa: SIM905

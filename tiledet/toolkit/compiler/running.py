@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Literal
 
 from tiledet.errors import DeviceError, ModelError
-from tiledet.toolkit.flatfile import read_network
-from tiledet.toolkit.logs import Log, parse_log
+from tiledet.toolkit.compiler.logs import Log, parse_log
+from tiledet.toolkit.graph.reader import read_network
 
 PROGRAM = "edgetpu_compiler"
 TRIES_AFTER_A_CRASH = 2  # it is reported to crash at random on a model that it compiles the next time

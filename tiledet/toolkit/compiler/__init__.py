@@ -1,0 +1,1 @@
+"""The Edge TPU compiler: predicting it, running it, and reading what it made."""

@@ -1,0 +1,1 @@
+"""A `.tflite` file as a graph that can be read, edited and written."""
