@@ -137,7 +137,7 @@ def test_a_file_saved_on_windows_gives_the_same_configuration(load):
         ("version =\xa01", "no-break space"),
         ("```toml\nversion = 1\n```", "Delete the lines of ```"),
         ("", "is empty"),
-        (YARD.encode("utf-16"), "is not UTF-8 text: save it again"),
+        (YARD.encode("utf-16"), "is not UTF-8 text. Save it as UTF-8"),
         pytest.param("#" * 1_000_001, "is over 1 MB", id="huge"),
         pytest.param("a = " + "[" * 100_000, "too deeply", id="deep"),
     ],

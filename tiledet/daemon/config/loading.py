@@ -15,6 +15,7 @@ from pydantic_core import ErrorDetails
 from tiledet.daemon.config.tables import Config, Table
 from tiledet.daemon.config.variables import Variables
 from tiledet.errors import DownloadError, ModelError, SettingError, SourceError, TiledetError
+from tiledet.files import read_text
 
 if sys.version_info >= (3, 11):
     import tomllib
