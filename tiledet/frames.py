@@ -16,32 +16,82 @@ POLL_S = 0.1  # how often a waiting thread asks whether to stop: prompt to a per
 JOIN_S = 5.0  # how long closing waits for a thread; a slow model's invoke on a Raspberry Pi ends within it
 
 
+class Picture:
+    """A frame's pixels. A decoder's kind converts them to colour only when `image` is first read."""
+
+    def __init__(self, image: Image, stored: Image | None = None) -> None:
+        """If pixels are not square, `image` has the true shape, and `stored` is as it was recorded."""
+        self._image, self._stored = image, stored
+
+    @staticmethod
+    def of(pixels: "Image | Picture") -> "Picture":
+        return pixels if isinstance(pixels, Picture) else Picture(pixels)
+
+    @property
+    def image(self) -> Image:
+        return self._image
+
+    @property
+    def stored(self) -> Image:
+        """The pixels in which results give their boxes."""
+        return self.image if self._stored is None else self._stored
+
+    @property
+    def size_wh(self) -> tuple[int, int]:
+        return self._image.shape[1], self._image.shape[0]
+
+    @property
+    def stored_wh(self) -> tuple[int, int]:
+        return self.size_wh if self._stored is None else (self._stored.shape[1], self._stored.shape[0])
+
+    def shrink_grey(self, size_wh: tuple[int, int]) -> NDArray[np.uint8]:
+        """Its brightness, from 0 to 255, sampled bilinearly at this size."""
+        import cv2  # the capture process imports this module, and does without OpenCV's memory
+
+        image = self.image if size_wh == self.size_wh else cv2.resize(self.image, size_wh)
+        return np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), np.uint8)
+
+    def rotate(self, degrees: int) -> "Picture":
+        if not degrees:
+            return self
+        stored = None if self._stored is None else rotate_image(self._stored, degrees)
+        return Picture(rotate_image(self.image, degrees), stored)
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
-    image: Image
+    pixels: Image | Picture
     source: str  # never holds a password
     index: int = 0
     timestamp: Any = 0.0  # seconds into a file, Unix time of a camera's capture, or the caller's own stamp
     clock_s: float = 0.0  # the time that tracking goes by
     opaque: NDArray[np.bool_] | None = None  # height x width, False where a picture holds no data
-    stored: Image | None = None  # if pixels are not square: as recorded, while `image` has the true shape
-    resting: bool = False  # a key frame of a camera that decodes nothing else for now
+    resting: bool = False  # a key frame of a source that decodes nothing else for now
     replayed: bool = False  # decoded late and in a burst, as a camera wakes
 
     @property
+    def picture(self) -> Picture:
+        return Picture.of(self.pixels)
+
+    @property
+    def image(self) -> Image:
+        return self.picture.image
+
+    @property
     def size_wh(self) -> tuple[int, int]:
-        return self.image.shape[1], self.image.shape[0]
+        return self.picture.size_wh
 
     @property
     def stored_wh(self) -> tuple[int, int]:
         """The size in which results give their boxes."""
-        return self.size_wh if self.stored is None else (self.stored.shape[1], self.stored.shape[0])
+        return self.picture.stored_wh
 
     def rotate(self, degrees: int) -> "Frame":
         """The frame turned clockwise by 0, 90, 180 or 270 degrees."""
+        if not degrees:
+            return self
         opaque = None if self.opaque is None else np.rot90(self.opaque, -int(degrees) // 90)
-        stored = None if self.stored is None else rotate_image(self.stored, degrees)
-        return replace(self, image=rotate_image(self.image, degrees), opaque=opaque, stored=stored)
+        return replace(self, pixels=self.picture.rotate(degrees), opaque=opaque)
 
 
 class Source:
@@ -73,7 +123,7 @@ def rotate_image(image: Image, degrees: int) -> Image:
     """The image turned clockwise by 90, 180 or 270 degrees, or itself for 0."""
     if not degrees:
         return image
-    import cv2  # the capture process imports this module, and does without OpenCV's memory
+    import cv2
 
     turns = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
     return np.asarray(cv2.rotate(image, turns[degrees]), np.uint8)

@@ -6,6 +6,7 @@ import pytest
 
 from tests.video.camera import GROUND, HEIGHT, WIDTH, make_ground
 from tiledet.boxes import centres, sizes
+from tiledet.frames import Picture
 from tiledet.settings import Tiling
 from tiledet.tiling.plan import plan_tiles
 from tiledet.video.motion.cells import any_within, cell_spans, outline_patches
@@ -21,9 +22,9 @@ PLAN = plan_tiles((1920, 1080), (320, 320), Tiling())
 
 def find_motions(images, open_cells=OPEN):
     """The motion of each image after the first, with any shaking taken out."""
-    before, weather, motions = find_motion(None, images[0], 0.2, open_cells)[0], Weather(), []
+    before, weather, motions = find_motion(None, Picture(images[0]), 0.2, open_cells)[0], Weather(), []
     for image in images[1:]:
-        after, motion = find_motion(before, image, 0.2, open_cells)
+        after, motion = find_motion(before, Picture(image), 0.2, open_cells)
         weather, motion = remove_shake(weather, motion, (before, after), (WIDTH, HEIGHT), 0.2)
         before, motions = after, [*motions, motion]
     return motions

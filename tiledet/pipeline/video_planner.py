@@ -139,7 +139,7 @@ class VideoPlanner:
             plan = masks.visible(self._search.plan(frame.size_wh))
             self._schedule = Schedule.start(plan, self._open_cells.shape, self._clock.now_s)
         before = self._background
-        self._background, motion = find_motion(before, frame.image, elapsed_s, self._open_cells)
+        self._background, motion = find_motion(before, frame.picture, elapsed_s, self._open_cells)
         if before is None:
             self._weather = Weather()
         else:
@@ -147,7 +147,7 @@ class VideoPlanner:
             self._weather, motion = remove_shake(self._weather, motion, backgrounds, frame.size_wh, elapsed_s)
             self._weather, motion = remove_specks(self._weather, motion, elapsed_s)
         stretch_xy = (frame.size_wh[0] / old_wh[0], frame.size_wh[1] / old_wh[1])
-        return Moment(self._clock.now_s, frame.image, motion, stretch_xy)
+        return Moment(self._clock.now_s, frame.picture, motion, stretch_xy)
 
     def _choose_focus_sheets(self, focus: Floats, room: float, tracks: Tracks) -> list[Sheet]:
         """If the rectangle needs more sheets than there is room for, they take turns.

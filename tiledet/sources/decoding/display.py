@@ -2,16 +2,18 @@
 
 import functools
 import logging
-from typing import Any, NamedTuple
+import threading
+from collections.abc import Callable
+from typing import Any
 
 import av
 import cv2
 import numpy as np
 from av.sidedata.sidedata import SideDataContainer, Type
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 
 from tiledet.errors import SourceError
-from tiledet.frames import Image
+from tiledet.frames import Image, Picture
 from tiledet.sources.pictures.arrays import to_bgr
 from tiledet.sources.pictures.depth import Scale
 
@@ -20,6 +22,8 @@ log = logging.getLogger(__name__)
 # FFmpeg's numbers for a frame's colour tags.
 _UNSPECIFIED, _BT_2020, _PQ, _HLG = 2, 9, 16, 18
 _COLOUR_SPACES = {8: "YCgCo", 10: "BT.2020 with constant luminance", 11: "SMPTE 2085", 14: "ICtCp"}
+
+_PLANAR_FORMATS = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12"}
 
 _BT_2020_TO_709 = np.array([[1.119, -0.101, -0.018], [-0.008, 1.133, -0.125], [-0.073, -0.588, 1.661]])  # BGR
 _KNEE = 0.6  # of white: brighter light is compressed, so that highlights keep detail and white stays over 240
@@ -31,11 +35,32 @@ class UnconvertibleError(SourceError):
     """Holds the reason alone, without the source's name."""
 
 
-class Picture(NamedTuple):
-    """As in `Frame`."""
+class _PlanarPicture(Picture):
+    """Its brightness is the decoder's own plane, so a frame in which nothing is searched costs no copy."""
 
-    image: Image
-    stored: Image | None = None
+    def __init__(self, frame: av.VideoFrame, convert: Callable[[av.VideoFrame], Image]) -> None:
+        plane: Any = frame.planes[0]
+        self._luma = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
+        self._is_full_range = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
+        self._frame: av.VideoFrame | None = frame  # until it is converted
+        self._convert, self._stored, self._lock = convert, None, threading.Lock()
+
+    @property
+    def image(self) -> Image:
+        with self._lock:  # each of a frame's sheets is drawn by another thread
+            if self._frame is not None:
+                self._image, self._frame = self._convert(self._frame), None
+        return self._image
+
+    @property
+    def size_wh(self) -> tuple[int, int]:
+        return self._luma.shape[1], self._luma.shape[0]
+
+    def shrink_grey(self, size_wh: tuple[int, int]) -> Image:
+        grey: Any = cv2.resize(self._luma, size_wh)
+        if not self._is_full_range:  # black is 16, and white 235
+            cv2.convertScaleAbs(cv2.subtract(grey, np.array([16.0]), grey), grey, 255 / 219)
+        return grey
 
 
 class Converter:
@@ -45,11 +70,16 @@ class Converter:
         self._name, self._matrix = name, matrix
         self._reformatter, self._scale = VideoReformatter(), Scale()
         self._unknown_spaces: set[int] = set()
+        self._lock = threading.Lock()  # of the scaler, since pictures are converted by whoever reads them
 
     def convert(self, frame: av.VideoFrame, pixel_aspect: float = 1.0) -> Picture:
-        stored = self._convert_colours(frame)
         matrix = read_matrix(frame) or self._matrix
-        if _NEARLY_SQUARE < max(pixel_aspect, 1 / pixel_aspect) <= _MOST_STRETCH:
+        is_stretched = _NEARLY_SQUARE < max(pixel_aspect, 1 / pixel_aspect) <= _MOST_STRETCH
+        is_plain = frame.format.name in _PLANAR_FORMATS and frame.color_trc not in (_PQ, _HLG)
+        if is_plain and not (matrix or is_stretched):
+            return _PlanarPicture(frame, self._convert_colours)
+        stored = self._convert_colours(frame)
+        if is_stretched:
             stretch = {"fx": max(pixel_aspect, 1), "fy": max(1 / pixel_aspect, 1)}
             stretched: Any = cv2.resize(stored, None, **stretch)  # type: ignore[call-overload]
             return Picture(_apply_matrix(stretched, matrix), _apply_matrix(stored, matrix))
@@ -80,7 +110,8 @@ class Converter:
         if space in self._unknown_spaces:
             frame.colorspace = _BT_2020 if space == 10 else _UNSPECIFIED
         try:
-            converted = self._reformatter.reformat(frame, format=pixel_format, threads=1)
+            with self._lock:
+                converted = self._reformatter.reformat(frame, format=pixel_format, threads=1)
         except av.FFmpegError:
             tag = _COLOUR_SPACES.get(space, f"number {space}")
             if space in (_UNSPECIFIED, *self._unknown_spaces):

@@ -12,10 +12,10 @@ import av
 from av.video.frame import PictureType
 
 from tiledet.cores import usable_cores
-from tiledet.frames import Frame, Source
+from tiledet.frames import Frame, Picture, Source
 from tiledet.sources.base import SourceOptions
 from tiledet.sources.decoding.decoder import Decoder
-from tiledet.sources.decoding.display import Converter, Picture
+from tiledet.sources.decoding.display import Converter
 from tiledet.sources.decoding.resting import LONGEST_INTERVAL_S, MOST_HELD_BYTES, RestRule
 from tiledet.sources.packets import Packet
 from tiledet.sources.rate_limit import RateLimit
@@ -39,16 +39,8 @@ class Capture(NamedTuple):
 
     def to_frame(self, name: str, index: int) -> Frame:
         unix_s = time.time() - (time.monotonic() - self.clock_s)
-        image, stored = self.picture
         return Frame(
-            image,
-            name,
-            index,
-            unix_s,
-            self.clock_s,
-            stored=stored,
-            resting=self.resting,
-            replayed=self.replayed,
+            self.picture, name, index, unix_s, self.clock_s, resting=self.resting, replayed=self.replayed
         )
 
 

@@ -75,8 +75,7 @@ class VideoFile(BaseSource):
             if stop.is_set():
                 return
             if limit.admits(time_s):
-                image, stored = converter.convert(frame, decoder.pixel_aspect)
-                yield Frame(image, self.name, number, time_s, time_s, stored=stored)
+                yield Frame(converter.convert(frame, decoder.pixel_aspect), self.name, number, time_s, time_s)
             count += 1
         stated_s = (container.duration or 0) / av.time_base
         if not count:

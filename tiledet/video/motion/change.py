@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiledet.boxes import Flags, Floats, Size
-from tiledet.frames import Image
+from tiledet.frames import Picture
 
 CELL = 4  # pixels of the small copy to a cell's side. At 1080p that is 16 px, the smallest object
 LEAST_CHANGE = 10.0  # grey levels; compression flicker stays below this
@@ -55,12 +55,11 @@ def grid_of(frame_wh: Size) -> Size:
 
 
 def find_motion(
-    background: Background | None, image: Image, elapsed_s: float, open_cells: Flags
+    background: Background | None, picture: Picture, elapsed_s: float, open_cells: Flags
 ) -> tuple[Background, Motion]:
     """Compare a frame with what came before. Only `open_cells` can show motion."""
     rows, columns = open_cells.shape
-    grey: Any = cv2.cvtColor(cv2.resize(image, (columns * CELL, rows * CELL)), cv2.COLOR_BGR2GRAY)
-    grey = cv2.blur(grey, (2, 2))
+    grey: Any = cv2.blur(picture.shrink_grey((columns * CELL, rows * CELL)), (2, 2))
     if background is None:
         return Background(grey, grey.astype(np.float32)), Motion(open_cells, new_scene=True)
 
@@ -73,7 +72,7 @@ def find_motion(
     share = cv2.countNonZero(cells.view(np.uint8)) / max(cv2.countNonZero(open_cells.view(np.uint8)), 1)
 
     camera = (
-        _find_camera_move(background.last, grey, image.shape[1] / grey.shape[1])
+        _find_camera_move(background.last, grey, picture.size_wh[0] / grey.shape[1])
         if share > _CAMERA_MOVE_SHARE
         else None
     )
