@@ -13,6 +13,8 @@ from tests.sources.test_images import BGR, assert_like
 from tests.sources.test_videos import frames_of
 from tests.support.servers import ffmpeg, make_clip
 from tiledet import Detector, SettingError, SourceError
+from tiledet.frames import Picture
+from tiledet.sources.decoding.display import Converter
 from tiledet.sources.opening import open_source
 from tiledet.sources.pictures.images import TooLargeError, read_image, write_image
 from tiledet.writing.video_writer import VideoWriter
@@ -280,3 +282,22 @@ def test_a_camera_on_its_side_finds_what_an_upright_one_does(reference_model):
 def test_absent_decoding_hardware_is_named_at_once(quarters, setting, words):
     with pytest.raises(SettingError, match=words):
         open_source(quarters, hardware_decode=setting)
+
+
+@pytest.mark.parametrize("pixels", ["yuv420p", "yuvj420p", "yuv444p", "bgr0"])
+def test_a_frames_brightness_is_that_of_its_colours_and_needs_no_conversion(tmp_path, monkeypatch, pixels):
+    cv2.imwrite(str(tmp_path / "a.png"), BGR)
+    ffmpeg(
+        "-i",
+        tmp_path / "a.png",
+        "-c:v",
+        "mjpeg" if "j" in pixels else "ffv1",
+        "-pix_fmt",
+        pixels,
+        tmp_path / "a.mkv",
+    )
+    picture = next(frames_of(tmp_path / "a.mkv")).picture
+    with monkeypatch.context() as patch:
+        patch.setattr(Converter, "_reformat", None)
+        grey = picture.shrink_grey((32, 24))
+    assert np.abs(grey.astype(int) - Picture(picture.image).shrink_grey((32, 24))).mean() < 2

@@ -16,7 +16,7 @@ from tests.conftest import SAMPLE, wait_until
 from tests.support.daemon import Daemon
 from tests.support.servers import RtspCamera, make_clip
 from tiledet import SettingError
-from tiledet.frames import Source
+from tiledet.frames import Picture, Source
 from tiledet.sources import hardware
 from tiledet.sources.base import SourceOptions
 from tiledet.sources.decoding import decoder as decoder_module
@@ -232,7 +232,7 @@ def test_only_the_jpegs_that_are_searched_are_decoded(monkeypatch):
 def test_a_repeated_picture_is_a_freeze_and_a_still_scene_is_not():
     def measure(images):
         freeze = FreezeWatch()
-        return [freeze.measure_freeze(image, seconds) for seconds, image in enumerate(images)][-1]
+        return [freeze.measure_freeze(Picture(image), seconds) for seconds, image in enumerate(images)][-1]
 
     assert measure([YARD] * 71) == 70
     assert measure([draw(min(index % 4, 2)) for index in range(71)]) > 60  # as an encoder gives one picture

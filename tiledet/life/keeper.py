@@ -89,7 +89,7 @@ class Life:
 
     def follow(self, result: Result, frame: Frame, elapsed_s: float) -> Result:
         """The result with what is present, and without what is dismissed. Its events wait to be taken."""
-        image, size_wh = frame.image if frame.stored is None else frame.stored, frame.stored_wh
+        picture, size_wh = frame.picture, frame.stored_wh
         aspect = frame.size_wh[0] / size_wh[0] * size_wh[1] / frame.size_wh[1]
         tick = Tick(size_wh, result.timestamp, result.frame, frame.clock_s + self._epoch_s, elapsed_s, aspect)
         with self._lock:
@@ -99,14 +99,15 @@ class Life:
                 self._prune(lambda _: False, tick._replace(size_wh=self._scene.size_wh))
             self._tick = tick
             # The masks again, for a frame that was already on its way when they changed.
-            unwanted = self._masks.hide(result.xyxy, size_wh) | self._dismissed.hide(
-                result, image, tick.now_s
-            )
+            unwanted = self._masks.hide(result.xyxy, size_wh)
+            if self._dismissed:
+                unwanted |= self._dismissed.hide(result, picture.stored, tick.now_s)
             result = result[~unwanted] if unwanted.any() else result
-            self._keep(advance(self._scene, result, image, tick, self._rules))
+            self._keep(advance(self._scene, result, picture, tick, self._rules))
             if self._dismissed:  # or one that is parked would stay for as long as its place looks the same
                 self._prune(
-                    lambda v: v.is_hidden and v.is_parked and self._dismissed.recognise(v, image), tick
+                    lambda v: v.is_hidden and v.is_parked and self._dismissed.recognise(v, picture.stored),
+                    tick,
                 )
             return _report(result, self._scene)
 

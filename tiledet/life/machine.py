@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiledet.boxes import Size, stretch
-from tiledet.frames import Image
+from tiledet.frames import Picture
 from tiledet.labels import MOVER
 from tiledet.life.lines import Crossings, Line, finish_crossings, keep_passages, pass_lines
 from tiledet.life.parking import are_in_place, find_in_place, may_still_stand, measure_patience_s
@@ -63,11 +63,11 @@ class Step(NamedTuple):
     events: list[Event]
 
 
-def advance(scene: Scene, result: Result, image: Image, tick: Tick, rules: Rules) -> Step:
+def advance(scene: Scene, result: Result, picture: Picture, tick: Tick, rules: Rules) -> Step:
     """What one frame's objects make of the scene."""
     detections = list(result)
-    seen, hidden, events = _follow_tracks(_fit(scene, tick.size_wh).visits, detections, image, tick, rules)
-    new, hidden = _meet_new_tracks(seen.keys(), hidden, detections, image, tick, rules)
+    seen, hidden, events = _follow_tracks(_fit(scene, tick.size_wh).visits, detections, picture, tick, rules)
+    new, hidden = _meet_new_tracks(seen.keys(), hidden, detections, picture, tick, rules)
     indexes, earlier = [*seen, *new], [*seen.values(), *new.values()]
 
     # The geometry of all at once, as NumPy is slow on single boxes.
@@ -82,9 +82,9 @@ def advance(scene: Scene, result: Result, image: Image, tick: Tick, rules: Rules
     ):
         watched = tick._replace(elapsed_s=0.0) if index in new else tick
         visit = _see(before, detections[index], is_in_place, cover, watched, rules)
-        visit = _picture(visit, detections[index], cover, image, watched, rules)
+        visit = _picture(visit, detections[index], cover, picture, watched, rules)
         visit = _move_among_zones(visit, bool(before.object_id), depths, watched, rules)
-        events += _tell_changes(before, visit, image, tick, rules)
+        events += _tell_changes(before, visit, picture, tick, rules)
         if rules.lines and not detections[index].age_s:  # a box that is only foreseen crosses nothing
             visit, crossings = pass_lines(visit, (x, y), rules.lines, tick.size_wh)
             events += _tell_crossings(visit, crossings, tick)
@@ -144,7 +144,7 @@ def _fit(scene: Scene, size_wh: Size) -> Scene:
 
 
 def _follow_tracks(
-    visits: Sequence[Visit], detections: Sequence[Detection], image: Image, tick: Tick, rules: Rules
+    visits: Sequence[Visit], detections: Sequence[Detection], picture: Picture, tick: Tick, rules: Rules
 ) -> tuple[dict[int, Visit], list[Visit], list[Event]]:
     """The visits that are reported, by their detections' indexes; the hidden; and the rest's departures."""
     unclaimed = {found.track_id: index for index, found in enumerate(detections)}
@@ -156,7 +156,7 @@ def _follow_tracks(
             seen[unclaimed.pop(visit.track_id)] = replace(visit, heir_id=None) if visit.heir_id else visit
         elif visit.heir_id in unclaimed:
             seen[unclaimed.pop(visit.heir_id)] = visit
-        elif (missed := _miss(visit, image, tick)).gone_s < measure_patience_s(visit, rules.leave_after_s):
+        elif (missed := _miss(visit, picture, tick)).gone_s < measure_patience_s(visit, rules.leave_after_s):
             hidden.append(missed)
         else:
             events += depart(visit, tick)
@@ -167,7 +167,7 @@ def _meet_new_tracks(
     claimed: Collection[int],
     hidden: Sequence[Visit],
     detections: Sequence[Detection],
-    image: Image,
+    picture: Picture,
     tick: Tick,
     rules: Rules,
 ) -> tuple[dict[int, Visit], list[Visit]]:
@@ -177,7 +177,7 @@ def _meet_new_tracks(
     for index, (label, _, score, box, track_id, _) in enumerate(detections):
         if index in claimed:
             continue
-        if lost := find_in_place(rest, detections[index], image, rules.leave_after_s):
+        if lost := find_in_place(rest, detections[index], picture.stored, rules.leave_after_s):
             rest.remove(lost)
             new[index] = (
                 replace(lost, track_id=track_id) if lost.track_id is None else replace(lost, heir_id=track_id)
@@ -187,9 +187,9 @@ def _meet_new_tracks(
     return new, rest
 
 
-def _miss(visit: Visit, image: Image, tick: Tick) -> Visit:
+def _miss(visit: Visit, picture: Picture, tick: Tick) -> Visit:
     unseen_s, was_held = visit.unseen_s + tick.elapsed_s, visit.unseen_s > 0 and not visit.gone_s
-    is_held = (was_held and not _is_look_due(unseen_s, tick)) or may_still_stand(visit, image)
+    is_held = (was_held and not _is_look_due(unseen_s, tick)) or may_still_stand(visit, picture.stored)
     gone_s = 0.0 if is_held else visit.gone_s + tick.elapsed_s
     return replace(visit, is_hidden=True, is_in_full_view=False, unseen_s=unseen_s, gone_s=gone_s)
 
@@ -224,15 +224,17 @@ def _see(visit: Visit, found: Detection, is_in_place: bool, cover: float, tick: 
     )
 
 
-def _picture(visit: Visit, found: Detection, cover: float, image: Image, tick: Tick, rules: Rules) -> Visit:
+def _picture(
+    visit: Visit, found: Detection, cover: float, picture: Picture, tick: Tick, rules: Rules
+) -> Visit:
     """With its best snapshot, and a likeness of its place that follows the light."""
     if not visit.object_id:
         return visit
     if rules.with_snapshots:
-        visit = photograph(visit, found, cover, image, tick.pixel_aspect)
+        visit = photograph(visit, found, cover, picture.stored, tick.pixel_aspect)
     is_due = _is_look_due(visit.parked_s, tick) and not found.age_s and visit.is_in_full_view
     if visit.is_parked and (is_due or not visit.likeness):
-        return replace(visit, likeness=take_patch(image, visit.place).tobytes(), has_parked=True)
+        return replace(visit, likeness=take_patch(picture.stored, visit.place).tobytes(), has_parked=True)
     return visit
 
 
@@ -262,7 +264,7 @@ def _tell_crossings(visit: Visit, crossings: Crossings, tick: Tick) -> list[Even
     ]
 
 
-def _tell_changes(before: Visit, visit: Visit, image: Image, tick: Tick, rules: Rules) -> list[Event]:
+def _tell_changes(before: Visit, visit: Visit, picture: Picture, tick: Tick, rules: Rules) -> list[Event]:
     if visit.object_id == before.object_id and visit.stays is before.stays:
         return []
     left = replace(visit, stays=before.stays)
@@ -270,7 +272,7 @@ def _tell_changes(before: Visit, visit: Visit, image: Image, tick: Tick, rules: 
     entered: list[str | None] = [None] if visit.object_id != before.object_id else []
     entered += [zone for zone in visit.zones if zone not in before.zones]
     if entered and rules.with_snapshots and before.object_id:  # of this moment, not its best
-        visit = replace(visit, snapshot=take_close_up(image, visit.box, tick.pixel_aspect))
+        visit = replace(visit, snapshot=take_close_up(picture.stored, visit.box, tick.pixel_aspect))
     return events + [_tell("arrival", visit, zone, tick) for zone in entered]
 
 

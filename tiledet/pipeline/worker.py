@@ -85,14 +85,13 @@ def run_sheets(pool: Pool, search: Search, frame: Frame, sheets: Sequence[Sheet]
 
 def _present(result: Result, frame: Frame, with_image: bool) -> Result:
     """The result in the pixels of the frame as it was recorded, which is what the caller has."""
-    image = frame.image
-    if frame.stored is not None:
-        image, (width, height) = frame.stored, frame.stored_wh
+    if frame.stored_wh != frame.size_wh:
+        width, height = frame.stored_wh
         xyxy, regions = (
             stretch(each, frame.size_wh, (width, height)) for each in (result.xyxy, result.regions)
         )
         result = replace(result, width=width, height=height, xyxy=xyxy, regions=regions)
-    return replace(result, image=image) if with_image else result
+    return replace(result, image=frame.picture.stored) if with_image else result
 
 
 class Worker:

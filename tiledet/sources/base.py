@@ -58,7 +58,7 @@ class BaseSource(Source):
             for item in items:
                 if isinstance(item, Frame):
                     if self.kind == "live":
-                        self.frozen_s = freeze.measure_freeze(item.image, item.clock_s)
+                        self.frozen_s = freeze.measure_freeze(item.picture, item.clock_s)
                     item = item.rotate(self._options.rotate)
                     (width, height), (stored_width, stored_height) = item.size_wh, item.stored_wh
                     self.pixel_aspect = width / stored_width * stored_height / height

@@ -6,11 +6,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from tiledet.frames import Image
+from tiledet.frames import Picture
 
 LEAST_FROZEN_S = 30.0  # a working camera may repeat itself from one key frame to the next, never past it
 
-_SAMPLE_WH = (320, 180)  # single pixels, since averaging would hide the noise
+_SAMPLE_WH = (320, 180)  # each from four pixels at most, since averaging more would hide the noise
 _MOVED_LEVELS, _MOVED_SAMPLES = 64, 5  # more than an encoder's flicker at sharp edges
 _MOST_CHECKSUMS = 2048  # a minute at 30 frames a second
 _RECUR_S = 10.0  # an encoder fed one picture cycles through a few versions of it, each within this time
@@ -25,9 +25,9 @@ class FreezeWatch:
         self._last_checksum = 0
         self._age_s = self._aged_at_s = self._stood_at_s = 0.0
 
-    def measure_freeze(self, image: Image, clock_s: float) -> float:
+    def measure_freeze(self, picture: Picture, clock_s: float) -> float:
         """For how many seconds the camera has sent this picture and nothing else, or 0 if it has not."""
-        sample = cv2.resize(image, _SAMPLE_WH, interpolation=cv2.INTER_NEAREST)
+        sample = picture.shrink_grey(_SAMPLE_WH)
         first = self._first_sample  # and not the last, from which slow motion differs too little
         if first is None or np.count_nonzero(cv2.absdiff(first, sample) > _MOVED_LEVELS) > _MOVED_SAMPLES:
             self._first_sample, self._first_seen_s, self._age_s = sample, {}, 0.0

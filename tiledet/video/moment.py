@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import cv2
 import numpy as np
 
 from tiledet.boxes import Flags, Floats, Size, stretch
-from tiledet.frames import Image
+from tiledet.frames import Image, Picture
 from tiledet.video.motion.cells import any_within, cell_spans
 from tiledet.video.motion.change import Motion
 
@@ -20,19 +19,25 @@ _MOST_SHRINK = 4  # and in any larger frame 4 px
 @dataclass(frozen=True, eq=False)
 class Moment:
     now_s: float
-    image: Image
+    pixels: Image | Picture
     motion: Motion
     stretch_xy: tuple[float, float] = (1, 1)  # since the last frame, if the resolution changed
 
     @property
     def frame_wh(self) -> Size:
-        return self.image.shape[1], self.image.shape[0]
+        return Picture.of(self.pixels).size_wh
+
+    @property
+    def image(self) -> Image:
+        """In colour, which the frame may not have been converted to yet."""
+        return Picture.of(self.pixels).image
 
     @cached_property
     def grey(self) -> Any:
         """The copy from which patches are taken."""
         shrink = min(math.ceil(max(self.frame_wh) / _GREY_PX), _MOST_SHRINK, *self.frame_wh)
-        return cv2.cvtColor(cv2.resize(self.image, None, fx=1 / shrink, fy=1 / shrink), cv2.COLOR_BGR2GRAY)
+        width, height = (round(side / shrink) for side in self.frame_wh)
+        return Picture.of(self.pixels).shrink_grey((width, height))
 
     def to_grey(self, xyxy: Floats) -> Floats:
         return stretch(xyxy, self.frame_wh, self.grey.shape[::-1])

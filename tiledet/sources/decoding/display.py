@@ -70,6 +70,7 @@ class Converter:
         self._name, self._matrix = name, matrix
         self._reformatter, self._scale = VideoReformatter(), Scale()
         self._unknown_spaces: set[int] = set()
+        self._tried: tuple[str, int] | None = None  # the pixel format and colour space
         self._lock = threading.Lock()  # of the scaler, since pictures are converted by whoever reads them
 
     def convert(self, frame: av.VideoFrame, pixel_aspect: float = 1.0) -> Picture:
@@ -77,6 +78,9 @@ class Converter:
         is_stretched = _NEARLY_SQUARE < max(pixel_aspect, 1 / pixel_aspect) <= _MOST_STRETCH
         is_plain = frame.format.name in _PLANAR_FORMATS and frame.color_trc not in (_PQ, _HLG)
         if is_plain and not (matrix or is_stretched):
+            if (kind := (frame.format.name, frame.colorspace)) != self._tried:
+                self._tried = kind
+                self._convert_colours(frame)  # so that its reader, and no later thread, learns of a fault
             return _PlanarPicture(frame, self._convert_colours)
         stored = self._convert_colours(frame)
         if is_stretched:

@@ -12,10 +12,9 @@ from typing import Any
 import cv2
 
 from tiledet.errors import SourceError
-from tiledet.frames import POLL_S, Image
+from tiledet.frames import POLL_S, Image, Picture
 from tiledet.sources import deadlines
 from tiledet.sources.base import SourceOptions
-from tiledet.sources.decoding.display import Picture
 from tiledet.sources.decoding.live_decoder import Capture
 from tiledet.sources.live import capture_process
 from tiledet.sources.live.reconnecting import Camera, Captures
