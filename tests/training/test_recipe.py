@@ -11,14 +11,14 @@ import pytest
 
 pytest.importorskip("nncf", reason="needs the `recipe` extra")
 
-from models.builtin import Example, mix_sources
+from models.builtin import Example, choose_labels, mix_sources
 from models.labelling import add_labels, ask_teacher
 from models.photographs import gather, hash_tests
 from models.sources import NAMES, Source, read_sources
 from models.teacher import save_teacher
 from tests.conftest import ROOT, SAMPLE
 from tiledet.boxes import iou
-from tiledet.datasets.dataset import SHARES, Label, LabelledPicture
+from tiledet.datasets.dataset import SHARES, Dataset, Label, LabelledPicture
 from tiledet.training.pictures import Gap, Picture
 from tiledet.training.sheets import weigh_by_objects
 
@@ -97,6 +97,14 @@ def test_the_teacher_finds_a_bison_and_is_asked_only_once(tmp_path):
     assert best[4] == ANIMAL and best[5] > 0.9 and iou(best[:4], np.array([0.16, 0.11, 0.86, 0.78])) > 0.75
     assert json.loads(answers.read_text())[0] == "bison"
     assert (ask_teacher(tmp_path / "gone.xml", pictures, 416, answers, 1)[0] == seen).all()
+
+
+def test_a_class_is_ignored_only_in_the_source_that_says_so():
+    labels = [Label(WALKER, 0), Label(ELSEWHERE, 1), Label(WALKER, 2)]
+    pictures = [LabelledPicture.of("a", Path(folder, "a.jpg"), SHARES, labels) for folder in ("air", "road")]
+    dataset = Dataset(Path(), ("person", "motor", "animal"), tuple(pictures), {"motor": "vehicle"})
+    chosen = choose_labels(dataset, [Source(name="air", share=1, ignored=["motor"])])
+    assert list(map(describe, chosen.pictures)) == [["person", "ignored", "animal"], list(NAMES)]
 
 
 def test_a_small_source_keeps_its_share():

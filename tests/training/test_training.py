@@ -216,6 +216,17 @@ def test_captions_vary_and_hide_no_object():
     assert max(ink[60:100, 60:90].mean() for ink in written) <= 0.25
 
 
+def test_all_of_a_caption_lies_in_the_box_that_is_given_for_it():
+    rng, grey = np.random.default_rng(0), np.full((160, 160, 3), 128, np.uint8)
+    outcomes = [add_overlay(rng, grey, NO_BOXES[:, :4]) for _ in range(100)]
+    assert sum(len(xyxy) for _, xyxy in outcomes) > 10
+    for written, xyxy in outcomes:
+        ink = written != grey
+        for x1, y1, x2, y2 in xyxy.astype(int):
+            ink[y1:y2, x1:x2] = False
+        assert not ink.any()
+
+
 def test_mining_finds_only_boxes_that_are_surely_false(bison):
     rgb, animal = bison[..., ::-1].copy(), 2
     pictures = [
