@@ -86,10 +86,17 @@ def _find_beside(path: Path) -> Variants:
     """The name only says where to look: the custom op inside says which is which."""
     if read_graph(path).compiled:
         plain = path.with_stem(path.stem.removesuffix(SUFFIX) or path.stem)
-        variants = _pair(str(path), path, plain if _is_compiled(plain) is False else None)
-        return replace(variants, expects_coral=True)
+        return replace(_pair(str(path), path, plain if _are_twins(path, plain) else None), expects_coral=True)
     compiled = path.with_stem(path.stem + SUFFIX)
-    return _pair(str(path), compiled if _is_compiled(compiled) else None, path)
+    return _pair(str(path), compiled if _are_twins(compiled, path) else None, path)
+
+
+def _are_twins(compiled: Path, plain: Path) -> bool:
+    """Not once the plain one has been retrained, or the device would decide which model runs."""
+    if not _is_compiled(compiled) or _is_compiled(plain) is not False:
+        return False
+    source_sha256 = read_metadata(read_graph(compiled).attachments, compiled).source_sha256
+    return source_sha256 in (None, hashlib.sha256(plain.read_bytes()).hexdigest())
 
 
 def _is_compiled(path: Path) -> bool | None:
@@ -111,7 +118,8 @@ def _load_compiled(path: Path, plain: Path | None, labels: Labels | None, anchor
     if plain is None:
         return load_model(path, labels, anchors)
     attachments = read_graph(path).attachments
-    if _is_stale(path, plain, read_metadata(attachments, path).source_sha256):
+    # tiledet notes what it compiled. Of the compiler's own output, only the time is known.
+    if not read_metadata(attachments, path).source_sha256 and _may_be_stale(path, plain):
         log.warning(
             "%s is older than %s, so the Coral may run an old model: run `tiledet model compile %s`.",
             path,
@@ -126,9 +134,6 @@ def _load_compiled(path: Path, plain: Path | None, labels: Labels | None, anchor
     return load_model(path, labels, anchors)
 
 
-def _is_stale(compiled: Path, plain: Path, source_sha256: str | None) -> bool:
-    """tiledet notes what it compiled. Of the compiler's own output, only the time is known."""
-    if source_sha256:
-        return source_sha256 != hashlib.sha256(plain.read_bytes()).hexdigest()
+def _may_be_stale(compiled: Path, plain: Path) -> bool:
     # The built-in model's compiled file lies in a folder named after its weights, and outlives a reinstall.
     return plain != catalogue.BUILTIN and compiled.stat().st_mtime_ns < plain.stat().st_mtime_ns

@@ -1,6 +1,7 @@
 """Which file runs where, and what the user is told."""
 
 import hashlib
+import json
 import os
 import shutil
 from dataclasses import replace
@@ -9,9 +10,10 @@ import pytest
 
 from tests.conftest import json_lines, tiledet
 from tests.devices.edgetpu.models import compile_model
-from tiledet import Detector, DeviceError, ModelError
+from tiledet import Detector, DeviceError, ModelError, TiledetError
 from tiledet.devices.choose import find_model
 from tiledet.model import catalogue
+from tiledet.model.attachments import attach
 from tiledet.model.download import Remote
 
 
@@ -155,6 +157,19 @@ def test_a_compiled_file_that_is_older_than_its_source_is_told_of(stand_in, pair
         assert find_model(named).path == pair[1]
         assert "x_edgetpu.tflite is older than x.tflite" in caplog.text
         assert f"`tiledet model compile {pair[0]}`" in caplog.text
+
+
+def test_a_compiled_file_never_stands_in_for_a_source_that_was_retrained(stand_in, pair, caplog):
+    stand_in.plug()
+    plain, compiled = pair
+    noted = {"version": 1, "source_sha256": hashlib.sha256(plain.read_bytes()).hexdigest()}
+    compiled.write_bytes(attach(compiled.read_bytes(), {"tiledet.json": json.dumps(noted).encode()}))
+    assert find_model(plain).path == compiled and not caplog.text
+    plain.write_bytes(attach(plain.read_bytes(), {"notes": b"retrained"}))
+    assert chosen(plain) == (plain, ("cpu",))
+    assert "tiledet model compile" in caplog.text
+    with pytest.raises(TiledetError):
+        find_model(compiled, device="cpu")
 
 
 def test_pycoral_is_never_imported(stand_in, compiled_model, tmp_path, monkeypatch, bus, on_cpu):
