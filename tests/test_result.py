@@ -48,7 +48,7 @@ def test_a_pickled_or_copied_one_is_the_same_and_as_immutable(result, duplicate)
     again = duplicate(result)
     assert again.to_dict() == result.to_dict()
     arrays = [value for value in vars(again).values() if isinstance(value, np.ndarray)]
-    assert len(arrays) == 6 and not any(array.flags.writeable for array in arrays)
+    assert len(arrays) == 7 and not any(array.flags.writeable for array in arrays)
 
 
 MATRIX = np.array([[900.0, 0, 950], [0, 910, 530], [0, 0, 1]])
@@ -87,6 +87,48 @@ def test_bearings_are_positive_to_the_left_and_up_and_take_ros_calibration(resul
 def test_a_wrong_calibration_is_refused(result, matrix, distortion):
     with pytest.raises(SettingError, match="must be"):
         result.bearings(matrix, distortion)
+
+
+FISHEYE = np.array([[420.0, 0, 950], [0, 425, 530], [0, 0, 1]]), np.array([-0.03, 0.01, -0.004, 0.0003])
+
+
+def test_a_fisheye_gives_bearings_even_behind_its_own_plane(result):
+    matrix, k = FISHEYE
+    azimuth = np.radians([-100, -80, -30, 0, 45, 85, 100])
+    bent = -azimuth * (1 + sum(each * azimuth ** (2 * power) for power, each in enumerate(k, 1)))
+    pixels = np.c_[950 + 420 * bent, np.full(len(bent), 530)]
+    found = replace(result, xyxy=np.tile(pixels, 2)).bearings(matrix, k, fisheye=True)
+    assert found == pytest.approx(np.c_[azimuth, 0 * azimuth], abs=1e-5)
+    with pytest.raises(SettingError, match="4 coefficients"):
+        result.bearings(matrix, [0.1] * 5, fisheye=True)
+
+
+@pytest.mark.parametrize("pitch", [-0.1, 0, 0.4, np.pi / 2])
+@pytest.mark.parametrize("lens", ["plain", "wide", "fisheye"])
+def test_ground_points_undo_opencvs_projection(result, lens, pitch):
+    ground = np.array([[3, 0], [4, 1.5], [12, -5], [30, 8]]) / (20 if pitch > 1 else 1)
+    points = np.c_[-ground[:, 1], np.full(4, 1.2), ground[:, 0]][:, None]  # right, down and ahead
+    matrix, k = FISHEYE if lens == "fisheye" else (MATRIX, np.array([-0.3, 0.1, 0, 0]) * (lens == "wide"))
+    project = cv2.fisheye.projectPoints if lens == "fisheye" else cv2.projectPoints
+    feet = project(points, np.array([pitch, 0.0, 0]), np.zeros(3), matrix, k)[0].reshape(-1, 2)
+    placed = replace(result, xyxy=np.tile(feet, 2) + np.array([-9, -70, 9, 0]))
+    assert placed.ground_points(matrix, 1.2, pitch, k, fisheye=lens == "fisheye") == pytest.approx(
+        ground, abs=0.005
+    )
+
+
+def test_what_stands_above_the_horizon_has_no_ground_point(result):
+    assert np.isnan(result.ground_points(MATRIX, 1, 0)).all()
+    assert result[:0].ground_points(MATRIX, 1, 0).shape == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("height_m", "pitch", "words"),
+    [(0, 0, "height"), ("1", 0, "height"), (1, 15, "radians"), (1, np.nan, "pitch")],
+)
+def test_an_impossible_mounting_is_refused(result, height_m, pitch, words):
+    with pytest.raises(SettingError, match=words):
+        result.ground_points(MATRIX, height_m, pitch)
 
 
 def test_its_json_line(result):

@@ -1,4 +1,7 @@
-"""From a pixel to a direction, through OpenCV's model of a lens."""
+"""From a pixel to a direction or a place on the ground, through OpenCV's models of a lens."""
+
+import math
+from numbers import Real
 
 import cv2
 import numpy as np
@@ -10,16 +13,52 @@ from tiledet.errors import SettingError
 _DISTORTION_LENGTHS = (0, 4, 5, 8, 12, 14)  # those that `cv2.calibrateCamera` gives, or none
 _REFINEMENTS = 12  # a few to get near in a strong lens's corner; then each doubles the correct digits
 _CLOSE_ENOUGH_PX = 0.001
+_FISHEYE_ANGLES = np.linspace(0, math.pi, 4096)  # off the axis. Between two, a lens is linear to 0.001 px
 _ZERO = np.zeros(3)  # no rotation and no translation
 
 
-def compute_bearings(points_xy: Floats, camera_matrix: ArrayLike, distortion: ArrayLike | None) -> Floats:
+def compute_bearings(
+    points_xy: Floats, camera_matrix: ArrayLike, distortion: ArrayLike | None, fisheye: bool
+) -> Floats:
     """Azimuth and elevation in radians, positive to the left and up, as a pan and then a tilt."""
+    right, down, ahead = _cast_rays(points_xy, camera_matrix, distortion, fisheye).T
+    return np.stack([np.arctan2(-right, ahead), np.arctan2(-down, np.hypot(right, ahead))], axis=1)
+
+
+def compute_ground_points(
+    points_xy: Floats,
+    camera_matrix: ArrayLike,
+    distortion: ArrayLike | None,
+    fisheye: bool,
+    height_m: float,
+    pitch: float,
+) -> Floats:
+    """Metres forward and to the left of the point under the camera, where each pixel's ray comes down."""
+    if not (isinstance(height_m, Real) and 0 < height_m < math.inf):
+        raise SettingError(f"The camera's height must be metres above 0, not {height_m!r}.")
+    if not (isinstance(pitch, Real) and abs(pitch) <= math.pi / 2 + 1e-3):  # 1.571 is straight down too
+        raise SettingError(
+            f"The pitch must be radians from -pi/2 to pi/2, positive when looking down; not {pitch!r}. "
+            "Convert degrees with math.radians."
+        )
+    right, down, ahead = _cast_rays(points_xy, camera_matrix, distortion, fisheye).T
+    forward = ahead * math.cos(pitch) - down * math.sin(pitch)
+    drop = ahead * math.sin(pitch) + down * math.cos(pitch)
+    return np.stack([forward, -right], axis=1) * height_m / np.where(drop > 0, drop, np.nan)[:, None]
+
+
+def _cast_rays(
+    points_xy: Floats, camera_matrix: ArrayLike, distortion: ArrayLike | None, fisheye: bool
+) -> Floats:
+    """Each pixel's direction as right, down and ahead, at any length."""
     matrix, coefficients = _parse_calibration(camera_matrix, distortion)
+    if fisheye and len(coefficients) != 4:
+        raise SettingError(f"A fisheye's distortion must be its 4 coefficients, or None; not {distortion!r}.")
     if not len(points_xy):
-        return np.zeros((0, 2))
-    right, down = _undistort(points_xy.astype(np.float64), matrix, coefficients).T
-    return np.stack([np.arctan(-right), np.arctan2(-down, np.hypot(right, 1))], axis=1)
+        return np.zeros((0, 3))
+    if fisheye:
+        return _undistort_fisheye(points_xy, matrix, coefficients)
+    return np.c_[_undistort(points_xy.astype(np.float64), matrix, coefficients), np.ones(len(points_xy))]
 
 
 def _parse_calibration(camera_matrix: ArrayLike, distortion: ArrayLike | None) -> tuple[Floats, Floats]:
@@ -43,6 +82,16 @@ def _flatten(values: ArrayLike) -> Floats | None:
     except (TypeError, ValueError):
         return None
     return row if np.isfinite(row).all() else None
+
+
+def _undistort_fisheye(points_xy: Floats, matrix: Floats, coefficients: Floats) -> Floats:
+    """OpenCV's own answer lies on a plane ahead, so it has none for a lens that sees beyond 180 degrees."""
+    offsets = np.linalg.solve(matrix[:2, :2], (points_xy - matrix[:2, 2]).T).T
+    radii = _FISHEYE_ANGLES * np.polyval([*coefficients[::-1], 1], _FISHEYE_ANGLES**2)
+    rising = np.logical_and.accumulate(np.diff(radii, prepend=-1) > 0)  # beyond its chessboards it may turn
+    radius = np.hypot(*offsets.T)
+    angle = np.interp(radius, radii[rising], _FISHEYE_ANGLES[rising])
+    return np.c_[offsets * (np.sin(angle) / radius.clip(1e-12))[:, None], np.cos(angle)]
 
 
 def _undistort(points_xy: Floats, matrix: Floats, coefficients: Floats) -> Floats:

@@ -232,6 +232,16 @@ class Detector:
         else:
             self.close()
 
+    async def __aenter__(self) -> "Detector":
+        return self
+
+    async def __aexit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        import asyncio  # a caller of this method has loaded it already; others need not
+
+        await asyncio.to_thread(self.__exit__, kind, error, traceback)
+
     def __reduce__(self) -> NoReturn:
         raise TypeError(f"A Detector holds threads and devices, so it cannot be pickled or copied. {REMEDY}")
 

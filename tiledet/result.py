@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tiledet.bearings import compute_bearings
+from tiledet.bearings import compute_bearings, compute_ground_points
 from tiledet.boxes import Box, Floats, Ints, centres
 from tiledet.drawing import draw_detections
 from tiledet.errors import SettingError
@@ -21,6 +21,8 @@ from tiledet.sources.pictures.images import read_image
 EventType = Literal["arrival", "departure", "crossing"]
 Direction = Literal["left", "right"]
 State = Literal["moving", "parked", "hidden"]
+
+_AT_REST: Any = None  # stands for a row of zeros for each object
 
 
 class Detection(NamedTuple):
@@ -85,9 +87,14 @@ class Result:
     image: Image | None = None  # only from a stream with `with_images=True`
     events: tuple[Event, ...] = ()  # of a video, since the last result that was taken
     present: tuple[Presence, ...] = ()
+    velocities: Floats = _AT_REST  # x and y in pixels a second, as the box moves in the picture
+    target: Detection | None = None  # the object given to `follow`, unless it is lost
 
     def __post_init__(self) -> None:
-        for array in (self.xyxy, self.scores, self.class_ids, self.track_ids, self.ages_s, self.regions):
+        if self.velocities is _AT_REST:
+            object.__setattr__(self, "velocities", np.zeros((len(self), 2), np.float32))
+        columns = (self.xyxy, self.scores, self.class_ids, self.track_ids, self.ages_s, self.velocities)
+        for array in (*columns, self.regions):
             if array is not None:
                 array.flags.writeable = False
 
@@ -126,6 +133,7 @@ class Result:
             class_ids=self.class_ids[which],
             track_ids=None if self.track_ids is None else self.track_ids[which],
             ages_s=self.ages_s[which],
+            velocities=self.velocities[which],
         )
 
     def __repr__(self) -> str:
@@ -151,13 +159,32 @@ class Result:
             present=tuple(each for each in self.present if each.label in labels),
         )
 
-    def bearings(self, camera_matrix: ArrayLike, distortion: ArrayLike | None = None) -> Floats:
+    def bearings(
+        self, camera_matrix: ArrayLike, distortion: ArrayLike | None = None, *, fisheye: bool = False
+    ) -> Floats:
         """A row of azimuth and elevation for each box's centre, in radians, positive to the left and up.
 
         The arguments are as `cv2.calibrateCamera` gives them, or `k` and `d` of ROS's `CameraInfo`, for
-        pictures of this result's size.
+        pictures of this result's size. With `fisheye` they are from `cv2.fisheye`, or ROS's `equidistant`.
         """
-        return compute_bearings(centres(self.xyxy), camera_matrix, distortion)
+        return compute_bearings(centres(self.xyxy), camera_matrix, distortion, fisheye)
+
+    def ground_points(
+        self,
+        camera_matrix: ArrayLike,
+        height_m: float,
+        pitch: float,
+        distortion: ArrayLike | None = None,
+        *,
+        fisheye: bool = False,
+    ) -> Floats:
+        """A row of metres forward and to the left for each object, on level ground; NaN above the horizon.
+
+        An object stands at the middle of its box's bottom edge. The camera is `height_m` above the ground,
+        and looks down by `pitch` radians. The calibration is as for `bearings`.
+        """
+        feet_xy = np.c_[centres(self.xyxy)[:, 0], self.xyxy[:, 3]]
+        return compute_ground_points(feet_xy, camera_matrix, distortion, fisheye, height_m, pitch)
 
     def draw(self, image: Any = None, *, color: str = "bgr", regions: bool = False, rotate: int = 0) -> Image:
         """An annotated BGR copy of the result's own picture, or of `image`, given as it was to `detect`."""

@@ -61,6 +61,7 @@ class FeedKeywords(TypedDict, total=False):
     arrive_after_s: float
     leave_after_s: float
     max_fps: float | None
+    low_latency: bool
     with_images: bool
     with_snapshots: bool
 
@@ -102,6 +103,7 @@ class StreamOptions:
     arrive_after_s: float = 0.0  # how long an object is seen before it arrives
     leave_after_s: float = LEAVE_AFTER_S  # and unseen before it departs
     max_fps: float | None = None
+    low_latency: bool = False  # one frame under way at a time: fewer results, but each is fresher
     transport: str = "tcp"  # of RTSP
     verify_tls: bool = True
     idle_decode: IdleDecode = "all"  # what is decoded of a camera's stream while nothing happens
@@ -129,6 +131,7 @@ class StreamOptions:
             check_switch(name, getattr(self, name))
         check_switch("with_snapshots", self.with_snapshots)
         check_switch("movers", self.movers)
+        check_switch("low_latency", self.low_latency)
         check_rotation(self.rotate)
         check_count("budget", self.budget)
         check_count("video track", self.video_track)

@@ -7,7 +7,8 @@ import threading
 import time
 import weakref
 from collections.abc import AsyncIterator, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
 from types import FrameType, TracebackType
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ from tiledet.frames import JOIN_S, POLL_S, Frame, rotate_image
 from tiledet.life.shapes import make_lines, make_zones
 from tiledet.pipeline.channel import Channel
 from tiledet.pipeline.forks import Home
+from tiledet.pipeline.replay import Replay
 from tiledet.pipeline.runner import FeedSource, Runner
 from tiledet.pipeline.steering import clip_to_frame
 from tiledet.result import Event, Result
@@ -30,6 +32,7 @@ from tiledet.tiling.masks import Masks
 _Self = TypeVar("_Self", bound="Stream")
 
 _NOW: Any = object()  # any value is a valid stamp, None included
+_SILENCE_S = 2.0  # with no frame, after which a feed is blind. One frame a second stays clear of it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +108,17 @@ class Stream:
         if xyxy is not None and clip_to_frame(xyxy, frame_wh) is None:
             raise SettingError(f"The box {box!r} lies outside the frame: give x1, y1, x2, y2 in its pixels.")
         self._worker.steering.box, self._worker.steering.used = xyxy, True
+
+    def follow(self, track_id: int | None) -> None:
+        """Stay with this object until `follow(None)`: it gets the first look, and is each result's `target`.
+
+        Any thread may call it, and calling it again with the same id changes nothing.
+        """
+        if track_id is not None and (isinstance(track_id, bool) or not isinstance(track_id, Integral)):
+            raise SettingError(f"`follow` takes an object's `track_id` or None, not {track_id!r}.")
+        if track_id is not None and self._worker.source.kind == "stills":
+            raise SettingError("Nothing can be followed through still pictures: give a video or a camera.")
+        self._worker.steering.follow(None if track_id is None else int(track_id))
 
     def set_masks(self, polygons: Iterable[Polygon]) -> None:
         """Replace the `masks` option from the next frame on. Any thread may call it."""
@@ -184,6 +198,16 @@ class Stream:
         else:
             self.close()
 
+    async def __aenter__(self: _Self) -> _Self:
+        return self
+
+    async def __aexit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self.__exit__, kind, error, traceback)
+
     def _take(self, timeout_s: float) -> Result | None:
         results = self._claim_results()
         result = self._worker.take(timeout_s)
@@ -216,26 +240,47 @@ class Feed(Stream):
         super().__init__(runner)
         self._limit, self._indexes = RateLimit(runner.worker.options.max_fps), itertools.count()
         self._scale = Scale()  # one for all frames of more than 8 bits, so that a glint changes no others
+        self._replay, self._put_at, self._clock_s = Replay(), time.monotonic(), -math.inf
         self._end_when_dropped(runner.worker.frames)
 
-    def put(self, image: Any, timestamp: Any = _NOW) -> None:
-        """Offer a frame, which replaces one still waiting. Never blocks; the caller may reuse its buffer.
+    @property
+    def status(self) -> Status:
+        silent_s = time.monotonic() - self._put_at
+        if silent_s < _SILENCE_S or self._worker.results.ended:
+            return super().status
+        return replace(super().status, source_problem=f"No frame has been put for {_SILENCE_S:g} s or more.")
 
-        `timestamp` comes back untouched in the result; by default it is the Unix time now.
+    def put(self, image: Any, timestamp: Any = _NOW, *, time_s: float | None = None) -> None:
+        """Offer a frame, which replaces one still waiting. The caller may reuse its buffer.
+
+        `timestamp` comes back untouched in the result; by default it is the Unix time now. Tracking goes by
+        `time_s`, the moment of capture on any clock, or else by the time of the call. A camera's frames never
+        block. Those of a log that plays faster than its `time_s` wait their turn, unless with `low_latency`.
         """
+        if time_s is not None and not (isinstance(time_s, Real) and math.isfinite(time_s)):
+            raise SettingError(f"`time_s` must be the moment of capture in seconds, not {time_s!r}.")
         self._home.check()
         if self._worker.results.ended:
             self.close()
             raise SourceError("This feed is closed: make a new one.")
         now_s, index, options = time.monotonic(), next(self._indexes), self._worker.options
-        if not self._limit.admits(now_s):
+        clock_s = now_s if time_s is None else float(time_s)
+        if clock_s < self._clock_s:  # the log has begun again
+            self._limit = RateLimit(options.max_fps)
+        self._put_at, self._clock_s = now_s, clock_s
+        if not self._limit.admits(clock_s):
             return
         pixels = rotate_image(read_image(image, options.color, scale=self._scale), options.rotate)
         if pixels is image or not pixels.flags.owndata:
             pixels = np.array(pixels)
-        self._worker.offer(
-            Frame(pixels, FeedSource.name, index, time.time() if timestamp is _NOW else timestamp, now_s)
+        frame = Frame(
+            pixels, FeedSource.name, index, time.time() if timestamp is _NOW else timestamp, clock_s
         )
+        self._worker.is_timed = time_s is not None
+        can_wait = time_s is not None and not options.low_latency and self._replay.is_early(clock_s, now_s)
+        self._worker.offer(frame, can_wait)
+        self._put_at = time.monotonic()
+        self._replay.note_return(self._put_at)
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None

@@ -111,6 +111,12 @@ class Life:
                 )
             return _report(result, self._scene)
 
+    def find_track(self, track_id: int) -> int:
+        """The tracker's own id for the object that is reported under this one."""
+        with self._lock:
+            heirs = (visit.heir_id for visit in self._scene.visits if visit.track_id == track_id)
+            return next(heirs, None) or track_id
+
     def take_events(self, until_frame: int | None = None) -> tuple[Event, ...]:
         """Each event is given once, in order."""
         with self._lock:

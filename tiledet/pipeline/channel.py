@@ -26,11 +26,12 @@ class Channel(Generic[T]):
         with self._changed:
             return self.ended and not self._items
 
-    def put(self, item: T, patience_s: float = 0) -> None:
-        """A lossy channel waits `patience_s` for room before it drops anything."""
+    def put(self, item: T, patience_s: float = 0, capacity: int | None = None) -> None:
+        """A lossy channel waits `patience_s` for room before it drops anything. `capacity` holds once."""
+        capacity = capacity or self._capacity
         with self._changed:
-            self._changed.wait_for(lambda: len(self._items) < self._capacity or self.ended, patience_s)
-            while len(self._items) >= self._capacity and not self.ended:
+            self._changed.wait_for(lambda: len(self._items) < capacity or self.ended, patience_s)
+            while len(self._items) >= capacity and not self.ended:
                 if self._lossy:
                     self._items.popleft()
                     self.dropped += 1

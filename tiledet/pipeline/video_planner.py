@@ -9,6 +9,7 @@ import numpy as np
 from tiledet.boxes import Floats, Size, share_inside, sizes
 from tiledet.frames import Frame
 from tiledet.pipeline.clock import GAP_S, Clock, tick
+from tiledet.pipeline.pursuit import Pursuit
 from tiledet.pipeline.steps import Search
 from tiledet.result import Result
 from tiledet.settings import LEAVE_AFTER_S, StreamOptions
@@ -55,6 +56,7 @@ class VideoPlanner:
         self._search, self._masks, self._options = search, masks, options
         self._focus: Floats | None = None
         self._focus_turn = 0
+        self.pursuit = Pursuit()
         self._planned_for: tuple[Size, Masks] | None = None
         self._background: Background | None = None
         self._schedule: Schedule
@@ -86,9 +88,11 @@ class VideoPlanner:
         tracks = tracks[is_candidate(tracks, self._search.classes)]
         for each in self._unfinished:
             tracks = follow_picture(tracks, each)
-        first = [] if focus is None else self._choose_focus_sheets(focus, room, tracks)
+        first = self.pursuit.plan(moment, tracks, self._schedule.plan)
+        if focus is not None and len(first) < room:
+            first += self._choose_focus_sheets(focus, room - len(first), tracks)
         if self._options.every_tile or len(tiles) <= 1:
-            self.quiet = focus is None and not (moment.motion.cells.any() or need_watching(tracks).any())
+            self.quiet = not first and not (moment.motion.cells.any() or need_watching(tracks).any())
             return [*first, *tiles] if self._options.every_tile or len(first) < room else first
         # Other classes are followed only while they move, so that a road's traffic is not taken for weather.
         wanted = self._search.wanted[tracks["class_id"]]
@@ -99,7 +103,7 @@ class VideoPlanner:
         sweep_s = max(self._options.sweep_s, frame.resting * (len(tiles) + 1) * (now_s - before_s))
         allowance = Allowance(most_sheets, budget or MOVING_CAMERA_SHEETS, sweep_s)
         self._schedule, sheets = choose_sheets(self._schedule, moment.motion, tracks, now_s, allowance)
-        self.quiet = focus is None and is_quiet(self._schedule, moment.motion, tracks)
+        self.quiet = not first and is_quiet(self._schedule, moment.motion, tracks)
         return [*first, *sheets]
 
     def finish(self, frame: Frame, looks: Sequence[Sightings]) -> Result:
@@ -108,9 +112,11 @@ class VideoPlanner:
         tracks = self._track(search.merge(Sightings.joined(looks), frame_wh), moment)
         tracks = confirm(tracks, now_s, search.classes, WEIGHTS if self._options.confirm else None)
         self._tracks, self._next_id = name_objects(tracks, now_s, frame_wh, search.families, self._next_id)
+        self._tracks = self.pursuit.update(self._tracks, moment, search.classes)
         found, ids, ages_s = report_objects(self._tracks, now_s, frame_wh, search.thresholds)
         kept = search.keeps(found)
-        return search.result(frame, looks, found[kept], ids[kept], ages_s[kept])
+        result = search.result(frame, looks, found[kept], ids[kept], ages_s[kept])
+        return self.pursuit.describe(result, self._tracks)
 
     def _track(self, seen: Sightings, moment: Moment) -> Tracks:
         """The tracks after this frame, with their evidence."""

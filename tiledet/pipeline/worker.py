@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from tiledet.boxes import Size, stretch
 from tiledet.devices.pool import Batch, Pool
 from tiledet.errors import SettingError, SourceError
@@ -14,6 +16,7 @@ from tiledet.frames import JOIN_S, POLL_S, Frame, Source
 from tiledet.life.keeper import Life
 from tiledet.life.shapes import make_lines, make_zones
 from tiledet.pipeline.channel import Channel
+from tiledet.pipeline.replay import REPLAY_FRAMES
 from tiledet.pipeline.steering import Steering
 from tiledet.pipeline.steps import Search
 from tiledet.pipeline.still_planner import StillPlanner
@@ -90,8 +93,19 @@ def _present(result: Result, frame: Frame, with_image: bool) -> Result:
         xyxy, regions = (
             stretch(each, frame.size_wh, (width, height)) for each in (result.xyxy, result.regions)
         )
-        result = replace(result, width=width, height=height, xyxy=xyxy, regions=regions)
+        velocities = result.velocities * np.divide((width, height), frame.size_wh, dtype=np.float32)
+        result = replace(
+            result, width=width, height=height, xyxy=xyxy, regions=regions, velocities=velocities
+        )
     return replace(result, image=frame.picture.stored) if with_image else result
+
+
+def _keep_target(tracked: Result, reported: Result) -> Result:
+    """The target as it is reported: a mask may have hidden it, and an object goes by its first id."""
+    if tracked.target is None:
+        return reported
+    box = next(found.box for found in tracked if found.track_id == tracked.target.track_id)
+    return replace(reported, target=next((found for found in reported if found.box == box), None))
 
 
 class Worker:
@@ -129,6 +143,7 @@ class Worker:
         self.frames: Channel[Frame | SourceError] = Channel(1, lossy=self._live)
         self.results: Channel[Result] = Channel(RESULTS_HELD, lossy=self._live)
         self.steering = Steering()
+        self.is_timed = False  # the caller gives each frame's time, and no plan may depend on the pace
         self.finished_frames = self.inferences = 0
         self.frame_wh: Size | None = None  # of the latest frame
         self.turned_at = time.monotonic()
@@ -144,18 +159,21 @@ class Worker:
         """Whether it has a claim on the devices' time. A dead camera or an unused feed has none."""
         return not self.results.ended and (bool(self._jobs) or time.monotonic() - self._started_at < _IDLE_S)
 
-    def offer(self, item: Frame | SourceError) -> None:
+    def offer(self, item: Frame | SourceError, can_wait: bool = False) -> None:
         if isinstance(item, Frame):
             self._interval_s += _SMOOTHING * (min(item.clock_s - self._offered_s, STALE_S) - self._interval_s)
             self._offered_s, self.frame_wh = item.clock_s, item.stored_wh
-        self.frames.put(item, _REPLAY_PATIENCE_S if isinstance(item, Frame) and item.replayed else 0)
+        if can_wait and not self._blind:
+            self.frames.put(item, JOIN_S, REPLAY_FRAMES)
+        else:
+            self.frames.put(item, _REPLAY_PATIENCE_S if isinstance(item, Frame) and item.replayed else 0)
 
     def take(self, timeout_s: float) -> Result | None:
         """The next result, with its events and those of the results that were dropped before it."""
         result = self.results.get(timeout_s)
         if result is not None and self._owns_life and (events := self.life.take_events(result.frame)):
-            return replace(result, events=events)
-        return result
+            result = replace(result, events=events)
+        return None if result is None else self.steering.correct(result)
 
     def take_last_events(self) -> tuple[Event, ...]:
         """Those that no result will carry."""
@@ -197,7 +215,8 @@ class Worker:
         return self._live and 2 * self._share() * sum(device.lanes for device in self.pool.devices) < 1
 
     def _window_is_full(self) -> bool:
-        if self._in_step or self._is_crowded():
+        # Where to look for a target depends on the frame before.
+        if self._in_step or self.options.low_latency or self.steering.is_following or self._is_crowded():
             return True
         if len(self._jobs) < FRAMES_IN_FLIGHT or self.source.kind != "stills":
             return len(self._jobs) >= FRAMES_IN_FLIGHT
@@ -216,10 +235,14 @@ class Worker:
             self._report_unreadable(item)
         elif item:
             self._started_at = time.monotonic()
-            self.steering.apply(self._planner, item)
+            self.steering.apply(self._planner, item, self._follow)
             self._jobs.append(job := _Job(item, self._clock.tick(item)))
             self._submit(job, self._planner.plan(item, self._count_affordable()))
         return item is not None
+
+    def _follow(self, track_id: int | None) -> None:
+        if isinstance(self._planner, VideoPlanner):
+            self._planner.pursuit.follow(None if track_id is None else self.life.find_track(track_id))
 
     def _report_unreadable(self, error: SourceError) -> None:
         while self._jobs and not self.results.ended:
@@ -230,7 +253,7 @@ class Worker:
 
     def _count_affordable(self) -> int | None:
         """How many sheets a live frame has time for."""
-        if not self._live:
+        if not self._live or self.is_timed:
             return None
         time_s = _DEVICE_SHARE * self._share() * max(self._interval_s, FRESH_S)
         return max(int(time_s * self.pool.sheets_per_s), 1)
@@ -270,7 +293,7 @@ class Worker:
         self.inferences += result.inferences
         result = _present(result, job.frame, self.options.with_images)
         if self.source.kind != "stills":
-            result = self.life.follow(result, job.frame, job.watched_s)
+            result = _keep_target(result, self.life.follow(result, job.frame, job.watched_s))
             if result.present and self._owns_life and self._was_last_frame():
                 self.life.end()
                 result = replace(result, present=())
