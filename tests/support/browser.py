@@ -115,7 +115,7 @@ class Page:
         assert pressed == "hit", f"A press on {selector} fell on {pressed}"
 
     def drag(self, *path, times=1):
-        """Press at the first point and let go at the last. One point is a tap, and two `times` a double tap."""
+        """Press at the first point and let go at the last. One point is a tap; two `times`, a double tap."""
         self._pause(BETWEEN_PRESSES_S)
         for _ in range(times):
             if self.is_phone:

@@ -49,9 +49,10 @@ def check_camera(path: Path, config: Config, name: str, names: Sequence[str]) ->
         _check_limits(names, config.detector, camera)
     with blame(path, "cameras", name, "classes"):
         groups = group_labels(names, camera.classes or inherited)
-    for zone_name, zone in camera.zones.items():
-        with blame(path, "cameras", name, "zones", zone_name, "classes"):
-            narrow_groups(names, groups, zone.classes)
+    for kind in ("zones", "lines"):
+        for shape_name, shape in getattr(camera, kind).items():
+            with blame(path, "cameras", name, kind, shape_name, "classes"):
+                narrow_groups(names, groups, shape.classes)
     return groups
 
 

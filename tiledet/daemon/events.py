@@ -15,11 +15,16 @@ OBJECT_ID = re.compile(r"\d{8}T\d{6}Z-[A-Za-z0-9_-]{1,80}-[0-9a-f]{8}")
 
 
 class Tally(NamedTuple):
-    """What a count is of. No zone means the whole picture, and no label means every class."""
+    """What a count is of: objects that are present or, with a line, its crossings since the start.
+
+    No zone and no line means the whole picture, and no label means every class.
+    """
 
     zone: str | None
     label: str | None
     is_group: bool = False  # such as `vehicle`, whose members also have counts of their own
+    line: str | None = None
+    direction: result.Direction | None = None
 
 
 Counts = dict[Tally, int]
@@ -62,6 +67,7 @@ class Event:
             "height": self.height,
             "timestamp": round(self.timestamp, 3),
             "duration_s": round(self.duration_s, 1),
+            **({} if self.line is None else {"line": self.line, "direction": self.direction}),
         }
 
 

@@ -12,7 +12,7 @@ from tiledet import __version__
 from tiledet.daemon.cameras import reports
 from tiledet.daemon.cameras.camera import Camera
 from tiledet.daemon.cameras.controls import Controls
-from tiledet.daemon.cameras.state import StateFile, choose_state_path, drop_overtaken_edits
+from tiledet.daemon.cameras.state import KINDS, StateFile, choose_state_path, drop_overtaken_edits
 from tiledet.daemon.checks import check_camera, make_alerts
 from tiledet.daemon.config.loading import blame
 from tiledet.daemon.config.tables import Config
@@ -21,8 +21,8 @@ from tiledet.daemon.metrics import Metrics
 from tiledet.daemon.names import default_node
 from tiledet.daemon.outputs.base import Output
 from tiledet.daemon.outputs.clips import Clips
-from tiledet.daemon.outputs.history import MAX_EVENTS, History
-from tiledet.daemon.outputs.journal import RECENT_EVENTS, Journal
+from tiledet.daemon.outputs.history import MAX_EVENTS, UNRECORDED_EVENTS, History
+from tiledet.daemon.outputs.journal import Journal
 from tiledet.daemon.outputs.mqtt.publisher import Mqtt
 from tiledet.daemon.outputs.recorder import Recorder
 from tiledet.daemon.recovery import recall_events, recover_scenes
@@ -45,7 +45,7 @@ class Hub:
             for name, table in config.cameras.items()
         }
         self.controls = Controls(self.state_file, self.cameras)
-        self.journal, self.history = Journal(), History(MAX_EVENTS if config.record else RECENT_EVENTS)
+        self.journal, self.history = Journal(), History(MAX_EVENTS if config.record else UNRECORDED_EVENTS)
         self.recorder = self.clips = self.mqtt = None
         if config.record:
             self.recorder = Recorder(config.record, self.history)
@@ -93,12 +93,15 @@ class Hub:
         enabled = {name: camera for name, camera in self.cameras.items() if camera.state.enabled}
         blind = {name: problem for name, camera in enabled.items() if (problem := camera.problem)}
         problems = [
-            *(f"Camera {name} is blind. {problem}" for name, problem in blind.items()),
+            *(
+                f"Camera {name} is " + ("starting." if enabled[name].is_starting else f"blind. {problem}")
+                for name, problem in blind.items()
+            ),
             *(f"Device {device.name} is down. {device.problem}" for device in devices if device.problem),
             *(camera.warning for camera in enabled.values()),
             *(output.problem for output in self.outputs.values()),
             self.state_file.problem,
-            *self._find_missing_alert_zones(),
+            *self._find_missing_alert_shapes(),
         ]
         sees_nothing = all(device.problem for device in devices) or (blind and len(blind) == len(enabled))
         return {
@@ -160,18 +163,17 @@ class Hub:
             self.metrics.latency.labels(camera).observe(latency_s)
         self.on_news()
 
-    def _find_missing_alert_zones(self) -> list[str]:
-        """Renaming a zone on the page would otherwise end its alerts without a word."""
+    def _find_missing_alert_shapes(self) -> list[str]:
+        """Renaming a zone or line on the page would otherwise end its alerts without a word."""
         if (notify := self.config.notify) is None:
             return []
-        drawn = {
-            zone for name in notify.cameras or self.cameras for zone in self.cameras[name].shapes["zones"]
-        }
+        cameras = [each for each in self.cameras.values() if each.name in (notify.cameras or [each.name])]
         return [
-            f"[notify] waits for a zone {zone!r} that none of its cameras has: "
-            "draw it, or correct notify.zones."
-            for zone in notify.zones or ()
-            if zone not in drawn
+            f"[notify] waits for a {kind[:-1]} {name!r} that none of its cameras has: "
+            f"draw it, or correct notify.{kind}."
+            for kind in KINDS
+            for name in getattr(notify, kind, None) or ()
+            if not any(name in camera.shapes[kind] for camera in cameras)
         ]
 
     def _set_up(self, camera: Camera) -> None:

@@ -1,7 +1,6 @@
 """Prometheus metrics. Most are read from their owners at the time of the scrape."""
 
 from collections.abc import Iterator, Mapping
-from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -12,7 +11,6 @@ from tiledet.daemon.cameras.camera import Camera
 from tiledet.daemon.events import Event
 from tiledet.daemon.outputs.base import Output
 from tiledet.detector import Detector
-from tiledet.result import EventType
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # Finest round a frame's 0.2 s at the default rate.
@@ -54,7 +52,7 @@ class Metrics(Collector):
 
     def set_zones(self, camera: str, zones: set[str]) -> None:
         """A zone that is deleted takes its series along, so that they never pile up."""
-        for event_type in get_args(EventType):
+        for event_type in ("arrival", "departure"):
             for zone in self._zones[camera] - zones:
                 self._events.remove(camera, zone, event_type)
             for zone in zones:
@@ -62,7 +60,7 @@ class Metrics(Collector):
         self._zones[camera] = zones
 
     def count_event(self, event: Event) -> None:
-        if (zone := event.zone or "") in self._zones.get(event.camera, ()):
+        if event.line is None and (zone := event.zone or "") in self._zones.get(event.camera, ()):
             self._events.labels(event.camera, zone, event.event_type).inc()
 
     def text(self) -> bytes:
@@ -90,6 +88,9 @@ class Metrics(Collector):
         objects = GaugeMetricFamily(
             "tiledet_objects", "Objects present. Absent while blind.", labels=["camera", "zone", "label"]
         )
+        crossings = CounterMetricFamily(
+            "tiledet_crossings", "Crossings of a line.", labels=["camera", "line", "direction", "label"]
+        )
         for name, camera in self._cameras.items():
             view = camera.view
             up.add_metric([name], view is not None)
@@ -98,9 +99,12 @@ class Metrics(Collector):
             for key, total in camera.pace.counters.items():
                 counters[key].add_metric([name], total)
             for tally, count in view.counts.items() if view else ():
-                if tally.label and not tally.is_group:
+                if tally.label and not (tally.is_group or tally.line):
                     objects.add_metric([name, tally.zone or "", tally.label], count)
-        return [*counters.values(), up, enabled, resting, objects]
+            for tally, count in camera.relay.count_crossings().items():
+                if tally.line and tally.direction and tally.label and not tally.is_group:
+                    crossings.add_metric([name, tally.line, tally.direction, tally.label], count)
+        return [*counters.values(), up, enabled, resting, objects, crossings]
 
     def _read_devices(self) -> list[Metric]:
         up = GaugeMetricFamily("tiledet_device_up", "0 while the device cannot run.", labels=["device"])

@@ -26,15 +26,16 @@ KEYS = {
     tables.DetectorConfig: "model labels anchors input_range device threshold classes tile overlap "
     "min_object merge threads min_size max_size confirm",
     tables.CameraConfig: "source transport verify_tls rotate idle_decode hardware_decode classes threshold "
-    "min_size max_size confirm max_fps budget sweep_s arrive_after_s leave_after_s zones masks",
-    tables.ZoneConfig: "points classes",
+    "min_size max_size confirm max_fps budget sweep_s arrive_after_s leave_after_s zones masks lines",
+    tables.ZoneConfig: "points classes after_s",
+    tables.LineConfig: "points classes",
     tables.MaskConfig: "points",
     tables.HttpConfig: "enabled listen token admin_token allow_without_token allowed_hosts max_upload_mb "
     "max_upload_megapixels",
     tables.MqttConfig: "host port username password tls ca_file cert_file key_file node topic_prefix "
     "discovery discovery_prefix commands",
     tables.RecordConfig: "directory max_age_days max_size_mb clips",
-    tables.NotifyConfig: "urls cameras zones classes cooldown_s picture page_url",
+    tables.NotifyConfig: "urls cameras zones lines classes cooldown_s picture page_url",
 }
 
 

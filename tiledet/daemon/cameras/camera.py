@@ -19,6 +19,7 @@ from tiledet.frames import POLL_S, Source
 from tiledet.labels import add_mover
 from tiledet.result import Result
 from tiledet.settings import Polygon
+from tiledet.sources.live.reconnecting import CONNECTING
 from tiledet.sources.packets import Packet
 from tiledet.stream import Stream
 from tiledet.tiling.masks import Masks
@@ -32,6 +33,7 @@ LONGEST_STEP_S = 1.0  # a longer gap between frames, beyond the expected one, wa
 SETTLE_S = 2.0  # before "nothing there" is believed: the first scan and confirming take that long
 FROZEN_S = 60.0  # a working sensor's noise changes every key frame, and those come at least twice as often
 STARTING, OFF = "Starting.", "It is switched off."
+FROZEN = "It has sent the very same picture for over a minute, and may be frozen. Restart it."
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +87,11 @@ class Camera:
         return None if self.view else self._hide(self._problem)
 
     @property
+    def is_starting(self) -> bool:
+        """It has no view yet, and nothing has gone wrong."""
+        return self.view is None and self._problem.startswith((STARTING, CONNECTING))
+
+    @property
     def warning(self) -> str | None:
         """What is wrong though it has a view."""
         return self._warning.problem if self.view else None
@@ -122,7 +129,7 @@ class Camera:
             if (stream := self.pace.stream) and self._searched_masks != self._list_masks():
                 self._searched_masks = self._list_masks()
                 stream.set_masks(self._searched_masks)
-            self.relay.revise(self.shapes["zones"], Masks(self._list_masks()), state)
+            self.relay.revise(self.shapes, Masks(self._list_masks()), state)
             self._outputs.set_tallies(self.name, self.tallies)
             self._outputs.set_enabled(self.name, state.enabled)
             if state.enabled != was_enabled:
@@ -240,7 +247,7 @@ class Camera:
     def _warn(self, frozen_s: float) -> None:
         warning = self.pace.overload
         if frozen_s >= FROZEN_S:
-            warning = "It has sent the very same picture for over a minute, and may be frozen. Restart it."
+            warning = FROZEN
         self._warning.set(warning and f"Camera {self.name}: {warning}")
 
     def _go_blind(self, problem: str, *, logged: bool = False) -> None:

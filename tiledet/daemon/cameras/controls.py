@@ -12,10 +12,11 @@ from pydantic import ValidationError
 
 from tiledet.boxes import Box, Size
 from tiledet.daemon.cameras.camera import Camera
-from tiledet.daemon.cameras.dismissals import make_dismissal
+from tiledet.daemon.cameras.dismissals import StoredDismissal, make_dismissal
+from tiledet.daemon.cameras.renames import MAX_RENAMES, Rename
 from tiledet.daemon.cameras.state import KINDS, Edit, Kind, Shape, StateFile, list_configured
 from tiledet.daemon.config.loading import explain_mistakes
-from tiledet.daemon.config.tables import MaskConfig, ZoneConfig, check_names
+from tiledet.daemon.config.tables import LineConfig, MaskConfig, Table, ZoneConfig, check_names
 from tiledet.daemon.refusal import RefusalError
 from tiledet.files import name_cause
 from tiledet.frames import Image
@@ -23,9 +24,10 @@ from tiledet.settings import Polygon
 
 log = logging.getLogger(__name__)
 
-MAX_SHAPES = 32  # zones, and masks, for a camera: each zone is several entities in Home Assistant
-MAX_CLASSES = 100  # of a zone: more than COCO has, and a zone without any takes them all
+MAX_SHAPES = 32  # of each kind, for a camera: each zone or line is several entities in Home Assistant
+MAX_CLASSES = 100  # of a zone or line: more than COCO has, and one without any takes them all
 MAX_DISMISSALS = 200  # for a camera. A place that needs more needs a mask
+TABLES: dict[Kind, type[Table]] = {"zones": ZoneConfig, "masks": MaskConfig, "lines": LineConfig}
 
 
 class Controls:
@@ -42,11 +44,12 @@ class Controls:
                 log.info("Camera %s was switched %s.", name, "on" if enabled else "off")
 
     def put_shape(self, camera: Camera, kind: Kind, name: str, body: Any, old_name: str | None) -> None:
-        """Add or redraw a zone or mask. With `old_name`, that one goes in the same step."""
+        """Add or redraw a shape. With `old_name`, that one goes in the same step, and hands on its past."""
         shape = _parse_shape(kind, body)
         with self._lock:
             others = dict.fromkeys(camera.shapes[kind])
             changes: dict[str, Shape | None] = {name: shape}
+            renames = camera.state.renames
             if old_name is not None and old_name != name:
                 _check_exists(camera, kind, old_name)
                 if name in others:
@@ -54,6 +57,7 @@ class Controls:
                         409, f"There is a {kind[:-1]} called {name!r} already: choose another name."
                     )
                 changes[old_name] = others.pop(old_name)
+                renames = [*renames, Rename(kind, old_name, name, time.time())][-MAX_RENAMES:]
             if name not in others and len(others) >= MAX_SHAPES:
                 raise RefusalError(400, f"A camera may have up to {MAX_SHAPES} {kind}: delete one first.")
             try:
@@ -61,7 +65,7 @@ class Controls:
                 camera.choose_classes(shape.classes)
             except ValueError as error:
                 raise RefusalError(400, str(error)) from None
-            self._edit(camera, kind, changes)
+            self._edit(camera, kind, changes, renames=renames)
 
     def delete_shape(self, camera: Camera, kind: Kind, name: str) -> None:
         with self._lock:
@@ -73,30 +77,39 @@ class Controls:
     ) -> None:
         with self._lock:
             dismissals = camera.state.dismissals
+            if object_id in dismissals:
+                return
             if len(dismissals) >= MAX_DISMISSALS:
                 raise RefusalError(
                     409,
                     f"A camera may have up to {MAX_DISMISSALS} dismissed things: undo one, or draw a mask.",
                 )
             dismissal = make_dismissal(label, pixels, box, size_wh, round(time.time(), 3))
+            # It is listed and undone as one thing, but is known by each of its looks.
+            alike = (each.same_as or key for key, each in dismissals.items() if each.is_same_thing(dismissal))
+            dismissal = StoredDismissal(**dismissal.model_dump() | {"same_as": next(alike, None)})
             self._commit(camera, dismissals={object_id: dismissal} | dismissals)
 
     def undo_dismissal(self, object_id: str) -> None:
         with self._lock:
             if (camera := self.find_dismisser(object_id)) is None:
-                raise RefusalError(404, "That object is not dismissed: /api/dismissals lists those that are.")
-            rest = {other: each for other, each in camera.state.dismissals.items() if other != object_id}
+                raise RefusalError(404, "That thing is not ignored, so there is nothing to undo.")
+            dismissals = camera.state.dismissals
+            thing = dismissals[object_id].same_as or object_id
+            rest = {key: each for key, each in dismissals.items() if (each.same_as or key) != thing}
             self._commit(camera, dismissals=rest)
 
     def find_dismisser(self, object_id: str) -> Camera | None:
         return next((each for each in self._cameras.values() if object_id in each.state.dismissals), None)
 
-    def _edit(self, camera: Camera, kind: Kind, changes: dict[str, Shape | None]) -> None:
+    def _edit(self, camera: Camera, kind: Kind, changes: dict[str, Shape | None], **more: Any) -> None:
         configured = list_configured(camera.config, kind)
         edits = {name: Edit(shape=shape, replaces=configured.get(name)) for name, shape in changes.items()}
         edits = getattr(camera.state, kind) | edits
         self._commit(
-            camera, **{kind: {name: edit for name, edit in edits.items() if edit.shape != edit.replaces}}
+            camera,
+            **{kind: {name: edit for name, edit in edits.items() if edit.shape != edit.replaces}},
+            **more,
         )
 
     def _commit(self, camera: Camera, **changes: Any) -> None:
@@ -113,8 +126,8 @@ class Controls:
 
 
 def export_shapes(camera: Camera) -> str:
-    """Its zones and masks as TOML tables, whose strings and lists are written as JSON's are."""
-    lines = ["# Put these in place of this camera's zones and masks in the configuration."]
+    """Its shapes as TOML tables, whose strings and lists are written as JSON's are."""
+    lines = ["# Put these in place of this camera's zones, masks and lines in the configuration."]
     for kind in KINDS:
         for name, (shape, _) in camera.shapes[kind].items():
             lines += ["", f"[cameras.{_write_json(camera.name)}.{kind}.{_write_json(name)}]"]
@@ -128,17 +141,17 @@ def _write_json(value: object) -> str:
 
 def _check_exists(camera: Camera, kind: Kind, name: str) -> None:
     if name not in camera.shapes[kind]:
-        raise RefusalError(404, f"The camera has no {kind[:-1]} of that name: /api/cameras lists them.")
+        raise RefusalError(404, f"The camera has no {kind[:-1]} of that name. It may just have been deleted.")
 
 
 def _parse_shape(kind: Kind, body: Any) -> Shape:
-    table = ZoneConfig if kind == "zones" else MaskConfig
+    table = TABLES[kind]
     try:
         shape = Shape(**table.model_validate(body).model_dump())
     except ValidationError as error:
         raise RefusalError(400, " ".join(explain_mistakes(error, table))) from None
     if len(shape.classes or ()) > MAX_CLASSES:
-        raise RefusalError(400, f"A zone may name up to {MAX_CLASSES} classes.")
+        raise RefusalError(400, f"A {kind[:-1]} may name up to {MAX_CLASSES} classes.")
     if _crosses_itself(shape.points):
         raise RefusalError(400, "The outline crosses itself: give its corners in their order round it.")
     return shape

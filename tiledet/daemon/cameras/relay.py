@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,14 +11,16 @@ from typing import Protocol
 import numpy as np
 
 from tiledet.boxes import Box, Size
-from tiledet.daemon.cameras.counts import Groups, count, narrow_groups
-from tiledet.daemon.cameras.state import CameraState, ShapeInForce
+from tiledet.daemon.cameras.counts import Crossed, Groups, count, count_crossings, narrow_groups
+from tiledet.daemon.cameras.state import CameraState, Kind, ShapeInForce
 from tiledet.daemon.clock import EPOCH_S
 from tiledet.daemon.events import Counts, Event, Tally, new_id
 from tiledet.errors import SettingError
 from tiledet.frames import Image
 from tiledet.life.dismissals import Dismissal
 from tiledet.life.keeper import Life
+from tiledet.life.lines import Line
+from tiledet.life.shapes import parse_line
 from tiledet.life.snapshots import cut_out
 from tiledet.life.visits import Scene
 from tiledet.life.zones import Zone
@@ -52,6 +55,8 @@ class Relay:
         self.life, self._scene = Life(), Scene()  # until `resume`
         self._camera, self._names, self._outputs = camera, names, outputs
         self._groups: dict[str | None, Groups] = {None: groups}  # by zone
+        self._line_groups: dict[str, Groups] = {}
+        self._crossed: Crossed = {}  # replaced and never changed, so that any thread may count
         self._saved_at = 0.0
 
     def resume(self, scene: Scene) -> None:
@@ -59,24 +64,44 @@ class Relay:
         self.life, self._scene = Life(scene, partial(new_id, self._camera), EPOCH_S), scene
         self.save()
 
-    def revise(self, zones: Mapping[str, ShapeInForce], masks: Masks, state: CameraState) -> None:
+    def revise(
+        self, shapes: Mapping[Kind, Mapping[str, ShapeInForce]], masks: Masks, state: CameraState
+    ) -> None:
         watched = self._groups[None]
-        self._groups = {None: watched} | {
-            name: self._narrow(name, zones[name].shape.classes) for name in zones
-        }
+        zones = {name: shape for name, (shape, _) in shapes["zones"].items()}
+        lines = {name: shape for name, (shape, _) in shapes["lines"].items()}
+        self._groups = {None: watched} | {name: self._narrow(name, zones[name].classes) for name in zones}
+        self._line_groups = {name: self._narrow(name, lines[name].classes) for name in lines}
+        self._crossed = {key: labels for key, labels in self._crossed.items() if key[0] in lines}
         self.life.revise(
-            zones=[Zone(name, shape.points, self._groups[name]) for name, (shape, _) in zones.items()],
+            zones=[Zone(name, z.points, self._groups[name], z.after_s or 0.0) for name, z in zones.items()],
+            lines=[
+                Line(name, parse_line(name, lines[name].points), self._line_groups[name]) for name in lines
+            ],
             masks=masks,
             dismissals={key: Dismissal(d.label, d.box, d.pixels) for key, d in state.dismissals.items()},
         )
         self.life.send_away(lambda visit: visit.label not in watched, time.time())
 
     def count(self) -> Counts:
-        return count(self._scene, self._groups)
+        return count(self._scene, self._groups) | self.count_crossings()
+
+    def count_crossings(self) -> Counts:
+        return count_crossings(self._crossed, self._line_groups)
+
+    def list_standing(self) -> set[str]:
+        """The ids of parked things that the model has lost, though their places still show them."""
+        return {visit.object_id for visit in self._scene.visits if visit.unseen_s and not visit.gone_s}
 
     def take_events(self) -> list[Event]:
         """What has happened since the last call, for `forward`. The counts now include it."""
         self._scene, events = self.life.take_news()
+        for event in events:
+            if event.line in self._line_groups and event.direction:
+                key = (event.line, event.direction)
+                self._crossed = self._crossed | {
+                    key: self._crossed.get(key, Counter()) + Counter([event.label])
+                }
         return [Event.at(self._camera, event) for event in events]
 
     def forward(self, events: Sequence[Event]) -> None:
@@ -109,11 +134,11 @@ class Relay:
             return visit.label, np.dstack([patch] * 3), visit.place, self._scene.size_wh
         return None
 
-    def _narrow(self, zone: str, classes: Sequence[str] | None) -> Groups:
+    def _narrow(self, shape: str, classes: Sequence[str] | None) -> Groups:
         groups: Groups = {} if classes else self._groups[None]
         for word in classes or ():
             try:
                 groups |= narrow_groups(self._names, self._groups[None], [word])
             except SettingError as error:  # the model or the camera's classes have changed since the edit
-                log.warning("Zone %s of camera %s: %s", zone, self._camera, error)
+                log.warning("%s of camera %s: %s", shape, self._camera, error)
         return groups

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from tiledet.daemon.cameras.camera import STARTING, Camera, View
+from tiledet.daemon.cameras.camera import FROZEN, Camera, View
 
 
 def describe_camera(camera: Camera) -> dict[str, Any]:
-    view, shapes = camera.view, camera.shapes
+    view, shapes, crossings = camera.view, camera.shapes, camera.relay.count_crossings().items()
     return {
         "name": camera.name,
         "available": view is not None,
@@ -24,11 +24,22 @@ def describe_camera(camera: Camera) -> dict[str, Any]:
             {"name": name, "points": shape.points, "origin": origin}
             for name, (shape, origin) in shapes["masks"].items()
         ],
+        "lines": [
+            {
+                "name": name,
+                "points": shape.points,
+                "classes": shape.classes,
+                "crossings": {t.direction: count for t, count in crossings if t.line == name and not t.label},
+                "origin": origin,
+            }
+            for name, (shape, origin) in shapes["lines"].items()
+        ],
         "enabled": camera.state.enabled,
         "state": _name_state(camera, view),
         "resting": view is not None and camera.resting,
         "age_s": view and round(view.age_s, 2),
         "warning": camera.warning,
+        "frozen": (camera.warning or "").endswith(FROZEN),
         "labels": list(camera.groups),
         "pixel_aspect": round(camera.pixel_aspect, 4),
     }
@@ -39,7 +50,7 @@ def _name_state(camera: Camera, view: View | None) -> str:
         return "off"
     if view:
         return "watching" if view.settled else "starting"
-    return "starting" if camera.problem == STARTING else "blind"
+    return "starting" if camera.is_starting else "blind"
 
 
 def _count_labels(view: View | None, zone: str | None) -> dict[str, int] | None:
@@ -47,5 +58,7 @@ def _count_labels(view: View | None, zone: str | None) -> dict[str, int] | None:
     if view is None:
         return None
     return {
-        t.label: count for t, count in view.counts.items() if t.zone == zone and t.label and not t.is_group
+        t.label: count
+        for t, count in view.counts.items()
+        if (t.zone, t.line) == (zone, None) and t.label and not t.is_group
     }

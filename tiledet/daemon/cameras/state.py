@@ -12,14 +12,15 @@ import platformdirs
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tiledet.daemon.cameras.dismissals import StoredDismissal
-from tiledet.daemon.config.tables import CameraConfig, Names, Polygon
+from tiledet.daemon.cameras.renames import Rename
+from tiledet.daemon.config.tables import CameraConfig, Names, Polygon, Segment
 from tiledet.daemon.names import slug
 from tiledet.files import name_cause, replace_file
 
 log = logging.getLogger(__name__)
 
-Kind = Literal["zones", "masks"]
-KINDS: tuple[Kind, ...] = ("zones", "masks")
+Kind = Literal["zones", "masks", "lines"]
+KINDS: tuple[Kind, ...] = ("zones", "masks", "lines")
 
 
 class _Stored(BaseModel):
@@ -29,10 +30,11 @@ class _Stored(BaseModel):
 
 
 class Shape(_Stored):
-    """A zone or a mask."""
+    """A zone, a mask or a line."""
 
-    points: Polygon
+    points: Polygon | Segment
     classes: Names | None = None
+    after_s: float | None = None
 
 
 class Edit(_Stored):
@@ -44,6 +46,8 @@ class CameraState(_Stored):
     enabled: bool = True
     zones: dict[str, Edit] = {}
     masks: dict[str, Edit] = {}
+    lines: dict[str, Edit] = {}
+    renames: list[Rename] = []  # oldest first
     dismissals: dict[str, StoredDismissal] = {}  # by object id
 
 

@@ -1,6 +1,7 @@
 """The shape of the configuration file. `loading` reads one and explains its mistakes."""
 
 import ipaddress
+import math
 import os
 import re
 from collections.abc import Callable
@@ -25,7 +26,8 @@ from pydantic import (
 
 from tiledet.daemon.names import slug
 from tiledet.frames import Source
-from tiledet.settings import MAX_ZONES, ROTATIONS, IdleDecode, Limit
+from tiledet.life.shapes import SHORTEST_LINE
+from tiledet.settings import MAX_LINES, MAX_ZONES, ROTATIONS, IdleDecode, Limit
 from tiledet.sources.cameras import is_camera
 from tiledet.sources.opening import open_source
 from tiledet.sources.packets import Packet
@@ -115,9 +117,20 @@ def _parse_source(value: object, info: ValidationInfo) -> SecretStr:
     return SecretStr(str(path))
 
 
-def _check_polygon(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
+def _check_fractions(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
     if not all(0 <= value <= 1 for point in points for value in point):
         raise ValueError("Points are [x, y] in fractions of the picture, from 0 to 1, and not in pixels.")
+    return points
+
+
+def _check_line(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    if len(_check_fractions(points)) != 2 or math.dist(*points) < SHORTEST_LINE:
+        raise ValueError("Give two different points, the ends of the line.")
+    return points
+
+
+def _check_polygon(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    _check_fractions(points)
     if len(points) < 3 or cv2.contourArea(cv2.convexHull(np.array(points, np.float32))) < 1e-7:
         raise ValueError("Give three or more points that are not in a line.")
     return points
@@ -178,6 +191,7 @@ Thresholds = Annotated[Limit, _allow_by_class(Annotated[Score, Field(allow_inf_n
 Sizes = Annotated[Limit, _allow_by_class(Annotated[Number, Field(ge=0)])]
 Names = Annotated[list[str], Field(min_length=1)]
 Polygon = Annotated[list[tuple[Number, Number]], Field(max_length=MAX_POINTS), AfterValidator(_check_polygon)]
+Segment = Annotated[list[tuple[Number, Number]], AfterValidator(_check_line)]
 Named = Annotated[dict[str, T], AfterValidator(check_names)]
 Topic = Annotated[str, AfterValidator(_check_topic)]
 Token = Annotated[SecretStr, AfterValidator(_check_token)]
@@ -229,6 +243,12 @@ class MaskConfig(Table):
 class ZoneConfig(Table):
     points: Polygon
     classes: Names | None = None
+    after_s: Annotated[Number, Field(ge=0)] | None = None
+
+
+class LineConfig(Table):
+    points: Segment
+    classes: Names | None = None
 
 
 class CameraConfig(Table):
@@ -251,6 +271,7 @@ class CameraConfig(Table):
     leave_after_s: Positive = 5
     zones: Annotated[Named[ZoneConfig], Field(max_length=MAX_ZONES)] = {}
     masks: Annotated[Named[MaskConfig], Field(max_length=MAX_ZONES)] = {}
+    lines: Annotated[Named[LineConfig], Field(max_length=MAX_LINES)] = {}
 
     def open_source(self, on_packet: Callable[[Packet], object] | None = None) -> Source:
         """A file plays for ever, and a camera is waited for. Nothing connects until frames are asked for."""
@@ -260,7 +281,7 @@ class CameraConfig(Table):
 
     def list_stream_options(self) -> dict[str, Any]:
         """For `Detector.stream`, but for the shapes. Those left out keep the detector's."""
-        own = ("source", "zones", "masks")
+        own = ("source", "zones", "masks", "lines")
         options = {key: value for key, value in self if key not in own and value is not None}
         return options | {"with_images": True, "with_snapshots": True}
 
@@ -344,6 +365,7 @@ class NotifyConfig(Table):
     urls: Annotated[list[SecretStr], Field(min_length=1, max_length=MAX_NOTIFY_URLS)]
     cameras: Names | None = None
     zones: Names | None = None
+    lines: Names | None = None
     classes: Names | None = None
     cooldown_s: Annotated[Number, Field(ge=0)] = 60
     picture: bool = True

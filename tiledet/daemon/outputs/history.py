@@ -5,36 +5,55 @@ So it is never stale or damaged, wears no SD card, and goes on working when the 
 
 import sqlite3
 import threading
+from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tiledet.daemon.events import Event
 
 MAX_EVENTS = 500_000  # about 100 MB, and more than the default limits of a recording can hold
+UNRECORDED_EVENTS = 50_000  # without a recording: a day of a busy road, for its counts
 
 _SCHEMA = """
     CREATE TABLE events (
         event_type, object_id, camera, zone, label, score,
-        x1, y1, x2, y2, width, height, timestamp, duration_s
+        x1, y1, x2, y2, width, height, timestamp, duration_s, line, direction
     );
     CREATE INDEX by_time ON events (timestamp);
     CREATE INDEX by_object ON events (object_id, zone);
 """
+# A departure goes by the time of its arrival, as a rename itself ends the stays under the old name.
+_TODAY = "CASE WHEN {0} IS NOT NULL THEN name_today(camera, '{0}s', {0}, timestamp - duration_s) END"
+_SERIES = f"camera, {_TODAY.format('line')}, {_TODAY.format('zone')}, direction, label"
 
 Cursor = tuple[float, int]  # an event's timestamp and number, which tells it from others of the same frame
+
+
+class Series(NamedTuple):
+    """What is counted: a line's crossings one way, a zone's arrivals or, with neither, visits."""
+
+    camera: str
+    line: str | None
+    zone: str | None
+    direction: str | None
+    label: str
 
 
 @dataclass(frozen=True)
 class Query:
     camera: str | None = None
     zone: str | None = None
+    line: str | None = None
     labels: Sequence[str] = ()
     after: float | None = None  # Unix times, which are themselves left out
     before: float | None = None
     cursor: Cursor | None = None  # where the page before ended
     limit: int = 500
+    # Of a camera's "zones" or "lines", the one that had a name at a time.
+    name_today: Callable[[str, str, str, float], str] = lambda camera, kind, name, timestamp: name
+    by_former_name: bool = False  # `zone` and `line` also choose by the names that the events themselves have
 
 
 class History:
@@ -67,14 +86,34 @@ class History:
 
     def find_events(self, query: Query) -> tuple[list[Event], Cursor | None]:
         """The newest that match, newest first, and where to go on from if there are more."""
-        return self._find(query, ["zone = :zone"] if query.zone is not None else [])
+        return self._find(query, _match_shapes(query))
 
     def find_arrivals(self, query: Query) -> tuple[list[Event], Cursor | None]:
-        """As `find_events`, but one for each object. `zone` chooses the objects that entered it."""
-        conditions = ["zone IS NULL AND event_type = 'arrival'"]
-        if query.zone is not None:
-            conditions.append("EXISTS (SELECT 1 FROM events WHERE object_id = e.object_id AND zone = :zone)")
+        """As `find_events`, but one for each object. `zone` and `line` choose those that have been there."""
+        has_been = "EXISTS (SELECT 1 FROM events WHERE object_id = e.object_id AND {})"
+        conditions = ["zone IS NULL AND event_type = 'arrival'", *map(has_been.format, _match_shapes(query))]
         return self._find(query, conditions)
+
+    def count(self, query: Query, edges: Sequence[float]) -> dict[tuple[int, Series], int]:
+        """Arrivals and crossings, by the index of their interval. Those outside the `edges` are left out."""
+        within = ["event_type != 'departure' AND timestamp >= :first AND timestamp < :last"]
+        where, values = _choose(query, within + _match_shapes(query))
+        statement = f"""
+            SELECT count(*), find_interval(timestamp), {_SERIES} FROM events INDEXED BY by_time
+            WHERE {where} GROUP BY 2, 3, 4, 5, 6, 7"""
+        rows = self._select(
+            statement,
+            values | {"first": edges[0], "last": edges[-1]},
+            name_today=query.name_today,
+            find_interval=lambda timestamp: bisect_right(edges, timestamp) - 1,
+        )
+        return {(index, Series(*series)): count for count, index, *series in rows}
+
+    def list_series(self, query: Query) -> list[Series]:
+        """All that the query's camera has had, at any time."""
+        where, values = _choose(Query(camera=query.camera), ["event_type != 'departure'"])
+        statement = f"SELECT DISTINCT {_SERIES} FROM events WHERE {where}"
+        return [Series(*row) for row in self._select(statement, values, name_today=query.name_today)]
 
     def list_object_events(self, object_id: str) -> list[Event]:
         """Oldest first."""
@@ -83,6 +122,9 @@ class History:
 
     def find_oldest_time(self) -> float | None:
         return self._select("SELECT min(timestamp) FROM events", [])[0][0]
+
+    def find_newest_time(self) -> float | None:
+        return self._select("SELECT max(timestamp) FROM events", [])[0][0]
 
     def list_unfinished(self, limit: int) -> list[Event]:
         """The last event of each object that has no departure, newest first."""
@@ -94,25 +136,21 @@ class History:
         return [*map(_to_event, self._select(statement, [limit]))]
 
     def _find(self, query: Query, conditions: list[str]) -> tuple[list[Event], Cursor | None]:
-        labels = {f"label{index}": label for index, label in enumerate(query.labels)}
-        filters = [
-            (query.camera, "camera = :camera"),
-            (labels or None, f"label IN ({', '.join(f':{key}' for key in labels)})"),
-            (query.after, "timestamp > :after"),
-            (query.before, "timestamp < :before"),
-            (query.cursor, "timestamp <= :at AND (timestamp < :at OR rowid < :number)"),
-        ]
-        where = " AND ".join(["1", *(text for value, text in filters if value is not None), *conditions])
+        if query.cursor:
+            conditions = [*conditions, "timestamp <= :at AND (timestamp < :at OR rowid < :number)"]
+        where, values = _choose(query, conditions)
         statement = f"""
             SELECT *, rowid FROM events AS e INDEXED BY by_time WHERE {where}
             ORDER BY timestamp DESC, rowid DESC LIMIT :limit + 1"""
         at, number = query.cursor or (0, 0)
-        rows = self._select(statement, vars(query) | labels | {"at": at, "number": number})
+        rows = self._select(statement, values | {"at": at, "number": number}, name_today=query.name_today)
         events = [*map(_to_event, rows[: query.limit])]
         return events, (events[-1].timestamp, rows[-2][-1]) if len(rows) > query.limit else None
 
-    def _select(self, statement: str, values: Any) -> list[Any]:
+    def _select(self, statement: str, values: Any, **functions: Callable[..., Any]) -> list[Any]:
         with self._lock:
+            for name, function in functions.items():
+                self._database.create_function(name, -1, function)
             self._insert_waiting()
             return self._database.execute(statement, values).fetchall()
 
@@ -122,7 +160,7 @@ class History:
 
     def _insert(self, events: Iterable[Event]) -> None:
         with self._database:
-            statement = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            statement = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
             self._count += self._database.executemany(statement, map(_to_row, events)).rowcount
             if (excess := self._count - self._max_events) > 0:
                 oldest = "SELECT rowid FROM events ORDER BY rowid LIMIT ?"
@@ -130,12 +168,33 @@ class History:
                 self._count -= excess
 
 
+def _choose(query: Query, conditions: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """The text after WHERE, and the values that it names."""
+    labels = {f"label{index}": label for index, label in enumerate(query.labels)}
+    filters = [
+        (query.camera, "camera = :camera"),
+        (labels or None, f"label IN ({', '.join(f':{key}' for key in labels)})"),
+        (query.after, "timestamp > :after"),
+        (query.before, "timestamp < :before"),
+    ]
+    chosen = (text for value, text in filters if value is not None)
+    return " AND ".join(["1", *chosen, *conditions]), vars(query) | labels
+
+
+def _match_shapes(query: Query) -> list[str]:
+    return [
+        f"((:by_former_name AND {column} = :{column}) OR {_TODAY.format(column)} = :{column})"
+        for column in ("zone", "line")
+        if getattr(query, column) is not None
+    ]
+
+
 def _to_row(e: Event) -> tuple[Any, ...]:
     """The timestamp is rounded as in JSON, so that a client's `before` means the event that it has seen."""
     what = (e.event_type, e.object_id, e.camera, e.zone, e.label, e.score)
-    return (*what, *e.box, e.width, e.height, round(e.timestamp, 3), e.duration_s)
+    return (*what, *e.box, e.width, e.height, round(e.timestamp, 3), e.duration_s, e.line, e.direction)
 
 
 def _to_event(row: tuple[Any, ...]) -> Event:
-    fields: Any = (*row[:6], row[6:10], *row[10:14])  # the box has four columns
+    fields: Any = (*row[:6], row[6:10], *row[10:14], None, *row[14:16])  # the box has four columns
     return Event(*fields)

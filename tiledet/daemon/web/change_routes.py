@@ -1,4 +1,4 @@
-"""The routes that change a camera: its zones, its masks and its switch. `guard` says who may."""
+"""The routes that change a camera: its zones, masks and lines, and its switch. `guard` says who may."""
 
 import asyncio
 import json
@@ -24,7 +24,7 @@ class ChangeRoutes:
 
     def table(self) -> list[web.RouteDef]:
         camera = "/api/cameras/{name:[^/]+}"
-        shape = camera + "/{kind:zones|masks}/{shape:[^/]+}"
+        shape = camera + "/{kind:zones|masks|lines}/{shape:[^/]+}"
         return [
             web.get("/api/access", self._access),
             web.get(f"{camera}/shapes.toml", self._export),
@@ -34,17 +34,7 @@ class ChangeRoutes:
         ]
 
     async def _access(self, request: web.Request) -> web.Response:
-        reason = self._guard.forbid_change(request)
-        return web.json_response(
-            {
-                "may_change": reason is None,
-                "reason": reason,
-                "admin_token": self._guard.has_admin_token,
-                "record": self._hub.recorder is not None,
-                "clips": self._hub.clips is not None,
-                "limits": {"points": MAX_POINTS, "shapes": MAX_SHAPES, "name": MAX_NAME},
-            }
-        )
+        return web.json_response(describe_access(self._hub, self._guard, request))
 
     async def _export(self, request: web.Request) -> web.Response:
         return web.Response(text=export_shapes(self._find_camera(request)))
@@ -74,9 +64,21 @@ class ChangeRoutes:
         return find_camera(self._hub, request.match_info["name"])
 
 
+def describe_access(hub: Hub, guard: Guard, request: web.Request) -> dict[str, Any]:
+    reason = guard.forbid_change(request)
+    return {
+        "may_change": reason is None,
+        "reason": reason,
+        "admin_token": guard.has_admin_token,
+        "record": hub.recorder is not None,
+        "clips": hub.clips is not None,
+        "limits": {"points": MAX_POINTS, "shapes": MAX_SHAPES, "name": MAX_NAME},
+    }
+
+
 def find_camera(hub: Hub, name: str) -> Camera:
     if name not in hub.cameras:
-        raise RefusalError(404, "There is no camera of that name: /api/cameras lists them.")
+        raise RefusalError(404, "There is no camera of that name. It may just have been removed.")
     return hub.cameras[name]
 
 

@@ -159,8 +159,10 @@ class Routes:
 
 def _view_of(camera: Camera) -> View:
     if (view := camera.view) is None:
-        state = f"blind. {camera.problem}" if camera.state.enabled else "switched off."
-        raise RefusalError(503, f"Camera {camera.name} is {state}")
+        state = "starting." if camera.is_starting else f"blind. {camera.problem}"
+        raise RefusalError(
+            503, f"Camera {camera.name} is {state if camera.state.enabled else 'switched off.'}"
+        )
     return view
 
 

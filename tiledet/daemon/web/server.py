@@ -16,6 +16,8 @@ from tiledet.daemon.hub import Hub
 from tiledet.daemon.refusal import RefusalError
 from tiledet.daemon.web.change_routes import ChangeRoutes
 from tiledet.daemon.web.clip_routes import ClipRoutes
+from tiledet.daemon.web.count_routes import CountRoutes
+from tiledet.daemon.web.dismissal_routes import DismissalRoutes
 from tiledet.daemon.web.guard import Guard
 from tiledet.daemon.web.history_routes import HistoryRoutes
 from tiledet.daemon.web.live import Live
@@ -81,8 +83,9 @@ class WebServer:
         routes = Routes(self._config, self._hub, live, self._allow)
         self._hub.on_news = live.announce
         application = web.Application(middlewares=[self._answer])
-        page, clips = PageRoutes(self._hub, live), ClipRoutes(self._hub, self._allow)
-        for group in (routes, page, clips, HistoryRoutes(self._hub), ChangeRoutes(self._hub, self._guard)):
+        page, clips = PageRoutes(self._hub, live, self._guard), ClipRoutes(self._hub, self._allow)
+        past = HistoryRoutes(self._hub, self._allow), CountRoutes(self._hub), DismissalRoutes(self._hub)
+        for group in (routes, page, clips, *past, ChangeRoutes(self._hub, self._guard)):
             application.add_routes(group.table())
         application.on_response_prepare.append(self._add_headers)
         runner = web.AppRunner(

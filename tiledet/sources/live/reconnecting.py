@@ -14,6 +14,7 @@ from tiledet.sources.live.capture_process import CaptureProcess
 if TYPE_CHECKING:
     from tiledet.sources.decoding.live_decoder import Capture
 
+CONNECTING = "Connecting to"  # opens the `problem` of a camera whose first attempt is under way
 FIRST_RETRY_S = 0.25  # most losses are one dropped connection, and the camera is there at once
 LONGEST_RETRY_S = 3.0  # with a wait for a key frame, a camera that is back is seen within 10 s
 
@@ -36,7 +37,7 @@ class Camera(BaseSource):
 
     def _read(self, stop: threading.Event) -> Frames:
         indexes, retry_s, has_worked, reported = itertools.count(), FIRST_RETRY_S, False, None
-        self.problem = f"Connecting to {self._title}."
+        self.problem = f"{CONNECTING} {self._title}."
         with self._process.in_use():
             while not stop.is_set():
                 try:

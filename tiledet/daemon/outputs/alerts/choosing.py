@@ -1,4 +1,4 @@
-"""Which arrivals are worth an alert, and what it says."""
+"""Which arrivals and crossings are worth an alert, and what it says."""
 
 import math
 import time
@@ -53,16 +53,20 @@ class Alerts:
 
     def _is_wanted(self, event: Event) -> bool:
         config = self._config
+        if config.zones or config.lines:
+            is_chosen = event.zone in (config.zones or ()) or event.line in (config.lines or ())
+        else:
+            is_chosen = event.zone is None and event.line is None
         return (
-            event.event_type == "arrival"
+            is_chosen
+            and event.event_type != "departure"
             and event.object_id not in self._alerted
-            and (event.zone in config.zones if config.zones else event.zone is None)
             and (config.cameras is None or event.camera in config.cameras)
             and (self._labels is None or event.label in self._labels)
         )
 
     def _compose(self, event: Event) -> Alert:
-        place = event.camera if event.zone is None else f"{event.camera}, {event.zone}"
+        place = ", ".join(filter(None, (event.camera, event.zone, event.line)))
         title = f"{event.label[:1].upper()}{event.label[1:]} at {place}"
         body = f"{WORD} at {datetime.fromtimestamp(event.timestamp).astimezone():%H:%M:%S %Z}."
         if page_url := self._config.page_url:

@@ -86,9 +86,14 @@ def _make_counts(topics: Topics, camera: str, tallies: Sequence[Tally]) -> Itera
     few = len({tally.label for tally in tallies}) <= MAX_ENABLED_LABELS
     for tally in tallies:
         topic = topics.count(camera, tally)
-        name = " ".join(filter(None, (tally.zone, tally.label or "all")))
+        name = " ".join(filter(None, (tally.zone, tally.line, tally.label or "all")))
         name = name[0].upper() + name[1:]
         state = {"state_topic": topic, "enabled_by_default": few or tally.label in (None, "person")}
+        if tally.line is not None:  # Home Assistant takes a fall to 0 for a restart, and sums on
+            yield Entity(
+                "sensor", topic, f"{name} {tally.direction}", state | {"state_class": "total_increasing"}
+            )
+            continue
         yield Entity("sensor", topic, f"{name} count", state | {"state_class": "measurement"})
         occupancy = state | {"device_class": "occupancy", "value_template": OCCUPIED}
         yield Entity("binary_sensor", topic, f"{name} occupancy", occupancy)

@@ -86,7 +86,7 @@ class Mqtt:
         self._broker.close(timeout_s)
 
     def set_tallies(self, camera: str, tallies: Sequence[Tally]) -> None:
-        """Announce the entities of a camera's zones and classes, and remove those that it no longer has."""
+        """Announce the entities of a camera's shapes and classes, and remove those that it no longer has."""
         config = self._config
         entities = (
             describe_entities(self.topics, camera, tallies, config.commands) if config.discovery else {}

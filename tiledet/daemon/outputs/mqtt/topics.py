@@ -10,7 +10,8 @@ from tiledet.daemon.names import slug
 # Numbers that a camera's arrivals take in turn: a phone fetches its picture before twenty more come.
 RECENT_ARRIVALS = range(1, 21)
 
-_RETAINED = r"availability|detect|snapshot|arrivals/\d+(/snapshot)?|(zones/[\w-]+/)?count(/[\w-]+)?"
+_COUNT = r"((zones/[\w-]+/)?count|lines/[\w-]+/(left|right))(/[\w-]+)?"
+_RETAINED = rf"availability|detect|snapshot|arrivals/\d+(/snapshot)?|{_COUNT}"
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ class Topics:
     def count(self, camera: str, tally: Tally) -> str:
         zone = "" if tally.zone is None else f"/zones/{slug(tally.zone)}"
         label = "" if tally.label is None else f"/{slug(tally.label)}"
-        return f"{self.camera(camera)}{zone}/count{label}"
+        what = f"{zone}/count" if tally.line is None else f"/lines/{slug(tally.line)}/{tally.direction}"
+        return f"{self.camera(camera)}{what}{label}"
 
     def entity(self, component: str, topic: str) -> str:
         """Where the entity that shows `topic` is announced to Home Assistant."""

@@ -1,0 +1,46 @@
+"""Answers as CSV, which a spreadsheet opens with the right letters, and with users' names as text."""
+
+import csv
+import io
+from collections.abc import Iterable
+from datetime import datetime
+
+from aiohttp import web
+
+from tiledet.daemon.refusal import RefusalError
+from tiledet.writing.cells import keep_as_text
+
+
+def wants_csv(request: web.Request) -> bool:
+    form = request.query.get("format") or (
+        "csv" if "text/csv" in request.headers.get("Accept", "") else "json"
+    )
+    if form not in ("json", "csv"):
+        raise RefusalError(400, "format is json or csv.")
+    return form == "csv"
+
+
+def make_headers(name: str) -> dict[str, str]:
+    disposition = f'attachment; filename="tiledet-{name}.csv"'
+    return {"Content-Type": "text/csv; charset=utf-8", "Content-Disposition": disposition}
+
+
+def write_heading(columns: Iterable[str]) -> bytes:
+    return write_rows([columns], "utf-8-sig")  # without the mark, Excel reads the local code page
+
+
+def write_rows(rows: Iterable[Iterable[object]], encoding: str = "utf-8") -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [keep_as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+    return text.getvalue().encode(encoding, "backslashreplace")
+
+
+def write_time(timestamp: float | None) -> str | None:
+    """By this machine's clock, with its offset from UTC."""
+    return (
+        None
+        if timestamp is None
+        else datetime.fromtimestamp(timestamp).astimezone().isoformat("T", "seconds")
+    )
