@@ -1,10 +1,15 @@
+import sys
+
 import pytest
 
 from tests.devices.edgetpu.conftest import write_files
 from tiledet import DeviceError, SettingError
-from tiledet.devices.edgetpu import driver
+from tiledet.devices.edgetpu import driver, link
 from tiledet.devices.edgetpu.listing import NoCoralError, list_tpus, parse_terms, select
+from tiledet.devices.edgetpu.program import Program
 from tiledet.devices.edgetpu.tpu import Tpu
+from tiledet.model.catalogue import BUILTIN
+from tiledet.model.loading import load_model
 
 TPUS = [
     Tpu("pci", "/none/apex_0", "pci:0"),
@@ -58,6 +63,34 @@ def test_the_owner_survives_a_library_that_fails_while_listing(stand_in, monkeyp
     (stand_in.folder / fault).touch()
     with pytest.raises(DeviceError, match="crashed or hung while looking"):
         list_tpus()
+
+
+@pytest.mark.parametrize(
+    ("program", "cause"),
+    [
+        (None, "No such file or directory: .*python"),
+        ("for another processor", "Exec format error"),
+        (
+            "#!/bin/sh\necho 'No module named encodings' >&2; exit 1",
+            r"status 1 \(No module named encodings\)",
+        ),
+        ("#!/bin/sh\nkill -ILL $$", "SIGILL"),
+        ("#!/bin/sh\necho 'A program that embeds Python'", "status 0"),
+        ("#!/bin/sh\nexec sleep 100", "stopped answering|took over"),
+    ],
+)
+def test_a_child_that_cannot_start_is_not_laid_to_the_driver(tmp_path, monkeypatch, program, cause):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
+    if program:
+        (tmp_path / "python").write_text(program)
+        (tmp_path / "python").chmod(0o755)
+    if "sleep" in str(program):
+        monkeypatch.setattr(driver, "LISTING_S", 0.2)
+        monkeypatch.setattr(link, "START_S", 0.2)
+    for start in (list_tpus, link.Link(TPUS[0], Program.of(load_model(BUILTIN))).__enter__):
+        with pytest.raises(DeviceError, match=f"Cannot start Python.*({cause})") as raised:
+            start()
+        assert "libedgetpu" not in str(raised.value) and "USB" not in str(raised.value)
 
 
 def test_a_library_that_cannot_load_is_not_called_missing(stand_in):

@@ -28,9 +28,9 @@ def main(orders: dict[str, Any]) -> NoReturn:
     driver.become_child()
     _ask_for_short_turns()
     threading.Thread(target=_beat_heart, daemon=True).start()
+    load_delegate = interpreter_module().load_delegate
+    _say("started")
     try:
-        load_delegate = interpreter_module().load_delegate
-        _say("started")
         if os.read(0, 1) == wire.OPEN:
             delegates = [_open(load_delegate, orders["open_s"], *orders["tpu"])]
             _say("opened")

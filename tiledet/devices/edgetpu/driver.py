@@ -12,6 +12,7 @@ import sys
 LIBRARY = "libedgetpu.1.dylib" if sys.platform == "darwin" else "libedgetpu.so.1"
 KINDS = ("pci", "usb")  # in the order of edgetpu_device_type
 LISTING_S = 10.0  # it takes milliseconds, but Python may have to start from a busy SD card
+STARTED = "started"  # printed before the library is loaded, so that no earlier failure is laid to it
 
 _PR_SET_PDEATHSIG = 1
 _SIGKILL = 9
@@ -72,4 +73,5 @@ def _describe() -> dict[str, object]:
 if __name__ == "__main__":
     become_child()
     faulthandler.dump_traceback_later(2 * LISTING_S, exit=True)  # in case the parent is gone by then
-    sys.stdout.write(f"\n{json.dumps(_describe())}")
+    os.write(1, f"\n{STARTED}\n".encode())
+    os.write(1, f"\n{json.dumps(_describe())}\n".encode())

@@ -71,7 +71,7 @@ class Link:
                     self._after_chip = [Interpreter(self._program.path, (), content) for _ in self._answered]
                 self._open()
             except OSError as error:
-                raise DeviceError(f"Cannot start a process for the Coral: {error.strerror}.") from error
+                raise remedies.cannot_start(str(error)) from error
             self._exit = self._exit.pop_all()
         return self
 
@@ -157,7 +157,9 @@ class Link:
         return block
 
     def _open(self) -> None:
-        self._reach("started", START_S, "while starting")
+        if not _wait(self._stages["started"], START_S):
+            self.end(remedies.cannot_start(f"it took over {START_S:g} s"))
+        self._raise_if_ended()
         with ExitStack() as turn:
             # Each holder leaves within TURN_S, unless a fork has left the lock without its thread.
             for _ in range(math.ceil(START_S / POLL_S) if self._tpu.kind == "usb" else 0):
@@ -206,9 +208,11 @@ class Link:
                         self._take_message(*json.loads(message))
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(CLOSE_S)
-        self.end(
-            remedies.death(self._tpu, self._process.returncode, bool(self._layout), "\n".join(self._log))
-        )
+        status, log = self._process.returncode, "\n".join(self._log)
+        if self._stages["started"].is_set():
+            self.end(remedies.death(self._tpu, status, bool(self._layout), log))
+        else:
+            self.end(remedies.cannot_start(remedies.describe_end(status, log)))
 
     def _take_log_line(self, line: str) -> None:
         self._log.append(line)

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from subprocess import DEVNULL, PIPE, TimeoutExpired
+from subprocess import DEVNULL, PIPE, STDOUT, TimeoutExpired
 
 from tiledet.children import start_child
 from tiledet.devices.edgetpu import driver, host, remedies
@@ -46,17 +46,32 @@ def list_tpus() -> Listing:
     """Ask libedgetpu, in a process of its own. Raises `DeviceError` if it is missing or broken."""
     if sys.platform == "win32":
         raise NoCoralError("tiledet cannot use a Coral on Windows: use Linux, or --device cpu.")
-    try:
-        with start_child(driver.__name__, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL) as child:
-            try:
-                report = json.loads(child.communicate(timeout=driver.LISTING_S)[0].rpartition(b"\n")[2])
-            finally:
-                child.kill()
-    except (OSError, ValueError, TimeoutExpired) as error:
-        raise DeviceError(remedies.LISTING_FAILED) from error
+    status, log = _run_lister()
+    if driver.STARTED not in log.splitlines():
+        raise remedies.cannot_start(remedies.describe_end(status, log))
+    if not (line := re.search(r"^\{.*\}$", log, re.MULTILINE)):
+        raise DeviceError(remedies.LISTING_FAILED)
+    report = json.loads(line[0])
     if "error" in report:
         raise _explain_unloadable(report["error"])
     return Listing(report["version"], _number(report["devices"]))
+
+
+def _run_lister() -> tuple[int | None, str]:
+    """Its exit status, which is None if it hung, and all that it printed."""
+    try:
+        child = start_child(driver.__name__, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT)
+    except OSError as error:
+        raise remedies.cannot_start(str(error)) from error
+    with child:
+        try:
+            output = child.communicate(timeout=driver.LISTING_S)[0]
+        except TimeoutExpired as hung:
+            output = hung.output or b""
+        finally:
+            status = child.returncode
+            child.kill()
+    return status, output.decode(errors="replace")
 
 
 def _explain_unloadable(reason: str) -> DeviceError:

@@ -104,11 +104,21 @@ def death(tpu: Tpu, status: int | None, was_ready: bool, log: str) -> DeviceErro
     """Why a child ended without saying so."""
     if status in _CRASHES and not was_ready:
         return DeviceError(_MISMATCH)
-    names = {-number.value: number.name for number in signal.Signals}
-    how = names.get(status or 0, f"status {status}")
+    return DeviceError(f"The Coral {tpu.name} was lost: {describe_end(status, log)}{_if_it_recurs(tpu)}")
+
+
+def cannot_start(cause: str) -> DeviceError:
+    """Of a child that never got as far as libedgetpu."""
     return DeviceError(
-        f"The Coral {tpu.name} was lost: its process ended with {how}{_quote(log)}{_if_it_recurs(tpu)}"
+        f"Cannot start Python as a child process for the Coral: {cause}. Mend that, or use --device cpu."
     )
+
+
+def describe_end(status: int | None, log: str) -> str:
+    if status is None:
+        return "its process stopped answering"
+    names = {-number.value: number.name for number in signal.Signals}
+    return f"its process ended with {names.get(status, f'status {status}')}{_quote(log)}"
 
 
 _MISMATCH = (
