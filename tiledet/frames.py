@@ -1,8 +1,9 @@
 """A frame, and what a stream asks of the source that it comes from."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any, Literal
 
 import numpy as np
@@ -104,6 +105,7 @@ class Source:
     kind: Literal["stills", "video", "live"]
     length: int | None = None  # in frames
     fps: float | None = None
+    tags: Mapping[str, str] = MappingProxyType({})  # of a video file, such as its `creation_time`
     pixel_aspect = 1.0  # a pixel's width over its height, in the latest frame's result
     problem: str | None = None  # why a live source has no picture now
     reconnections: int = 0

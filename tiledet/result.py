@@ -87,6 +87,7 @@ class Result:
     image: Image | None = None  # only from a stream with `with_images=True`
     events: tuple[Event, ...] = ()  # of a video, since the last result that was taken
     present: tuple[Presence, ...] = ()
+    best_views: tuple[int | None, ...] = ()  # with `with_images`: the tracks that have never shown better
     velocities: Floats = _AT_REST  # x and y in pixels a second, as the box moves in the picture
     target: Detection | None = None  # the object given to `follow`, unless it is lost
 
@@ -211,7 +212,7 @@ class Result:
             "height": self.height,
             "inferences": self.inferences,
             "detections": [_as_dict(found) for found in self],
-        }
+        } | ({"events": list(map(_describe_event, self.events))} if self.events else {})
 
     def to_json(self) -> str:
         """One line. A caller's timestamp of a type that JSON lacks is written as text."""
@@ -253,6 +254,11 @@ class Result:
             tracker_id=None if self.track_ids is None else self.track_ids.copy(),
             data={"class_name": np.array(self.names)[self.class_ids]},
         )
+
+
+def _describe_event(event: Event) -> dict[str, Any]:
+    keys = ("event_type", "object_id", "track_id", "label", "zone", "line", "direction")
+    return {key: getattr(event, key) for key in keys} | {"duration_s": round(event.duration_s, 3)}
 
 
 def _as_dict(found: Detection) -> dict[str, Any]:

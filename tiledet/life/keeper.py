@@ -54,6 +54,7 @@ class Life:
                 confirmed=bool(options.confirm),
                 thresholds=thresholds,
                 with_snapshots=bool(options.with_snapshots),
+                rates_views=bool(options.with_snapshots or options.with_images),
             )
 
     def revise(
@@ -103,12 +104,15 @@ class Life:
             if self._dismissed:
                 unwanted |= self._dismissed.hide(result, picture.stored, tick.now_s)
             result = result[~unwanted] if unwanted.any() else result
+            before = self._scene
             self._keep(advance(self._scene, result, picture, tick, self._rules))
             if self._dismissed:  # or one that is parked would stay for as long as its place looks the same
                 self._prune(
                     lambda v: v.is_hidden and v.is_parked and self._dismissed.recognise(v, picture.stored),
                     tick,
                 )
+            if self._rules.rates_views:
+                result = replace(result, best_views=_list_best_views(before, self._scene))
             return _report(result, self._scene)
 
     def find_track(self, track_id: int) -> int:
@@ -151,6 +155,14 @@ class Life:
             kept = _drop_oldest(self._events, excess)
             self.dropped_events += len(self._events) - len(kept)
             self._events = kept
+
+
+def _list_best_views(before: Scene, scene: Scene) -> tuple[int | None, ...]:
+    """An object's first view is its best too."""
+    merits = {(visit.track_id, visit.since): visit.merit for visit in before.visits}
+    return tuple(
+        each.track_id for each in scene.visits if each.merit != merits.get((each.track_id, each.since))
+    )
 
 
 def _report(result: Result, scene: Scene) -> Result:

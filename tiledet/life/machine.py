@@ -19,7 +19,7 @@ from tiledet.frames import Picture
 from tiledet.labels import MOVER
 from tiledet.life.lines import Crossings, Line, finish_crossings, keep_passages, pass_lines
 from tiledet.life.parking import are_in_place, find_in_place, may_still_stand, measure_patience_s
-from tiledet.life.snapshots import measure_cover, photograph, take_close_up
+from tiledet.life.snapshots import measure_cover, rate_visit, take_close_up
 from tiledet.life.visits import Scene, Stay, Visit, name_kind
 from tiledet.life.zones import Zone, follow_stay
 from tiledet.result import Detection, Event, EventType, Result
@@ -45,6 +45,7 @@ class Rules:
     confirmed: bool = True  # the tracker reports only what it is sure of
     thresholds: Mapping[str, float] = field(default_factory=dict)
     with_snapshots: bool = False
+    rates_views: bool = False  # for snapshots, or for a caller that has the frames
 
 
 class Tick(NamedTuple):
@@ -230,8 +231,11 @@ def _picture(
     """With its best snapshot, and a likeness of its place that follows the light."""
     if not visit.object_id:
         return visit
-    if rules.with_snapshots:
-        visit = photograph(visit, found, cover, picture.stored, tick.pixel_aspect)
+    if rules.rates_views and (merit := rate_visit(visit, found, cover, picture.stored)) is not None:
+        close_up = (
+            take_close_up(picture.stored, visit.box, tick.pixel_aspect) if rules.with_snapshots else None
+        )
+        visit = replace(visit, merit=merit, snapshot=close_up)
     is_due = _is_look_due(visit.parked_s, tick) and not found.age_s and visit.is_in_full_view
     if visit.is_parked and (is_due or not visit.likeness):
         return replace(visit, likeness=take_patch(picture.stored, visit.place).tobytes(), has_parked=True)

@@ -3,7 +3,6 @@
 import io
 import json
 import math
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -57,18 +56,18 @@ def rate_view(found: Detection, box: Box, cover: float, size_wh: Size, best: flo
     return None if best and (found.age_s or merit <= BETTER_VIEW * best) else merit
 
 
-def photograph(visit: Visit, found: Detection, cover: float, image: Image, pixel_aspect: float) -> Visit:
-    """With a new snapshot, if this view is its best."""
+def rate_visit(visit: Visit, found: Detection, cover: float, image: Image) -> float | None:
+    """This view's merit, if it is the visit's best so far. Snapshots and crops both go by it."""
     # A parked thing's box swells when something passes, which makes the thing no larger.
     x1, y1 = map(max, visit.box[:2], visit.place[:2])
     x2, y2 = map(min, visit.box[2:], visit.place[2:])
     merit = rate_view(found, (x1, y1, x2, y2), cover, (image.shape[1], image.shape[0]), visit.merit)
     if merit is None:
-        return visit
+        return None
     # Traffic scores higher than what it hides. A thing that has stood is pictured only as it looked then.
     if visit.has_parked and not visit.is_creature and not looks_as_it_did(visit, image):
-        return visit
-    return replace(visit, merit=merit, snapshot=take_close_up(image, visit.box, pixel_aspect))
+        return None
+    return merit
 
 
 def take_close_up(image: Image, box: Box, pixel_aspect: float = 1.0) -> bytes:

@@ -5,7 +5,7 @@ import math
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Collection, Iterable, Sized
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -92,11 +92,12 @@ def pictures_in(
     recursive: bool = False,
     on_error: Callable[[SourceError], object] | None = None,
     on_other: Callable[[Path], object] = lambda path: None,
+    also: Collection[str] = (),
 ) -> list[Path]:
     """A folder's pictures, with 2.jpg before 10.jpg, and then those of its subfolders if `recursive`.
 
     Hidden names (macOS's ._a.jpg) are left out. `on_error` takes the error of each unreadable folder, and
-    `on_other` each file or folder that is left out.
+    `on_other` each file or folder that is left out. Files with a suffix in `also` are listed too.
     """
 
     def report(error: OSError) -> None:
@@ -113,7 +114,9 @@ def pictures_in(
         names = {*folders, *files} if is_new else set()
         folders[:] = _sort_visible(folders) if recursive and is_new else []
         found = [
-            name for name in _sort_visible(files) if is_new and _is_named_like_picture(Path(parent, name))
+            name
+            for name in _sort_visible(files)
+            if is_new and _is_named_like_picture(Path(parent, name), also)
         ]
         pictures += (Path(parent, name) for name in found)
         for name in sorted(names - {*folders, *found}):
@@ -121,10 +124,10 @@ def pictures_in(
     return pictures
 
 
-def _is_named_like_picture(path: Path) -> bool:
+def _is_named_like_picture(path: Path, also: Collection[str]) -> bool:
     """A .hdr file is a Radiance picture, or the text that describes a scientific camera's raw file."""
     suffix = path.suffix.lower()
-    return suffix in images.SUFFIXES or (suffix == ".hdr" and images.holds_picture(path))
+    return suffix in images.SUFFIXES or suffix in also or (suffix == ".hdr" and images.holds_picture(path))
 
 
 def is_picture(source: str | os.PathLike[str]) -> bool:

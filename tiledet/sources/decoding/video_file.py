@@ -5,7 +5,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -47,12 +47,24 @@ class VideoFile(BaseSource):
         # Absolute, or FFmpeg takes the start of "cam:1.mp4" for a protocol.
         self._address = name if self._is_link else str(Path(name).absolute())
         with self._open() as (container, stream):
-            self.has_duration = bool(container.duration)
+            self.has_duration, self.tags = bool(container.duration), stream.metadata | container.metadata
             self._tell_of_other_tracks(container, stream)
             self._native_fps = self._find_rate(container, stream)
             count = stream.frames or (container.duration or 0) / av.time_base * self._native_fps
         self.fps = min(self._native_fps, options.max_fps or math.inf)
         self.length = None if options.loop else round(count * self.fps / self._native_fps) or None
+
+    def read_packets(self) -> Generator[Packet, None, None]:
+        """Its frames still compressed, from the first key frame, on the clock of the decoded ones."""
+        with self._open() as (container, stream):
+            encoding = replace(self._describe(stream, with_matrix=True), rotate=self._options.rotate)
+            track, first_lead_s = Track(container, stream), None
+            packets = itertools.dropwhile(lambda each: not each.is_keyframe, track.read_packets())
+            for time_s, lead_s, packet in self._time_packets(track, packets):
+                first_lead_s = lead_s if first_lead_s is None else first_lead_s
+                yield Packet(
+                    bytes(packet), packet.is_keyframe, time_s, time_s + lead_s - first_lead_s, encoding
+                )
 
     def _read(self, stop: threading.Event) -> Frames:
         with self._open() as (container, stream):
@@ -128,18 +140,24 @@ class VideoFile(BaseSource):
 
     def _pace(self, track: Track) -> Iterator[tuple[float, float, Any]]:
         """Each packet, with the seconds since the last one, and those from its decoding to its showing."""
-        period_s, packets = 1 / self._native_fps, (each for each in track.read_packets() if each.size)
-        stamped = ((Stamped(number, track.to_seconds(each.dts)), each) for number, each in enumerate(packets))
+        period_s = 1 / self._native_fps
         last_s = -period_s
-        for _, time_s, packet in tell_times(stamped, period_s):
+        for time_s, lead_s, packet in self._time_packets(track, track.read_packets()):
             step_s, last_s = time_s - last_s, time_s
-            lead_s = None if None in (packet.pts, packet.dts) else track.to_seconds(packet.pts - packet.dts)
-            yield step_s if step_s <= _LONGEST_PLAYED_GAP_S else period_s, lead_s or 0.0, packet
+            yield step_s if step_s <= _LONGEST_PLAYED_GAP_S else period_s, lead_s, packet
 
-    def _describe(self, stream: av.VideoStream) -> Encoding:
+    def _time_packets(self, track: Track, packets: Iterator[Any]) -> Iterator[tuple[float, float, Any]]:
+        """Each with its time of decoding, and the seconds from that to its showing."""
+        numbered = enumerate(each for each in packets if each.size)
+        stamped = ((Stamped(number, track.to_seconds(each.dts)), each) for number, each in numbered)
+        for _, time_s, packet in tell_times(stamped, 1 / self._native_fps):
+            lead_s = None if None in (packet.pts, packet.dts) else track.to_seconds(packet.pts - packet.dts)
+            yield time_s, lead_s or 0.0, packet
+
+    def _describe(self, stream: av.VideoStream, with_matrix: bool = False) -> Encoding:
         """PyAV gives a file's display matrix only on the frames of the file's own decoder."""
         encoding = ffmpeg.read_encoding(stream)
-        if not (self._options.hardware_decode or self._options.on_packet):
+        if not (with_matrix or self._options.hardware_decode or self._options.on_packet):
             return encoding
         with self._open() as (container, again):
             decoder = Decoder(encoding, None, again.codec_context)
