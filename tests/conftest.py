@@ -27,6 +27,7 @@ def private_cache(tmp_path_factory):
     """Keep the tests away from the user's own models, and off the network."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TILEDET_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TILEDET_ENGINE", "litert")  # or results would depend on which engine is faster here
         patch.setenv("TILEDET_MIRROR", "http://127.0.0.1:9")
         yield
 

@@ -119,7 +119,7 @@ def test_a_forked_process_is_told_at_once():
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize(("openvino_s", "advice"), [(0.5, "add --device openvino"), (0.9, "would not help")])
+@pytest.mark.parametrize(("openvino_s", "advice"), [(0.5, "worth using"), (0.95, "would not help")])
 def test_the_hint_follows_the_measured_gain(monkeypatch, openvino_s, advice):
     monkeypatch.setattr(checkup, "open_openvino", checkup.open_litert)
     monkeypatch.setattr(checkup, "_time_invokes", lambda *engines: [1, openvino_s])

@@ -22,8 +22,8 @@ _SOURCE_OPTIONS = (
     "video_track",
 )
 _VIDEO_OPTIONS = ("budget", "every_tile", "sweep_s")
-# These change no result, or only through the model and its class names, which are compared instead.
-_FREE_TO_CHANGE = ("labels", "threads", "transport", "verify_tls", "idle_decode")
+# These change a result by rounding at most, or through the model and its class names, which are compared.
+_FREE_TO_CHANGE = ("labels", "device", "threads", "transport", "verify_tls", "idle_decode")
 # A record says whether its model was the built-in one, but for those of 0.2.0, which have only its SHA-256.
 _BUILT_IN_OF_0_2_0 = "7ba4cb3fe7fdf7c9c3b74178c4a5f02b6e81f69fd4677dbfe263855ee84eb344"
 

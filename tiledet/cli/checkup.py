@@ -4,7 +4,6 @@ import os
 import platform
 import re
 import sys
-import timeit
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -25,6 +24,7 @@ from tiledet.devices.edgetpu.link import Link
 from tiledet.devices.edgetpu.listing import Listing, NoCoralError, explain_no_device, list_tpus
 from tiledet.devices.edgetpu.program import Program
 from tiledet.devices.edgetpu.tpu import Tpu
+from tiledet.devices.faster import WORTHWHILE_GAIN, time_engines
 from tiledet.devices.interpreter import PACKAGES
 from tiledet.devices.openvino import open_openvino
 from tiledet.errors import DeviceError, ModelError, TiledetError
@@ -35,7 +35,7 @@ from tiledet.model.sample import compare_outputs, encode_sample
 from tiledet.model.variants import SUFFIX, Variants, find_variants
 
 INVOKES = 5  # enough for one that nothing has disturbed
-WORTHWHILE_GAIN = 1.25  # less is within the noise of so few invokes, and OpenVINO takes longer to start
+
 OLDEST_RUNTIME = 14  # Google's build of runtime 13 crashes with every interpreter from 2.7 on
 COMPARED_MODEL = "mobiledet-320"  # unlike the Coral's default model, it also has a file for the CPU
 USB_3_MBPS = 5000  # as sysfs gives it; USB 2 has 480
@@ -100,24 +100,22 @@ def hide_private(text: str, model: str | None) -> str:
 
 
 def try_openvino(model: Model) -> Finding | None:
-    """Whether `--device openvino` would be faster with this model. None where it is unlikely to be."""
+    """Whether OpenVINO is faster with this model. None where it is unlikely to be."""
     if not find_spec("openvino"):
-        advice = "This CPU may be up to twice as fast with `pip install openvino` and --device openvino."
+        advice = "This CPU may be up to twice as fast after `pip install openvino`."
         return Finding("note", "OpenVINO", advice) if platform.machine() in ("x86_64", "AMD64") else None
     try:
         litert_s, openvino_s = _time_invokes(model, open_litert(model, 1), open_openvino(model, 1))
     except TiledetError as error:
         return Finding("note", "OpenVINO", str(error))
     gain = litert_s / openvino_s
-    advice = "add --device openvino" if gain >= WORTHWHILE_GAIN else "it would not help"
+    advice = "that is worth using, as --device auto does" if gain >= WORTHWHILE_GAIN else "it would not help"
     speed = f"runs {model.path.name} at {gain:.1f} times LiteRT's speed"
     return Finding("ok", "OpenVINO", f"{_find_version('openvino')} {speed}: {advice}.")
 
 
-def _time_invokes(model: Model, *engines: Cpu) -> list[float]:
-    """Each engine's shortest time in seconds. They take turns, so that other work falls on all alike."""
-    runs = [partial(engine.run, 0, encode_sample(model)) for engine in engines]
-    return np.min([[timeit.timeit(run, number=1) for run in runs] for _ in range(INVOKES)], axis=0).tolist()
+def _time_invokes(model: Model, *devices: Cpu) -> list[float]:
+    return time_engines(model, [partial(device.run, 0) for device in devices])
 
 
 def _find_version(distribution: str) -> str | None:

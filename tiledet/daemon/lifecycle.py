@@ -33,7 +33,8 @@ class Daemon:
             self._hub = Hub(path, config, detector, hide)
             self._server = WebServer(config.http, listener, self._hub) if listener else None
             log.info("Running %s on %s.", detector.model_path.name, ", ".join(detector.devices))
-            if detector.devices != ("cpu",) and not (config.detector.model or config.detector.device):
+            on_coral = detector.devices not in (("cpu",), ("openvino",))
+            if on_coral and not (config.detector.model or config.detector.device):
                 log.warning(
                     "A start without the Coral would run another model, with other classes. "
                     'To wait for the Coral instead, set device = "edgetpu" under [detector].'

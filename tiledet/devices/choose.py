@@ -10,6 +10,7 @@ from tiledet.cores import usable_cores
 from tiledet.devices.cpu import open_litert
 from tiledet.devices.edgetpu.coral import open_corals
 from tiledet.devices.edgetpu.listing import NoCoralError, Term, list_tpus, parse_terms, select
+from tiledet.devices.faster import open_faster
 from tiledet.devices.openvino import open_openvino
 from tiledet.devices.pool import Pool
 from tiledet.errors import DeviceError, ModelError
@@ -55,7 +56,9 @@ def open_engine(
         reason = _explain_idle_coral(variants, loaded)
     if reason:
         log.warning("Running %s on the CPU. %s", loaded.path.name, reason)
-    open_cpu = open_openvino if mode == "openvino" or is_onnx(loaded.path) else open_litert
+    open_cpu = open_faster if mode == "auto" else open_litert
+    if mode == "openvino" or is_onnx(loaded.path):
+        open_cpu = open_openvino
     return loaded, Pool([open_cpu(loaded, threads or usable_cores())])
 
 

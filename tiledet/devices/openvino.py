@@ -15,7 +15,7 @@ from tiledet.errors import DeviceError, ModelError
 from tiledet.model.loading import Model
 from tiledet.model.onnx_file import is_onnx
 from tiledet.model.sample import compare_outputs, encode_sample
-from tiledet.model.trial import try_model
+from tiledet.model.trial import Run, try_model
 
 # Without VNNI, an x86 CPU multiplies two neighbouring channels' bytes by their weights and adds the products
 # in 16 bits. 255 x 128 is the most that fits; more is clipped without a word.
@@ -32,25 +32,45 @@ def import_openvino() -> Any:
 
 def open_openvino(model: Model, lanes: int) -> Cpu:
     """Raises `ModelError` unless a `.tflite` file finds in a sample picture what it finds under LiteRT."""
-    remedy = "export it again" if is_onnx(model.path) else "use --device cpu"
-    _check_not_forked()
     try:
-        compiled = _compile_model(model, lanes)
-        engines = [functools.partial(_run, copy.create_infer_request()) for copy in compiled]
-    except Exception as error:  # each of its front ends has exception classes of its own
-        reason = str(error).strip().rpartition("\n")[2].strip(" -.")[:200]
-        raise ModelError(f"OpenVINO cannot run {model.path} ({reason}): {remedy}.") from error
+        engines = load_engines(model, lanes)
+    except ModelError as error:
+        raise _add_remedy(error, model) from error
     try_model(model, engines[0])
     if not is_onnx(model.path):
-        sample = encode_sample(model)
-        expected = Interpreter(model.path, content=model.content).run(sample)
-        agreement = compare_outputs(model, engines[0](sample), expected)
-        if not agreement.good:
-            raise ModelError(
-                f"OpenVINO does not find what LiteRT finds with {model.path} on this CPU ({agreement}): "
-                f"{remedy}."
-            )
+        reference = Interpreter(model.path, content=model.content).run
+        try:
+            check_agreement(model, engines[0], reference)
+        except ModelError as error:
+            raise _add_remedy(error, model) from error
     return Cpu("openvino", engines)
+
+
+def load_engines(model: Model, lanes: int) -> list[Run]:
+    _check_not_forked()
+    try:
+        return [functools.partial(_run, copy.create_infer_request()) for copy in _compile_model(model, lanes)]
+    except Exception as error:  # each of its front ends has exception classes of its own
+        reason = str(error).strip().rpartition("\n")[2].strip(" -.")[:200]
+        raise ModelError(f"OpenVINO cannot run {model.path} ({reason}).") from error
+
+
+def check_agreement(model: Model, engine: Run, litert: Run) -> None:
+    sample = encode_sample(model)
+    expected = litert(sample)
+    try:
+        agreement = compare_outputs(model, engine(sample), expected)
+    except RuntimeError as error:  # some operations fail only when they run
+        raise ModelError(f"OpenVINO cannot run {model.path} (an inference failed).") from error
+    if not agreement.good:
+        raise ModelError(
+            f"OpenVINO does not find what LiteRT finds with {model.path} on this CPU ({agreement})."
+        )
+
+
+def _add_remedy(error: ModelError, model: Model) -> ModelError:
+    remedy = "export it again" if is_onnx(model.path) else "use --device cpu"
+    return ModelError(f"{str(error).removesuffix('.')}: {remedy}.")
 
 
 def _run(request: Any, tensor: NDArray[Any]) -> list[NDArray[Any]]:

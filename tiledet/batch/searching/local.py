@@ -62,7 +62,9 @@ def open_detector(settings: dict[str, Any]) -> Detector:
 
 def describe_engine(detector: Detector) -> Engine:
     devices = [
-        f"cpu ({device.lanes} thread{'s' * (device.lanes != 1)})" if device.name == "cpu" else device.name
+        f"{device.name} ({device.lanes} thread{'s' * (device.lanes != 1)})"
+        if device.name in ("cpu", "openvino")
+        else device.name
         for device in detector.health
     ]
     path = detector.model_path
