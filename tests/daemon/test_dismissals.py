@@ -42,3 +42,26 @@ def test_a_thing_is_dismissed_by_its_recorded_picture_and_another_in_its_place_a
         assert list_arrivals() == [object_id]
     with InProcess(tmp_path, configure(film(tmp_path / "other.mp4", (1, draw("down"))), record)) as daemon:
         wait_until(lambda: len(list_arrivals()) == 2)
+
+
+def test_one_thing_is_one_dismissal_by_however_many_visits_and_another_in_its_place_is_not(tmp_path):
+    scenes = [(1, draw("across")), (1.5, draw()), (1, draw("across")), (1.5, draw()), (1, draw("down"))]
+    clip = film(tmp_path / "thrice.mp4", *scenes, (20, draw()))
+
+    def list_departed():
+        return [each["object_id"] for each in daemon.ask("/api/objects").json["objects"] if each["departed"]]
+
+    with InProcess(tmp_path, configure(clip)) as daemon:
+        other, second, first = wait_until(lambda: len(ids := list_departed()) == 3 and ids, 60)
+        answers = [
+            daemon.send("POST", f"/api/objects/{each}/dismiss").json for each in (first, second, other)
+        ]
+        assert [each["object_id"] for each in answers] == [first, first, other]
+        assert daemon.ask("/api/dismissals").json == [answers[2], answers[0]]
+        assert daemon.ask(f"/api/objects/{second}").json["dismissed"]
+        daemon.send("DELETE", f"/api/objects/{second}/dismiss")
+        assert [each["dismissed"] for each in daemon.ask("/api/objects").json["objects"]] == [
+            True,
+            False,
+            False,
+        ]

@@ -5,7 +5,7 @@ import shutil
 import time
 from contextlib import contextmanager
 
-from selenium.webdriver import ActionChains, Chrome, ChromeOptions, ChromeService
+from selenium.webdriver import ActionChains, Chrome, ChromeOptions, ChromeService, Keys
 
 from tests.conftest import wait_until
 from tests.support.servers import need
@@ -145,6 +145,11 @@ class Page:
 
     def type(self, keys):
         ActionChains(self.driver, duration=0).send_keys(keys).perform()
+
+    def type_shifted(self, keys):
+        ActionChains(self.driver, duration=0).key_down(Keys.SHIFT).send_keys(keys).key_up(
+            Keys.SHIFT
+        ).perform()
 
     def fill(self, selector, text):
         self.press(selector)

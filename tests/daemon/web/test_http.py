@@ -71,12 +71,9 @@ def png(size_wh):
 
 def test_cameras(daemon):
     seeing, dead = daemon.ask("/api/cameras").json
-    keys = "name available problem width height fps frames dropped_frames inferences reconnections"
-    assert (
-        list(seeing)
-        == list(dead)
-        == f"{keys} counts zones masks enabled state resting age_s warning labels pixel_aspect".split()
-    )
+    keys = """name available problem width height fps frames dropped_frames inferences reconnections
+        counts zones masks lines enabled state resting age_s warning frozen labels pixel_aspect"""
+    assert list(seeing) == list(dead) == keys.split()
     assert (seeing["name"], seeing["available"], seeing["width"], seeing["height"]) == (
         ODD_NAME,
         True,

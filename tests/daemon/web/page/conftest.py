@@ -98,11 +98,12 @@ def page(request, browser, daemon):
 
 
 on_desktop = pytest.mark.parametrize("page", ["desktop"], indirect=True)
+on_phone = pytest.mark.parametrize("page", ["phone"], indirect=True)
 
 
-def find_on_stage(page):
+def find_on_stage(page, size_wh=STILL_WH):
     """Gives the function that finds a point of the unzoomed picture on the screen."""
     box = page.locate(f"#stage {FRESH} canvas")
     size = np.array([box["width"], box["height"]])
-    shown = np.multiply(STILL_WH, min((size - 2 * STAGE_MARGIN_PX) / STILL_WH))
+    shown = np.multiply(size_wh, min((size - 2 * STAGE_MARGIN_PX) / size_wh))
     return lambda *point: ((box["x"], box["y"]) + size / 2 + np.subtract(point, 0.5) * shown).tolist()

@@ -28,7 +28,7 @@ def test_signing_out_and_in_and_the_admin_token(page, daemon):
     page.fill("@token", "wrong\n")
     page.wait_for("#sign-in @error", "not the right token")
     page.open(f"{daemon.url}/?token={TOKEN}")  # as it is typed, with its + and =
-    page.wait_for(f"{STILL} {FRESH}")  # the first picture moves the cards below it
+    page.wait_for(f"{STILL} {FRESH}")
     page.press(f"{GATE} [role=switch]")
     page.wait_for("#sign-in", "Sign in to make changes")
     page.fill("@token", f"{TOKEN}\n")

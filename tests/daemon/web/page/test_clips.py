@@ -77,13 +77,12 @@ def test_a_browser_that_overrates_itself_gets_the_clip_encoded(browser, visits):
     assert not page.texts("#visit @missing")
 
 
-def test_a_clip_that_met_a_lost_network_says_so_and_plays_at_the_next_press(browser, visits):
+def test_a_clip_that_met_a_lost_network_says_so_and_plays_when_it_is_back(browser, visits):
     page = open_visit(browser, visits, "header announced")
     page.command("Network.setBlockedURLs", urls=["*/clip.mp4*"])
     page.press("@moments button", "Play the clip")
     page.wait_for("#visit @missing", "The connection was lost")
     page.command("Network.setBlockedURLs", urls=[])
-    page.press("@moments button", "Play the clip")
     wait_patiently(lambda: page.run("return found[0].currentTime > 0", "video"))
     assert not page.texts("#visit @missing")
 

@@ -78,6 +78,13 @@ def test_history_is_filtered_and_paged_and_its_facts_agree(page):
     assert not page.texts("@more")
     page.choose("[name=label]", "car")
     wait_for_visits(7)
+    for name, count in (("before", 2), ("after", 1)):  # the second car's own minute, which both ends include
+        page.choose(f"[name={name}]", f"{datetime.fromtimestamp(OLDEST + 60 * 10):%Y-%m-%dT%H:%M}")
+        wait_for_visits(count)
+    assert page.run("return found.every((node) => node.scrollWidth <= node.clientWidth)", "#history @time")
+    assert page.locate("[name=after]")["width"] > 220
+    page.choose("[name=before]", "")
+    wait_for_visits(6)
     page.choose("[name=after]", f"{datetime.fromtimestamp(OLDEST + 60 * 25):%Y-%m-%dT%H:%M}")
     wait_for_visits(4)
     page.choose("[name=zone]", "door")

@@ -19,9 +19,18 @@ export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-/** Likewise, and it would take a button from under a finger. */
+/** Likewise, and it would take a button from under a finger. One that keeps its `data-key` is changed in place. */
 export function setChildren(parent, children) {
-  if (parent.innerHTML !== children.map((child) => child.outerHTML).join("")) parent.replaceChildren(...children);
+  for (const [index, child] of children.entries()) {
+    const old = parent.children[index];
+    if (old?.isEqualNode(child)) continue;
+    if (old?.dataset.key && old.dataset.key === child.dataset.key) {
+      for (const { name, value } of child.attributes) old.setAttribute(name, value);
+      setChildren(old, [...child.children]);
+    } else if (old) old.replaceWith(child);
+    else parent.append(child);
+  }
+  while (parent.children.length > children.length) parent.lastElementChild.remove();
 }
 
 /** Offer `names` after the first option, which stands for all of them. */

@@ -10,6 +10,7 @@ const QUICK_MS = 300; // the next width has up to three times the bytes, and mus
 export class Feed {
   /** The newest picture, with what was found in it. Boxes and `crop` are in fractions of the whole. */
   frame = null;
+  isFromBefore = false; // the camera has been off or blind since `frame`
   isReduced = false;
   #maxWidth = FIRST_WIDTH;
   #asked = null;
@@ -28,7 +29,7 @@ export class Feed {
   async load(crop, pixels) {
     const wanted = WIDTHS.find((width) => width >= pixels) ?? WIDTHS.at(-1);
     const query = { width: Math.min(wanted, this.#maxWidth), crop: crop.map((side) => side.toFixed(4)).join() };
-    const after = JSON.stringify(query) === this.#asked ? this.frame?.stamp : null;
+    const after = JSON.stringify(query) === this.#asked && !this.isFromBefore ? this.frame?.stamp : null;
     const askedAt = Date.now();
     let form, answeredAt;
     try {
@@ -43,6 +44,7 @@ export class Feed {
     this.#fitLink(query.width, wanted, Date.now() - askedAt, Date.now() - answeredAt);
     const frame = { ...JSON.parse(form.get("view")), bitmap: await createImageBitmap(form.get("picture")) };
     [this.frame, this.#asked, this.#takenAt] = [frame, JSON.stringify(query), askedAt - frame.age_s * 1000];
+    this.isFromBefore = false;
     return true;
   }
 

@@ -9,17 +9,26 @@ const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 const middle = (a, b) => [(a[0] + b[0]) / 2, (a[1] + b[1]) / 2];
 
 /**
- * `move(factor, from, to)` zooms and pans, and `tap(point, reach)` is a press that stayed in place.
- * `grab(point, reach)` may give a function, which then gets each point of the drag.
+ * `hold(point)` gives a function of a zoom factor and of where that point is to be, both since it was taken hold of.
+ * `tap(point, reach)` is a press that stayed in place. `grab(point, reach)` may give a function, which then gets
+ * each point of the drag.
  */
-export function listenToGestures(canvas, { move, tap, grab }) {
+export function listenToGestures(canvas, { hold, tap, grab }) {
   const pointers = new Map();
   let press = null; // while it may still be a tap
-  let drag = null;
+  let follow = null; // what the fingers that are down now do
   const locate = (event) => {
     const { left, top } = canvas.getBoundingClientRect();
     return [event.clientX - left, event.clientY - top];
   };
+  const measure = ([first, second = first] = pointers.values()) => [distance(first, second) || 1, middle(first, second)];
+
+  /** From where the fingers began, since adding up their moves one by one would let the point slip. */
+  function holdView() {
+    const [apart, point] = measure();
+    const move = hold(point);
+    return () => move(measure()[0] / apart, measure()[1]);
+  }
 
   canvas.onpointerdown = (event) => {
     if (event.button !== 0) return;
@@ -27,28 +36,28 @@ export function listenToGestures(canvas, { move, tap, grab }) {
     pointers.set(event.pointerId, locate(event));
     const kind = event.pointerType === "mouse" ? "mouse" : "touch";
     press = pointers.size === 1 ? { point: locate(event), slack: TAP_SLACK_PX[kind], reach: REACH_PX[kind] } : null;
-    drag = null;
+    follow = holdView();
   };
 
   canvas.onpointermove = (event) => {
-    const [from, to] = [pointers.get(event.pointerId), locate(event)];
-    if (!from || (press && distance(press.point, to) < press.slack)) return;
-    if (press) [drag, press] = [grab(press.point, press.reach), null];
-    const other = [...pointers.values()].find((point) => point !== from);
+    const to = locate(event);
+    if (!pointers.has(event.pointerId) || (press && distance(press.point, to) < press.slack)) return;
+    if (press) [follow, press] = [grab(press.point, press.reach) ?? follow, null];
     pointers.set(event.pointerId, to);
-    if (drag) drag(to);
-    else if (other) move(distance(to, other) / (distance(from, other) || 1), middle(from, other), middle(to, other));
-    else move(1, from, to);
+    follow(to);
   };
 
   canvas.onpointerup = canvas.onpointercancel = (event) => {
     pointers.delete(event.pointerId);
     if (press && event.type === "pointerup") tap(press.point, press.reach);
-    press = drag = null;
+    [press, follow] = [null, pointers.size ? holdView() : null];
   };
+
+  // Or the browser would follow a tap with a click, on whatever the tap has opened.
+  canvas.addEventListener("touchend", (event) => event.cancelable && event.preventDefault());
 
   canvas.onwheel = (event) => {
     event.preventDefault();
-    move(2 ** ((-event.deltaY * (event.deltaMode ? LINE_PX : 1)) / WHEEL_DOUBLES_PX), locate(event));
+    hold(locate(event))(2 ** ((-event.deltaY * (event.deltaMode ? LINE_PX : 1)) / WHEEL_DOUBLES_PX), locate(event));
   };
 }

@@ -3,6 +3,7 @@
 const ZONE = "#ffffff";
 const OCCUPIED = "#d9b8ff";
 const MASK = "#aab7be";
+const LINE = "#7fe9ff";
 const SEARCHED = "#4fd1b5";
 const WRONG = "#ff8577";
 const INK = "#10171a";
@@ -11,8 +12,12 @@ const USUAL_LABELS = ["person", "vehicle", "animal", "mover"];
 const DASHES = { seen: [], hidden: [6, 4], new: [2, 3] };
 const SMALLEST_BOX_PX = 12; // a box stands clear of a speck, which it would otherwise cover
 const LABELLED_PX = 44; // a narrower object would vanish among its neighbours' labels
+const ARROW_PX = 16;
+const SIDE_PX = 30; // from a line to the tip of the arrow for each way
 const LABEL_FONT = "600 11px system-ui, sans-serif";
 const LABEL_HEIGHT_PX = 16;
+
+const advance = ([x, y], angle, length) => [x + length * Math.cos(angle), y + length * Math.sin(angle)];
 
 export function colourOf(label) {
   const others = CLASS_COLOURS.length - USUAL_LABELS.length;
@@ -39,6 +44,31 @@ export class Overlay {
   drawZone({ name, points }, isOccupied) {
     const colour = isOccupied ? OCCUPIED : ZONE;
     this.#drawShape(name, points, colour, `${colour}1f`, []);
+  }
+
+  /** With `withSides`, an arrow and a word name each way across. */
+  drawLine({ name, points }, withSides, colour = LINE) {
+    const [from, to] = points.map((point) => this.viewport.toScreen(point));
+    const angle = Math.atan2(to[1] - from[1], to[0] - from[0]);
+    const middle = from.map((value, i) => (value + to[i]) / 2);
+    this.#drawArrow(from, to, colour, ARROW_PX);
+    if (name) this.#placeLabel(name, [from[0], from[1] - 4], colour);
+    for (const [word, turn] of withSides ? Object.entries({ left: -Math.PI / 2, right: Math.PI / 2 }) : []) {
+      this.#drawArrow(middle, advance(middle, angle + turn, SIDE_PX), colour, ARROW_PX / 2);
+      const [x, y] = advance(middle, angle + turn, SIDE_PX + LABEL_HEIGHT_PX * (0.7 + Math.abs(Math.sin(angle)) / 2));
+      this.#placeLabel(word, [x - LABEL_HEIGHT_PX, y + LABEL_HEIGHT_PX / 2], colour);
+    }
+  }
+
+  /** Where the keyboard would tap. */
+  drawCursor(point) {
+    const centre = this.viewport.toScreen(point);
+    this.context.beginPath();
+    for (const angle of [0, 1, 2, 3].map((quarters) => (quarters * Math.PI) / 2)) {
+      this.context.moveTo(...advance(centre, angle, 5));
+      this.context.lineTo(...advance(centre, angle, 16));
+    }
+    this.#stroke(ZONE, 2, []);
   }
 
   drawIgnored({ points }) {
@@ -72,9 +102,10 @@ export class Overlay {
     }
   }
 
-  drawDraft({ points, selected, crossesItself }, kind) {
-    const colour = crossesItself ? WRONG : SEARCHED;
-    this.#drawShape(null, points, colour, kind === "masks" ? "#0b101366" : `${colour}26`, []);
+  drawDraft({ points, selected, isComplete, problem }, kind) {
+    const colour = isComplete && problem ? WRONG : SEARCHED;
+    if (kind !== "lines") this.#drawShape(null, points, colour, kind === "masks" ? "#0b101366" : `${colour}26`, []);
+    else if (isComplete) this.drawLine({ points }, true, colour);
     for (const [index, point] of points.entries()) {
       this.#drawDot(this.viewport.toScreen(point), index === selected ? 7 : 5, index === selected ? colour : "#fff");
     }
@@ -90,6 +121,18 @@ export class Overlay {
     context.fill("evenodd");
     this.#stroke(colour, 2, dashes);
     if (name) this.#placeLabel(name, corners.reduce((top, corner) => (corner[1] < top[1] ? corner : top)), colour);
+  }
+
+  #drawArrow(from, to, colour, headPx) {
+    const { context } = this;
+    const back = Math.atan2(from[1] - to[1], from[0] - to[0]);
+    context.beginPath();
+    context.moveTo(...from);
+    context.lineTo(...to);
+    context.moveTo(...advance(to, back - 0.5, headPx));
+    context.lineTo(...to);
+    context.lineTo(...advance(to, back + 0.5, headPx));
+    this.#stroke(colour, headPx < ARROW_PX ? 1.5 : 2.5, []);
   }
 
   #drawDot([x, y], radius, colour) {

@@ -1,5 +1,6 @@
 // A camera's live picture, on a card or enlarged. It always says how old it is, or why there is none.
 
+import { judge } from "./condition.js";
 import { byId, fromTemplate, partsOf, setText } from "./dom.js";
 import { Feed } from "./feed.js";
 import { dismissals } from "./ignored.js";
@@ -11,16 +12,17 @@ import { formatDuration } from "./words.js";
 const LIVE_S = 3; // the oldest that is called live: a frame's search, and two pictures on a slow link
 const TICK_MS = 100; // half a frame at the usual rate
 const SLOWEST_POLL_MS = 500;
-const COVERS = { starting: "Starting…", blind: "Blind", off: "Switched off" };
 const layers = byId("layers").elements;
 
 export class Picture {
   node = fromTemplate("picture");
   parts = partsOf(this.node);
-  /** Hooks for the owner: whether to fetch now, and what follows each change of picture or age. */
+  /** Hooks for the owner: whether to fetch now, what else is wrong, and what follows each change of picture or age. */
   isWanted = () => true;
+  listProblems = () => [];
   onUpdate = () => {};
-  editor = null; // which draws the zones and masks itself
+  editor = null; // which draws the shape that it is editing
+  cursor = null; // the keyboard's point of the picture
   #backdrop = null;
   #isOnScreen = false;
   #nextLoadAt = 0;
@@ -33,7 +35,7 @@ export class Picture {
     this.parts.canvas.ariaLabel = `Picture of ${name}`;
     this.observers = [
       new IntersectionObserver((entries) => (this.#isOnScreen = entries.at(-1).isIntersecting)),
-      new ResizeObserver(() => this.move(1)),
+      new ResizeObserver(() => this.zoom(1)),
     ];
     for (const observer of this.observers) observer.observe(this.parts.canvas);
     this.closed = new AbortController();
@@ -41,6 +43,7 @@ export class Picture {
     document.addEventListener("visibilitychange", () => this.#showAge(), { signal });
     byId("layers").addEventListener("change", () => this.paint(), { signal });
     this.timer = setInterval(() => this.#tick(), TICK_MS);
+    this.#showAge();
   }
 
   get camera() {
@@ -50,8 +53,8 @@ export class Picture {
   /** "live"; "latest", if the camera itself has nothing newer; "old"; or "none". */
   get freshness() {
     const { camera, feed } = this;
-    if (!feed.frame || !hasPicture(camera)) return "none";
-    if (status.error || document.hidden) return "old";
+    if (!feed.frame || feed.isFromBefore || !hasPicture(camera)) return "none";
+    if (status.error || document.hidden || camera.frozen) return "old";
     if (feed.ageS <= LIVE_S) return "live";
     return feed.ageS <= camera.age_s + LIVE_S ? "latest" : "old";
   }
@@ -63,8 +66,26 @@ export class Picture {
     this.node.remove();
   }
 
-  move(...how) {
-    this.viewport.move(...how);
+  /** As `Viewport.hold`, for a pointer. */
+  hold(point) {
+    const move = this.viewport.hold(point);
+    this.cursor = null;
+    return (...how) => {
+      move(...how);
+      this.paint();
+    };
+  }
+
+  zoom(factor) {
+    const { viewport } = this;
+    const middle = viewport.screenSize.map((side) => side / 2);
+    viewport.hold(middle)(factor, middle);
+    this.pointAt(this.cursor);
+  }
+
+  pointAt(cursor) {
+    this.cursor = cursor;
+    if (cursor) this.viewport.centreOn(cursor);
     this.paint();
   }
 
@@ -93,11 +114,13 @@ export class Picture {
       const occupied = new Set(frame.boxes.flatMap((box) => box.zones));
       for (const mask of camera.masks.filter(isShown("masks"))) overlay.drawMask(mask);
       for (const zone of camera.zones.filter(isShown("zones"))) overlay.drawZone(zone, occupied.has(zone.name));
+      for (const line of camera.lines.filter(isShown("lines"))) overlay.drawLine(line, Boolean(editor));
       for (const place of dismissals.filter((each) => each.camera === camera.name)) overlay.drawIgnored(place);
     }
     if (layers.boxes.checked || editor) overlay.drawBoxes(frame.boxes, Boolean(editor));
-    overlay.drawLabels();
     editor?.paint(overlay);
+    overlay.drawLabels();
+    if (this.cursor) overlay.drawCursor(this.cursor);
     this.#paintedShapes = this.#shapes;
   }
 
@@ -112,13 +135,14 @@ export class Picture {
   }
 
   get #shapes() {
-    const { zones = [], masks = [] } = this.camera ?? {};
-    return JSON.stringify([...zones, ...masks, ...dismissals].map(({ name, points }) => [name, points]));
+    const { zones = [], masks = [], lines = [] } = this.camera ?? {};
+    return JSON.stringify([...zones, ...masks, ...lines, ...dismissals].map(({ name, points }) => [name, points]));
   }
 
   async #tick() {
-    this.#showAge();
     const { camera, feed, viewport } = this;
+    feed.isFromBefore ||= !hasPicture(camera);
+    this.#showAge();
     const isWatched = this.#isOnScreen && this.parts.canvas.clientWidth && !document.hidden && this.isWanted();
     if (!isWatched || !hasPicture(camera) || status.error || performance.now() < this.#nextLoadAt) return;
     this.#nextLoadAt = Infinity;
@@ -139,16 +163,17 @@ export class Picture {
   #showAge() {
     const { camera, freshness, parts, feed } = this;
     const age = freshness === "live" ? "Live" : `${formatDuration(feed.ageS)} ago`;
-    const facts = [freshness, age, camera, feed.frame, status.error];
+    const facts = [freshness, age, camera, feed.frame, status.error, document.hidden];
     if (facts.every((fact, index) => fact === this.#shownFacts[index])) return; // most ticks: spare the battery
     this.#shownFacts = facts;
     if (this.#paintedShapes !== this.#shapes) this.paint(); // a resting camera may send no picture for a while
-    this.node.dataset.freshness = freshness;
-    setText(parts.age, age);
-    const cover = status.error ? "No connection" : freshness === "none" ? (COVERS[camera?.state] ?? "Loading…") : "";
-    const reason = { blind: camera?.problem, off: "Nothing is detected or recorded." }[camera?.state];
-    setText(parts.cover, cover);
-    setText(parts.reason, (!status.error && reason) || "");
+    const { state, title, reason, isWatching } = judge(camera);
+    const isCovered = freshness === "none" || state === "lost" || state === "frozen";
+    Object.assign(this.node.dataset, { freshness, state });
+    setText(parts.age, state === "frozen" || (state === "behind" && freshness === "live") ? title : age);
+    setText(parts.cover, isCovered ? (isWatching ? "Loading…" : title) : "");
+    setText(parts.reason, isCovered && !isWatching ? reason : "");
+    setText(parts.warning, status.error ? "" : [isWatching ? reason : "", ...this.listProblems()].join(" ").trim());
     this.onUpdate();
   }
 }

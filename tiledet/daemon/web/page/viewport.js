@@ -7,7 +7,7 @@ export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export class Viewport {
   zoom = 1;
   pictureSize = [16, 9];
-  #centre = [0.5, 0.5];
+  centre = [0.5, 0.5];
 
   /** `margin` keeps the picture's edges within a finger's reach. */
   constructor(canvas, margin = 0) {
@@ -34,12 +34,12 @@ export class Viewport {
 
   toScreen(point) {
     const { size, screenSize } = this;
-    return point.map((value, i) => (value - this.#centre[i]) * size[i] + screenSize[i] / 2);
+    return point.map((value, i) => (value - this.centre[i]) * size[i] + screenSize[i] / 2);
   }
 
   toPicture(point) {
     const { size, screenSize } = this;
-    return point.map((value, i) => (value - screenSize[i] / 2) / size[i] + this.#centre[i]);
+    return point.map((value, i) => (value - screenSize[i] / 2) / size[i] + this.centre[i]);
   }
 
   /** A box as x, y, width and height on the screen. */
@@ -48,14 +48,18 @@ export class Viewport {
     return [...this.toScreen([x1, y1]), (x2 - x1) * width, (y2 - y1) * height];
   }
 
-  /** Zoom by `factor`, and bring what lay at the screen point `from` to `to`. */
-  move(factor, from = this.screenSize.map((side) => side / 2), to = from) {
-    const held = this.toPicture(from);
-    this.zoom = clamp(this.zoom * factor, 1, Math.max(2, MAX_PIXEL_SIZE / this.#fit));
-    const { size, screenSize } = this;
-    this.#centre = held.map((value, i) => {
-      const half = Math.min(0.5, (screenSize[i] / 2 - this.margin) / size[i]);
-      return clamp(value - (to[i] - screenSize[i] / 2) / size[i], half, 1 - half);
-    });
+  /** Take hold of what lies at a screen point. Gives the function that zooms from there, and brings it to `to`. */
+  hold(point) {
+    const [held, zoom] = [this.toPicture(point), this.zoom];
+    return (factor, to) => {
+      this.zoom = clamp(zoom * factor, 1, Math.max(2, MAX_PIXEL_SIZE / this.#fit));
+      const { size, screenSize } = this;
+      this.centreOn(held.map((value, i) => value - (to[i] - screenSize[i] / 2) / size[i]));
+    };
+  }
+
+  /** The picture need only cover the place that it has when it is whole, so any point of it can stay under a pinch. */
+  centreOn(point) {
+    this.centre = point.map((value) => clamp(value, 0.5 / this.zoom, 1 - 0.5 / this.zoom));
   }
 }

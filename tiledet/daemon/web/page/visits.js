@@ -1,24 +1,26 @@
 // A list of visits, newest first, that pages back and keeps itself true without moving under the reader's hand.
 
-import { get, path, url } from "./api.js";
+import { get, path } from "./api.js";
+import { judge } from "./condition.js";
 import { fromTemplate, partsOf, setText } from "./dom.js";
+import { showPhoto } from "./photo.js";
+import { whileBusy } from "./presses.js";
 import { findCamera, onStatus, status } from "./status.js";
 import { capitalise, formatDuration, formatMoment } from "./words.js";
 
 const REFRESH_MS = 5000; // even with no event: a clip or a dismissal makes none
 const MOST_LOOKUPS = 8; // in one refresh and in turn, for long stays that newer visits have pushed off the first page
 
-/** A later event may bring a better picture, so the address changes with it. */
-export function pictureOf({ object_id, departed }) {
-  return url(path`api/objects/${object_id}/snapshot.jpg`, { left: departed });
+/** "seen", "hidden", or nothing if its camera cannot say. */
+function findSight({ camera: name, object_id, departed }) {
+  const camera = findCamera(name);
+  return departed === null && judge(camera).isWatching && camera.objects.find((each) => each.object_id === object_id)?.state;
 }
-
-const isHere = (visit) => visit.departed === null && !status.error && Boolean(findCamera(visit.camera)?.available);
 
 /** Nothing leaves a camera that is blind or off, and nothing is known to be there either. */
 export function describeStay(visit) {
   if (visit.departed !== null) return `Stayed ${formatDuration(visit.duration_s)}`;
-  return isHere(visit) ? "Still here" : "In view when last watched";
+  return { seen: "Still here", hidden: "Just out of sight" }[findSight(visit)] ?? "In view when last watched";
 }
 
 export class VisitList {
@@ -36,8 +38,8 @@ export class VisitList {
   /** `root` has the parts list, note and fresh, and may have more. */
   constructor(root, pageSize, onOpen) {
     Object.assign(this, { root, pageSize, onOpen, parts: partsOf(root) });
-    this.parts.fresh.onclick = () => this.#load("replace");
-    if (this.parts.more) this.parts.more.onclick = () => this.#load("append");
+    this.parts.fresh.onclick = () => whileBusy(this.parts.fresh, () => this.#showNewest());
+    if (this.parts.more) this.parts.more.onclick = () => whileBusy(this.parts.more, () => this.#load("append"));
     document.addEventListener("visit", ({ detail }) => this.#rows.has(detail.object_id) && this.#show(detail));
     onStatus(() => {
       for (const { visit } of this.#rows.values()) if (visit.departed === null) this.#show(visit);
@@ -55,6 +57,13 @@ export class VisitList {
 
   get #visits() {
     return [...this.parts.list.children].map((node) => this.#rows.get(node.dataset.id).visit);
+  }
+
+  async #showNewest() {
+    await this.#load("replace");
+    const newest = this.parts.list.querySelector("button");
+    newest?.scrollIntoView({ block: "nearest" });
+    newest?.focus();
   }
 
   async #load(how) {
@@ -111,16 +120,17 @@ export class VisitList {
     const node = this.#rows.get(visit.object_id)?.node ?? fromTemplate("visit-row");
     this.#rows.set(visit.object_id, { visit, node });
     const parts = partsOf(node);
-    const zones = [...new Set(visit.zones.map((zone) => zone.name))];
+    const list = (verb, names) => (names.length ? `${verb} ${[...new Set(names)].join(", ")}` : []);
+    const places = [list("Crossed", visit.crossings.map(({ line }) => line)), list("Entered", visit.zones.map(({ name }) => name))];
     node.dataset.id = visit.object_id;
     node.classList.toggle("dismissed", visit.dismissed);
-    parts.picture.onload = parts.picture.onerror = ({ type }) => parts.picture.classList.toggle("missing", type === "error");
-    if (parts.picture.getAttribute("src") !== pictureOf(visit)) parts.picture.src = pictureOf(visit);
+    // Its departure may bring a better picture, so the address changes with that.
+    showPhoto(parts.picture, parts.noPicture, path`api/objects/${visit.object_id}/snapshot.jpg`, { left: visit.departed });
     setText(parts.title, `${capitalise(visit.label)} · ${visit.camera}`);
     setText(parts.time, formatMoment(visit.arrived));
     setText(parts.stay, visit.dismissed ? "Marked as nothing" : describeStay(visit));
-    setText(parts.zones, zones.length ? `Entered ${zones.join(", ")}` : "");
-    parts.stay.classList.toggle("here", isHere(visit) && !visit.dismissed);
+    setText(parts.zones, places.flat().join(" · "));
+    parts.stay.classList.toggle("here", findSight(visit) === "seen" && !visit.dismissed);
     parts.clip.hidden = !visit.clip;
     parts.button.onclick = () => this.onOpen(visit, this.#visits);
     return node;

@@ -31,3 +31,20 @@ export function formatDay(timestamp) {
 }
 
 export const formatMoment = (timestamp) => `${formatDay(timestamp)}, ${formatTime(timestamp)}`;
+export const formatSince = (timestamp) => `since ${formatMoment(timestamp).replace(/^(Today|Yesterday)/, (day) => day.toLowerCase())}`;
+export const formatHour = (timestamp) => new Date(timestamp * 1000).toLocaleTimeString([], { hour: "numeric" });
+
+/** The local time, as a datetime-local field holds it. */
+export const toFieldValue = (date) => new Date(date - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+
+export const WAYS = ["left", "right"];
+
+/** A crossing's `left` or `right` is for one who walks along the line, so an arrow shows its way in the picture. */
+export function describeWay(camera, line, way) {
+  if (!line) return { arrow: `to its ${way}`, words: `To its ${way}` };
+  const [[x1, y1], [x2, y2]] = line.points;
+  const [dx, dy] = [(x2 - x1) * (camera.width * camera.pixel_aspect || 16), (y2 - y1) * (camera.height || 9)];
+  const eighths = Math.round((Math.atan2(dy, dx) / Math.PI) * 4) + (way === "right" ? 2 : -2);
+  const arrow = `${"→↘↓↙←↖↑↗"[(eighths + 8) % 8]}\uFE0E`; // as text, where a phone would make it an emoji
+  return { arrow, words: `${arrow} To its ${way}` };
+}
