@@ -53,9 +53,10 @@ def test_a_damaged_h265_stream_gives_only_whole_frames(tmp_path):
 
 @pytest.mark.parametrize(
     ("algorithms", "words"),
-    [(["SHA-256"], "SHA-256 digest.*to MD5"), (["MD5", "SHA-256"], "SHA-256 digest"), (["MD5"], "refused")],
+    [(["SHA-256"], "SHA-256.*allow MD5"), (["MD5", "SHA-256"], "refused"), (["MD5"], "refused")],
 )
-def test_a_digest_that_ffmpeg_cannot_answer_is_named(algorithms, words):
+def test_a_digest_that_ffmpeg_cannot_answer_is_passed_over_or_named(algorithms, words):
+    logins = []
     challenges = "".join(
         f'WWW-Authenticate: Digest realm="cam", nonce="n", algorithm="{name}"\r\n' for name in algorithms
     )
@@ -63,6 +64,7 @@ def test_a_digest_that_ffmpeg_cannot_answer_is_named(algorithms, words):
     class Refuser(socketserver.StreamRequestHandler):
         def handle(self):
             for line in self.rfile:
+                logins.extend([line] * line.startswith(b"Authorization"))
                 if line.startswith(b"CSeq"):
                     self.wfile.write(b"RTSP/1.0 401 Unauthorized\r\n" + line + challenges.encode() + b"\r\n")
 
@@ -74,3 +76,4 @@ def test_a_digest_that_ffmpeg_cannot_answer_is_named(algorithms, words):
                 first_frames(f"rtsp://viewer:hunter2@127.0.0.1:{server.server_address[1]}/a")
         finally:
             server.shutdown()
+    assert bool(logins) == ("MD5" in algorithms) and all(b'algorithm="MD5"' in line for line in logins)

@@ -250,10 +250,48 @@ def test_an_rtsp_redirect_is_followed_only_where_the_login_may_go(certificates, 
         for certificate, location, words in [
             (certificates.good, f"rtsp://{plain.host}", "another host or not encrypted"),
             (certificates.good, f"rtsps://{forged.host}", REFUSAL),
-            (None, f"rtsps://{forged.host}", "cannot be verified.*verify_tls"),
+            (None, f"rtsps://{forged.host}", REFUSAL),
             (certificates.good, f"rtsps://{good.host}", "no stream at that path"),
         ]:
             with listener(certificate, f"{status}\r\nLocation: {location}/b", record_bytes) as first:
                 assert_refused(f"rtsp{'s' * bool(certificate)}://viewer:hunter2@{first.host}/a", words)
     assert plain.heard == forged.heard == []
     assert good.heard[0].startswith(f"OPTIONS rtsps://{good.host}/b ".encode())
+
+
+@pytest.mark.parametrize("transport", ["tcp", "udp"])
+def test_an_unverified_rtsp_login_follows_a_redirect_to_its_own_host_alone(
+    certificates,
+    clip,  # noqa: F811
+    tmp_path,
+    transport,
+):
+    with listener() as other, RtspCamera(clip, tmp_path, "hunter2", [transport], digest=True) as camera:
+        elsewhere = f"rtsp://{other.host.replace('127.0.0.1', 'localhost')}/b"
+        for certificate, header in [
+            (None, f"Location: {elsewhere}"),
+            (None, f"LOCA\rTION:{elsewhere}"),
+            (certificates.forged, f"Location: {elsewhere.replace('rtsp', 'rtsps')}"),
+        ]:
+            with listener(certificate, f"302 Moved\r\n{header}", 5) as first:
+                url = f"rtsp{'s' * bool(certificate)}://viewer:hunter2@{first.host}/a"
+                assert_refused(url, "another host", transport=transport, verify_tls=not certificate)
+        with listener(reply=f"302 Moved\r\nLocation: rtsp://{camera.address}/camera") as first:
+            assert first_frames(f"rtsp://viewer:hunter2@{first.host}/a", transport=transport)[0].image.any()
+    assert other.heard == []
+
+
+@pytest.mark.parametrize("verify_tls", [True, False])
+def test_a_servers_list_leads_to_no_file_and_no_other_protocol(files, tmp_path, verify_tls):
+    (tmp_path / "a.ts").write_bytes(files["/a0.ts"])
+    with listener() as other:
+        targets = (f"file://{tmp_path}/a.ts", f"crypto+file:{tmp_path}/a.ts", f"ftp://{other.host}/a.ts")
+        pages = {
+            f"/{n}.m3u8": re.sub(rb"a\d\.ts", to.encode(), files["/a.m3u8"]) for n, to in enumerate(targets)
+        }
+        pages["/list"] = f"ffconcat version 1.0\nfile '{targets[0]}'\n".encode()
+        with site(pages) as server:
+            for name in pages:
+                words = "names a file" if name.endswith("m3u8") else "Cannot read"
+                assert_refused(server.url + name, words, loop=True, verify_tls=verify_tls)
+    assert other.heard == []

@@ -6,8 +6,9 @@ from typing import Any
 
 from tiledet.errors import SettingError
 from tiledet.sources.base import SourceOptions
+from tiledet.sources.live.capture_process import CaptureProcess
 from tiledet.sources.live.reconnecting import Camera
-from tiledet.sources.urls import is_url
+from tiledet.sources.urls import is_url, split
 
 
 def is_camera(source: Any) -> bool:
@@ -22,12 +23,16 @@ def is_camera(source: Any) -> bool:
     return name.startswith("/dev/") and not name.startswith(("/dev/shm/", "/dev/fd/", "/dev/stdin"))
 
 
-def open_camera(source: Any, options: SourceOptions) -> Camera:
+def open_camera(source: Any, options: SourceOptions, process: CaptureProcess | None = None) -> Camera:
+    """A network camera is read by `process`, or else by the one that all share."""
     # Imported here, so that stills do without PyAV's start-up time.
     from tiledet.sources.live.ip_camera import NetworkCamera
     from tiledet.sources.live.local_cameras import PiCamera, UsbCamera
+    from tiledet.sources.onvif.camera import OnvifCamera
 
     name = os.fspath(source) if isinstance(source, os.PathLike) else str(source)
     if name.startswith("-"):
         raise SettingError(f"There is no camera {name}: their numbers start at 0.")
-    return (NetworkCamera if is_url(name) else PiCamera if name == "picamera2" else UsbCamera)(name, options)
+    if is_url(name):
+        return (OnvifCamera if split(name).scheme == "onvif" else NetworkCamera)(name, options, process)
+    return (PiCamera if name == "picamera2" else UsbCamera)(name, options)

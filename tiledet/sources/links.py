@@ -9,7 +9,7 @@ from typing import Literal
 
 from tiledet.errors import SourceError
 from tiledet.frames import Source
-from tiledet.sources import deadlines, trust, urls
+from tiledet.sources import deadlines, reasons, urls
 from tiledet.sources.base import RECORDING_SUFFIXES, BaseSource, Frames, SourceOptions
 from tiledet.sources.cameras import open_camera
 from tiledet.sources.http import client, pictures
@@ -46,7 +46,7 @@ def _log_in(url: str, options: SourceOptions) -> tuple[str, client.Answer]:
     try:
         return first, client.Client(first, options.verify_tls, deadlines.OPEN_TIMEOUT_S).ask()
     except SourceError as error:
-        if str(error) != trust.REFUSED_LOGIN or not others:
+        if str(error) != reasons.REFUSED_LOGIN or not others:
             raise
     return others[0], client.Client(others[0], options.verify_tls, deadlines.OPEN_TIMEOUT_S).ask()
 

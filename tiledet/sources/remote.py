@@ -15,8 +15,7 @@ from tiledet.sources import ffmpeg, trust, tunnel, urls
 from tiledet.sources.http.relay import Relay
 
 _CLOSE_S = 0.05  # how soon the port's thread notices that it is no longer needed
-# Neither a proxy nor UDP for the hop to our own port. FFmpeg takes any other word than a URL as "no proxy".
-_LOOPBACK = {"http_proxy": "none", "rtsp_transport": "tcp"}
+_NO_PROXY = {"http_proxy": "none"}  # for the hop to our own port. FFmpeg takes any word but a URL as none
 
 
 class _Port(socketserver.ThreadingTCPServer):
@@ -27,9 +26,8 @@ class _Port(socketserver.ThreadingTCPServer):
     def __init__(self, url: str, verify_tls: bool, timeout_s: float) -> None:
         super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
         here = f"127.0.0.1:{self.server_address[1]}"
-        is_http = url.startswith("http")
-        self.go_between = (
-            Relay(url, here, verify_tls, timeout_s) if is_http else tunnel.Tunnel(url, here, timeout_s)
+        self.go_between = (Relay if url.startswith("http") else tunnel.Tunnel)(
+            url, here, verify_tls, timeout_s
         )
         self.failure: SourceError | None = None
 
@@ -53,11 +51,14 @@ def open_remote(
 
     `url` is escaped, as `urls.spellings` gives it.
     """
-    options, scheme = options | trust.choose_ffmpeg_options(verify_tls), urls.split(url).scheme
-    if not (scheme in ("http", "https") or (scheme in tunnel.PLAIN and verify_tls)):
+    scheme = urls.split(url).scheme
+    options = options | trust.choose_ffmpeg_options(scheme, verify_tls)
+    if not (scheme in ("http", "https") or tunnel.is_needed(url, verify_tls)):
         with ffmpeg.open_input(url, options, timeout_s) as container:
             yield container
         return
+    if scheme == "rtsps" or urls.split(url).host.startswith("["):  # UDP is plain, and FFmpeg would await IPv4
+        options["rtsp_transport"] = "tcp"
     with ExitStack() as stack:
         port = stack.enter_context(_Port(url, verify_tls, timeout_s))
         threading.Thread(
@@ -66,7 +67,7 @@ def open_remote(
         stack.callback(port.shutdown)
         try:
             yield stack.enter_context(
-                ffmpeg.open_input(port.go_between.address, options | _LOOPBACK, timeout_s)
+                ffmpeg.open_input(port.go_between.address, options | _NO_PROXY, timeout_s)
             )
         except av.FFmpegError:
             if port.failure is None:

@@ -9,8 +9,8 @@ import ssl
 from urllib.parse import urlsplit
 
 from tiledet.errors import SourceError
+from tiledet.sources import reasons
 
-REFUSED_LOGIN = "the user name or password was refused"
 REMEDY = "give --no-verify-tls, or set verify_tls to false"
 
 _ENCRYPTED = ("https", "rtsps", "rtmps", "tls")
@@ -19,6 +19,7 @@ _PLAIN = (
     "tcp,udp,udplite,sctp,unix,rtp,srtp,srt,rist,zmq,http,httpproxy,crypto,data,ftp,smb,mmsh,mmst,"
     "rtsp,rtmp,rtmpe,rtmpt,rtmpte,ffrtmphttp,ffrtmpcrypt"
 )
+_WEB = "http,tcp,httpproxy,crypto,data"
 
 
 class UntrustedError(SourceError):
@@ -48,8 +49,11 @@ def connect(url: str, default_port: int, verify_tls: bool, timeout_s: float) -> 
         return make_context(verify_tls).wrap_socket(link, server_hostname=parts.hostname)
 
 
-def choose_ffmpeg_options(verify_tls: bool) -> dict[str, str]:
+def choose_ffmpeg_options(scheme: str, verify_tls: bool) -> dict[str, str]:
     """The list holds for all that FFmpeg opens on the way, after a redirect or from a list."""
+    if scheme in ("http", "https"):  # the answer may be a list of any kind, such as SDP or DASH
+        allowed = {"protocol_whitelist": _WEB if verify_tls else f"{_WEB},https,tls"}
+        return allowed if verify_tls else allowed | {"tls_verify": "0"}
     return {"protocol_whitelist": _PLAIN} if verify_tls else {"tls_verify": "0"}
 
 
@@ -62,17 +66,20 @@ def may_log_in(source: str, url: str) -> bool:
 def explain_withheld_login(url: str) -> UntrustedError:
     parts = urlsplit(url)
     return UntrustedError(
-        f"it leads to {parts.scheme}://{parts.netloc.rpartition('@')[2]}, which is another host or not "
-        "encrypted, and so is not given the login. If you trust it, give its address as the source"
+        f"{reasons.LEADS_ELSEWHERE} {parts.scheme}://{parts.netloc.rpartition('@')[2]}, which is another "
+        "host or not encrypted, and so is not given the login. "
+        "If you trust it, give its address as the source"
     )
 
 
 def explain(error: OSError, timeout_s: float) -> SourceError:
     if isinstance(error, ssl.SSLCertVerificationError):
         cause = error.verify_message.rstrip(".")
-        return UntrustedError(f"its certificate is not trusted ({cause}). To accept any, {REMEDY}")
+        return UntrustedError(f"{reasons.UNTRUSTED} ({cause}). To accept any, {REMEDY}")
     if isinstance(error, ssl.SSLError):
-        return UntrustedError(f"the encrypted connection failed. Check the port. For an old camera, {REMEDY}")
+        return UntrustedError(f"{reasons.NO_ENCRYPTION}. Check the port. For an old camera, {REMEDY}")
+    if isinstance(error, socket.gaierror):
+        return SourceError(reasons.UNKNOWN_HOST)
     if isinstance(error, TimeoutError):
-        return SourceError(f"it sent nothing for {timeout_s:g} s")
+        return SourceError(f"{reasons.SILENT} for {timeout_s:g} s")
     return SourceError(error.strerror or "it closed the connection")

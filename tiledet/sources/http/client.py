@@ -11,6 +11,7 @@ import string
 import time
 import zlib
 from collections.abc import Iterator
+from contextlib import closing
 from functools import cached_property
 from http.client import (
     BadStatusLine,
@@ -27,11 +28,12 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import quote, unquote, urlsplit
 
 from tiledet.errors import SourceError
-from tiledet.sources import trust
+from tiledet.sources import reasons, trust
 from tiledet.sources.http.pictures import START
 
 _TRIES, _PAUSE_S = 5, 0.2  # a small camera that is busy with another client answers again within a second
 _MOST_LOGINS = 3  # for one request, since a camera may redirect after each
+_MOST_POSTED_BYTES = 4_000_000  # of an answer: a recorder describes 64 cameras in a tenth of it
 _FAILURES = (OSError, HTTPException, ValueError, EOFError, zlib.error)
 _PICTURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|BM|II[*+]\0|MM\0[*+]|P[1-6]\s"
@@ -117,6 +119,20 @@ class Client:
         except _FAILURES as error:
             raise _explain(error, self._timeout_s) from None
 
+    def post(self, url: str, body: bytes, headers: dict[str, str]) -> tuple[int, bytes]:
+        """The status and the answer, even to a failure. It is never repeated, since it may hold a login."""
+        try:
+            try:
+                reply: HTTPResponse | HTTPError = self._log_in(url, headers, body)
+            except HTTPError as error:
+                if error.code in (401, 403):
+                    raise
+                reply = error
+            with closing(reply):
+                return reply.status or 0, reply.read(_MOST_POSTED_BYTES)
+        except _FAILURES as error:
+            raise _explain(error, self._timeout_s) from None
+
     def _ask_patiently(self, url: str, headers: dict[str, str]) -> HTTPResponse:
         for _ in range(_TRIES - 1):
             try:
@@ -130,11 +146,11 @@ class Client:
             time.sleep(_PAUSE_S)
         return self._log_in(url, headers)
 
-    def _log_in(self, url: str, headers: dict[str, str]) -> HTTPResponse:
+    def _log_in(self, url: str, headers: dict[str, str], body: bytes | None = None) -> HTTPResponse:
         """Once for each address: urllib's handlers repeat a wrong password until the account is locked."""
         login, url = _split_login(url)
         login, source = (login, url) if login else (self._login, self.url)
-        request, tried = urllib.Request(escape(url), headers=headers), set[str]()
+        request, tried = urllib.Request(escape(url), body, headers), set[str]()
         while True:
             try:
                 reply: HTTPResponse = self._opener.open(request, timeout=self._timeout_s)
@@ -146,7 +162,7 @@ class Client:
                 if not trust.may_log_in(source, error.url):
                     raise trust.explain_withheld_login(error.url) from None
                 tried.add(error.url)
-                request = urllib.Request(error.url, headers=headers)
+                request = urllib.Request(error.url, body, headers)
                 challenges = error.headers.get_all("WWW-Authenticate", [])
                 request.add_unredirected_header("Authorization", _authorize(request, login, challenges))
 
@@ -166,7 +182,7 @@ def _explain(error: Exception, timeout_s: float) -> SourceError:
         refused = error.code in (401, 403)
         # Not its reason, which for a redirect quotes the address.
         return SourceError(
-            trust.REFUSED_LOGIN
+            reasons.REFUSED_LOGIN
             if refused
             else f"it answers {error.code} {responses.get(error.code, '')}".strip()
         )

@@ -10,6 +10,7 @@ from urllib.parse import urljoin
 
 from tiledet.errors import SourceError
 from tiledet.sources.http.client import Answer, Client, escape
+from tiledet.sources.trust import UntrustedError
 
 MAX_PLAYLIST_BYTES = 16_000_000  # a day of one-second segments with long names
 
@@ -56,7 +57,11 @@ class Relay:
     def _bring_here(self, url: str) -> str:
         """The path keeps its end, by which FFmpeg knows what a segment may hold."""
         scheme, _, rest = escape(url).partition("://")
-        return f"http://{self._here}/{self._key}/{scheme}/{rest}" if scheme in ("http", "https") else url
+        if scheme in ("http", "https"):
+            return f"http://{self._here}/{self._key}/{scheme}/{rest}"
+        if url.startswith("data:"):  # a key, written out
+            return url
+        raise UntrustedError("its playlist names a file, or another protocol than HTTP")
 
 
 def _send_as_it_comes(answer: Answer, near: socket.socket) -> None:

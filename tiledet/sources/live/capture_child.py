@@ -1,6 +1,7 @@
 """The capture process itself. For each pipe that its parent hands it, a thread runs one camera's reader."""
 
 import os
+import pkgutil
 import queue
 import socket
 import threading
@@ -15,6 +16,7 @@ def _answer(pipe: Connection) -> None:
     """Messages wait in a queue, so that packets are read and stamped while the parent works."""
     pipe.send(("alive",))
     reader, arguments, backlog = pipe.recv()  # which imports the reader's module
+    reader = pkgutil.resolve_name(reader) if isinstance(reader, str) else reader
     pipe.send(("opening",))
     messages: queue.Queue[tuple[Any, ...]] = queue.Queue(backlog)
     threading.Thread(target=_send, args=(messages, pipe), daemon=True).start()

@@ -18,7 +18,7 @@ from typing import Any
 from tiledet.children import start_child
 from tiledet.errors import SourceError
 from tiledet.frames import POLL_S
-from tiledet.sources import deadlines
+from tiledet.sources import deadlines, reasons
 
 _START_TIMEOUT_S = 60.0  # for the imports, on a busy Raspberry Pi
 _REAP_S = 2.0  # a child that is stuck in a driver outlives even SIGKILL; subprocess reaps it later
@@ -49,11 +49,16 @@ class CaptureProcess:
                     self.kill()
 
     def run(
-        self, reader: Callable[..., Messages], arguments: tuple[Any, ...], backlog: int, stop: threading.Event
+        self,
+        reader: Callable[..., Messages] | str,
+        arguments: tuple[Any, ...],
+        backlog: int,
+        stop: threading.Event,
     ) -> Messages:
         """The reader's messages, until it ends or `stop` is set. Its failure or silence is a SourceError.
 
         Up to `backlog` of them wait in the child. The arguments go through a pipe, unseen by `ps`.
+        A reader that is named as "module:function" is imported by the child alone.
         """
         try:
             with self._connect(stop) as pipe:
@@ -121,5 +126,5 @@ def _receive(pipe: Connection, timeout_s: float, stop: threading.Event) -> Messa
             message: Message = pipe.recv()
             return message
         if time.monotonic() > deadline_s:
-            raise SourceError(f"it sent nothing for {timeout_s:g} s")
+            raise SourceError(f"{reasons.SILENT} for {timeout_s:g} s")
     return None

@@ -7,7 +7,7 @@ from collections.abc import Generator
 from contextlib import closing
 
 from tiledet.errors import SourceError
-from tiledet.sources import deadlines, trust, urls
+from tiledet.sources import deadlines, reasons, urls
 from tiledet.sources.base import SourceOptions
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.live_decoder import LiveDecoder
@@ -27,9 +27,10 @@ _shared_process = CaptureProcess()
 class NetworkCamera(Camera):
     """A stream. A snapshot or recording is played once, or again and again with `loop`."""
 
-    def __init__(self, url: str, options: SourceOptions) -> None:
+    def __init__(self, url: str, options: SourceOptions, process: CaptureProcess | None = None) -> None:
+        """With a `process` of its own, nothing that the server does can touch another camera."""
         super().__init__(urls.redact(url), options)
-        self._process, self._spellings = _shared_process, deque(urls.spellings(url))
+        self._process, self._spellings = process or _shared_process, deque(urls.spellings(url))
         self._answer_kind = ""
         if self.name.startswith("rtsp"):
             self._title += f" over {options.transport.upper()}"
@@ -45,11 +46,11 @@ class NetworkCamera(Camera):
                 yield from live.decode(packet)
                 unseen_s = packet.clock_s - (live.pictured_s or started_s)
                 if unseen_s > KEY_FRAME_TIMEOUT_S and not self.resting:
-                    raise SourceError(f"it sent no whole picture for {KEY_FRAME_TIMEOUT_S:g} s")
+                    raise SourceError(f"{reasons.NO_PICTURE} for {KEY_FRAME_TIMEOUT_S:g} s")
                 if unseen_s > deadlines.READ_TIMEOUT_S and not self.resting:
                     self.problem = f"Waiting for a whole picture from {self._title}."
         if not (live and live.pictured_s) and not stop.is_set():
-            raise SourceError("it sent no whole picture")
+            raise SourceError(reasons.NO_PICTURE)
 
     def _receive(self, stop: threading.Event) -> Generator[Packet, None, None]:
         """The packets of one connection, or of one request after another."""
@@ -74,7 +75,7 @@ class NetworkCamera(Camera):
             try:
                 return (yield from self._read_answer(self._spellings[0], stop))
             except SourceError as error:
-                if str(error) != trust.REFUSED_LOGIN or not spellings_left:
+                if str(error) != reasons.REFUSED_LOGIN or not spellings_left:
                     raise
                 self._spellings.rotate()
 
@@ -89,4 +90,4 @@ class NetworkCamera(Camera):
                     count += 1
                     yield content
         if not count and not stop.is_set():
-            raise SourceError("it sent no whole picture")
+            raise SourceError(reasons.NO_PICTURE)

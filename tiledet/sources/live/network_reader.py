@@ -4,16 +4,18 @@ First comes ("opened", kind), where the kind is "stream", "recording" or "snapsh
 """
 
 import errno
+import socket
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import Any
+from urllib.parse import urlsplit
 
 import av
 from av.container import InputContainer
 
 from tiledet.errors import SourceError
-from tiledet.sources import ffmpeg, trust
+from tiledet.sources import ffmpeg, reasons, trust
 from tiledet.sources.decoding import nal_units
 from tiledet.sources.http import client, pictures
 from tiledet.sources.live import rtsp
@@ -57,7 +59,7 @@ def read_camera(url: str, transport: str, verify_tls: bool, timeout_s: float) ->
         with open_remote(url, options, verify_tls, timeout_s) as container:
             yield from _read_frames(container, _choose_video(container))
     except av.FFmpegError as error:
-        raise SourceError(_explain(error, url, transport, verify_tls, timeout_s)) from None
+        raise SourceError(_explain(error, url, transport, verify_tls)) from None
 
 
 def _read_pictures(answer: client.Answer) -> Messages:
@@ -107,27 +109,27 @@ def _demux(container: InputContainer, stream: av.VideoStream) -> Iterator[tuple[
 
 def _choose_video(container: InputContainer) -> av.VideoStream:
     if (stream := ffmpeg.choose_video(container)) is None:
-        raise SourceError("it sends no video that can be decoded")
+        raise SourceError(reasons.NO_DECODER)
     return stream
 
 
-def _explain(error: Any, url: str, transport: str, verify_tls: bool, timeout_s: float) -> str:
+def _explain(error: Any, url: str, transport: str, verify_tls: bool) -> str:
     if isinstance(error, av.error.HTTPUnauthorizedError | av.error.HTTPForbiddenError):
-        if url.startswith("rtsp") and (algorithm := rtsp.find_unknown_digest(url, verify_tls, timeout_s)):
-            return (
-                f"it asks for a {algorithm} digest, and FFmpeg can log in only with MD5. "
-                "In the camera's security settings, set the RTSP digest algorithm to MD5 alone"
-            )
-        return trust.REFUSED_LOGIN
-    if isinstance(error, av.error.HTTPNotFoundError):
-        return "it has no stream at that path"
+        return reasons.REFUSED_LOGIN
+    if isinstance(error, av.error.HTTPNotFoundError | av.error.HTTPBadRequestError):  # as MediaMTX says it
+        return reasons.NO_STREAM
     if isinstance(error, av.error.InvalidDataError):
         return NOT_VIDEO
     if url.startswith("rtsp") and error.errno == errno.EPROTONOSUPPORT:
-        return f"it refuses that transport. Try transport {'udp' if transport == 'tcp' else 'tcp'}"
+        return f"{reasons.WRONG_TRANSPORT}. Try transport {'udp' if transport == 'tcp' else 'tcp'}"
     if verify_tls and error.errno == errno.EINVAL:  # which is all that FFmpeg says of a forbidden protocol
         return (
             "its address is invalid, or it leads to an encrypted connection that cannot be verified. "
             f"Give an https, rtsps or rtmps address directly, or {trust.REMEDY}"
         )
+    if error.errno == errno.EIO:  # which is all that it says of a name that it cannot look up
+        try:
+            socket.getaddrinfo(urlsplit(url).hostname, None)
+        except socket.gaierror:
+            return reasons.UNKNOWN_HOST
     return str(error.strerror)  # the error itself quotes the URL

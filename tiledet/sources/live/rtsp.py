@@ -1,11 +1,7 @@
-"""What FFmpeg's RTSP client leaves undone: giving a frame as soon as it is whole, and explaining a login."""
+"""What FFmpeg's RTSP client leaves undone: giving a frame as soon as it is whole."""
 
-import re
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from urllib.parse import urlsplit
 
-from tiledet.sources import trust
 from tiledet.sources.decoding.nal_units import START_CODE, read_units
 from tiledet.sources.packets import Encoding, Packet
 
@@ -68,22 +64,3 @@ class FrameJoiner:
         packet = Packet(b"".join(self._pieces), self._is_key, self._clock_s, self._shown_s, self._encoding)
         self._pieces, self._slices, self._is_key = [], 0, False
         return packet
-
-
-def find_unknown_digest(url: str, verify_tls: bool, timeout_s: float) -> str | None:
-    """The algorithm of the camera's last digest, which is the one that FFmpeg answers, unless that is MD5."""
-    parts = urlsplit(url)
-    address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    algorithm = "MD5"
-    with suppress(OSError), ExitStack() as stack:
-        port = 322 if parts.scheme == "rtsps" else 554
-        link = stack.enter_context(trust.connect(url, port, verify_tls, timeout_s))
-        link.sendall(f"DESCRIBE {address} RTSP/1.0\r\nCSeq: 1\r\nAccept: application/sdp\r\n\r\n".encode())
-        answer = stack.enter_context(link.makefile("r", encoding="latin-1"))
-        for _ in range(100):  # far more headers than any camera sends
-            if not (line := answer.readline(4096).strip()):
-                break
-            if re.match(r"www-authenticate:\s*digest", line, re.IGNORECASE):
-                named = re.search(r'algorithm="?([\w-]+)', line, re.IGNORECASE)
-                algorithm = named[1] if named else "MD5"
-    return None if algorithm.upper().startswith("MD5") else algorithm

@@ -1,0 +1,1 @@
+"""Cameras that speak ONVIF: finding them, and asking them for their streams."""
