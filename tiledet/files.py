@@ -39,14 +39,17 @@ def write_file(path: Path, content: bytes) -> None:
 
 
 @contextmanager
-def replace_file(path: Path) -> Iterator[BinaryIO]:
-    """A file to write, which takes the place of `path` only if the block ends well."""
-    with draft_of(path) as draft, draft.open("w+b") as file:
+def replace_file(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of `path` only if the block ends well.
+
+    A `private` one can be opened by its owner alone, from its first moment.
+    """
+    with draft_of(path, private=private) as draft, draft.open("w+b") as file:
         yield file
 
 
 @contextmanager
-def draft_of(path: Path, *, hidden: bool = False) -> Iterator[Path]:
+def draft_of(path: Path, *, hidden: bool = False, private: bool = False) -> Iterator[Path]:
     """Like `replace_file`, for a writer that wants a name: that of an empty file, NAME.part.
 
     A `hidden` draft keeps the suffix, by which some writers choose a format, and has a short name.
@@ -56,19 +59,31 @@ def draft_of(path: Path, *, hidden: bool = False) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     digest = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]
     draft = target.with_name(f".tiledet-{digest}{path.suffix}" if hidden else f"{target.name}.part")
+    if private:
+        draft.touch(0o600)
     with lock_file(draft, wait_s=_WAIT_S):
         try:
+            if private:
+                _make_private(draft)
             draft.write_bytes(b"")
             yield draft
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())
-            with suppress(OSError):  # there is no old file, or its memory card knows no permissions
-                shutil.copymode(target, draft)
+            if not private:
+                with suppress(OSError):  # there is no old file, or its memory card knows no permissions
+                    shutil.copymode(target, draft)
             draft.replace(target)
         except BaseException:
             draft.unlink(missing_ok=True)
             raise
     sync_folder(target.parent)
+
+
+def _make_private(path: Path) -> None:
+    with suppress(OSError):
+        path.chmod(0o600)
+    if path.stat().st_mode & 0o077:
+        raise PermissionError(errno.EPERM, "Its disk cannot keep a password from other users", str(path))
 
 
 @contextmanager

@@ -7,17 +7,31 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NoReturn
 
 import click
+import platformdirs
 
 from tiledet.cli.catalogue import show_downloads
 from tiledet.daemon.config.variables import Variables
-from tiledet.errors import SettingError
+from tiledet.errors import SettingError, TiledetError
+from tiledet.files import lock_file, name_cause
 
-EXTRA_MODULES = {"aiohttp", "paho", "prometheus_client", "pydantic", "pydantic_core", "tomli"}
+log = logging.getLogger(__name__)
+
+EXTRA_MODULES = {
+    "aiohttp",
+    "ifaddr",
+    "paho",
+    "prometheus_client",
+    "pydantic",
+    "pydantic_core",
+    "tomli",
+    "wsdiscovery",
+}
 STOP_S = 4.0
 
 
@@ -63,15 +77,21 @@ def _give_back_freed_frames() -> None:
 
 
 @click.command()
-@click.argument("config", type=click.Path(path_type=Path))
+@click.argument("config", type=click.Path(path_type=Path), required=False)
+@click.option("--port", type=click.IntRange(0, 65535), help="Serve the page on this port, and not on 8080.")
 @click.option("--check", is_flag=True, help="Check the configuration and its model, and start nothing.")
-def serve(config: Path, check: bool) -> None:
-    """Watch the cameras of a TOML file: events to MQTT and the disk, and a live page."""
+def serve(config: Path | None, port: int | None, check: bool) -> None:
+    """Watch cameras: a live page, and events to MQTT and the disk.
+
+    With no TOML file as CONFIG, it starts empty, and you add cameras on the page.
+    """
     stop = None if check else _Stop()
     _give_back_freed_frames()
     try:
         from tiledet.daemon import checks, lifecycle
+        from tiledet.daemon.cameras import state
         from tiledet.daemon.config import loading
+        from tiledet.daemon.setups import merging
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in EXTRA_MODULES:
             raise
@@ -81,16 +101,49 @@ def serve(config: Path, check: bool) -> None:
     variables = Variables(os.environ)
     _log_to_stderr(variables.hide)
     show_downloads()
-    settings = loading.load_config(config, variables)
+    if config is None:
+        config, folder = platformdirs.user_config_path("tiledet") / "tiledet.toml", _choose_state_folder()
+        settings = loading.load_own_config(config, folder, variables)
+    else:
+        folder, settings = None, loading.load_config(config, variables)
+    if port is not None:
+        http = settings.http.model_copy(update={"listen": settings.http.listen._replace(port=port)})
+        settings = settings.model_copy(update={"http": http})
+    state_path = settings.state_file or state.choose_state_path(config, os.environ)
     if stop is None:
-        checks.check(config, settings)
-        click.echo(f"{config} is valid. Cameras: {', '.join(settings.cameras) or 'none'}.")
+        setups = state.StateFile(state_path).state.setups
+        checks.check(config, settings, setups)
+        names = merging.list_names(settings, merging.drop_overtaken_setups(settings, setups))
+        click.echo(f"{config} is valid. Cameras: {', '.join(names) or 'none'}.")
         return
-    daemon = lifecycle.Daemon(config, settings, variables.hide)
-    try:
+    with ExitStack() as stack:
+        if folder:
+            stack.enter_context(_take_folder(folder))
+            log.info("Cameras and history are kept in %s. Further settings go in %s.", folder, config)
+        daemon = stack.enter_context(closing(lifecycle.Daemon(config, settings, variables.hide)))
         daemon.run(lambda: stop.asked)
-    finally:
-        daemon.close()
+
+
+def _choose_state_folder() -> Path:
+    """The one that systemd gives a unit, or else the user's own."""
+    return Path(
+        os.environ.get("STATE_DIRECTORY", "").split(":")[0] or platformdirs.user_state_path("tiledet")
+    )
+
+
+@contextmanager
+def _take_folder(folder: Path) -> Iterator[None]:
+    """Two daemons on different ports would otherwise write over each other's cameras."""
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            stack.enter_context(lock_file(folder / "tiledet.lock"))
+        except BlockingIOError:
+            raise TiledetError(f"Another tiledet is using {folder}: open its page, or stop it.") from None
+        except OSError as error:
+            remedy = "Mend that, or name another folder in XDG_STATE_HOME"
+            raise TiledetError(f"Cannot write to {folder}: {name_cause(error)}. {remedy}.") from None
+        yield
 
 
 def _log_to_stderr(hide: Callable[[str], str]) -> None:

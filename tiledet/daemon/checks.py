@@ -1,6 +1,8 @@
 """Checking a configuration against its model. Nothing here opens a device, a camera or a port."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 
 from tiledet.daemon.cameras.counts import Groups, group_labels, narrow_groups
@@ -18,8 +20,11 @@ from tiledet.sources.cameras import is_camera
 from tiledet.tiling.merge import check_method
 
 
-def check(path: Path, config: Config) -> None:
-    """Find every mistake that starting would, while a running daemon keeps its Corals."""
+def check(path: Path, config: Config, added: Collection[str] = ()) -> None:
+    """Find every mistake that starting would, while a running daemon keeps its Corals.
+
+    `added` are the names of the cameras that the state file knows.
+    """
     detector = config.detector
     with blame(path, "detector"):
         Tiling.parse(detector.tile, detector.overlap, detector.min_object)
@@ -30,40 +35,53 @@ def check(path: Path, config: Config) -> None:
         _check_limits(model.names, detector)
     with blame(path, "detector", "classes"):
         group_labels(model.names, detector.classes)
-    for name in config.cameras:
-        check_camera(path, config, name, model.names)
+    for name, camera in config.cameras.items():
+        check_camera(config, camera, model.names, partial(blame, path, "cameras", name))
     if config.mqtt:
         with blame(path, "mqtt"):
             tls_context(config.mqtt)
+    check_alert_cameras(path, config, added)
     make_alerts(path, config, model.names)
 
 
-def check_camera(path: Path, config: Config, name: str, names: Sequence[str]) -> Groups:
+def check_camera(
+    config: Config,
+    camera: CameraConfig,
+    names: Sequence[str],
+    blame_key: Callable[..., AbstractContextManager[None]] = lambda *key: nullcontext(),
+) -> Groups:
     """Checks its table against a model with these classes, and gives those that it counts."""
-    camera, inherited = config.cameras[name], config.detector.classes
+    inherited = config.detector.classes
     if camera.movers:
         names, inherited = add_mover(names), inherited and [*inherited, MOVER]
-    with blame(path, "cameras", name, "source"):
+    with blame_key("source"):
         _check_source(camera)
-    with blame(path, "cameras", name):
+    with blame_key():
         _check_limits(names, config.detector, camera)
-    with blame(path, "cameras", name, "classes"):
+    with blame_key("clips"):
+        if camera.clips and not config.record:
+            raise SettingError("Clips need a folder: add [record] with a directory to the configuration.")
+    with blame_key("classes"):
         groups = group_labels(names, camera.classes or inherited)
     for kind in ("zones", "lines"):
         for shape_name, shape in getattr(camera, kind).items():
-            with blame(path, "cameras", name, kind, shape_name, "classes"):
+            with blame_key(kind, shape_name, "classes"):
                 narrow_groups(names, groups, shape.classes)
     return groups
+
+
+def check_alert_cameras(path: Path, config: Config, added: Collection[str]) -> None:
+    known = dict.fromkeys([*config.cameras, *added])
+    with blame(path, "notify", "cameras"):
+        for camera in (config.notify and config.notify.cameras) or ():
+            if camera not in known:
+                raise SettingError(f"There is no camera {camera!r}: choose from {', '.join(known)}.")
 
 
 def make_alerts(path: Path, config: Config, names: Sequence[str]) -> Alerts | None:
     """Zones may be drawn on the page later, so it is the health that tells of a missing one."""
     if (notify := config.notify) is None:
         return None
-    with blame(path, "notify", "cameras"):
-        for camera in notify.cameras or ():
-            if camera not in config.cameras:
-                raise SettingError(f"There is no camera {camera!r}: choose from {', '.join(config.cameras)}.")
     with blame(path, "notify", "classes"):
         labels = frozenset(group_labels(add_mover(names), notify.classes)) if notify.classes else None
     with blame(path, "notify", "urls"):

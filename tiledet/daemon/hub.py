@@ -12,8 +12,9 @@ from tiledet import __version__
 from tiledet.daemon.cameras import reports
 from tiledet.daemon.cameras.camera import Camera
 from tiledet.daemon.cameras.controls import Controls
+from tiledet.daemon.cameras.roster import Roster
 from tiledet.daemon.cameras.state import KINDS, StateFile, choose_state_path, drop_overtaken_edits
-from tiledet.daemon.checks import check_camera, make_alerts
+from tiledet.daemon.checks import make_alerts
 from tiledet.daemon.config.loading import blame
 from tiledet.daemon.config.tables import Config
 from tiledet.daemon.events import OBJECT_ID, Counts, Event, Tally
@@ -23,9 +24,11 @@ from tiledet.daemon.outputs.base import Output
 from tiledet.daemon.outputs.clips import Clips
 from tiledet.daemon.outputs.history import MAX_EVENTS, UNRECORDED_EVENTS, History
 from tiledet.daemon.outputs.journal import Journal
-from tiledet.daemon.outputs.mqtt.publisher import Mqtt
+from tiledet.daemon.outputs.mqtt.publisher import DISCOVERY_S, Mqtt
 from tiledet.daemon.outputs.recorder import Recorder
 from tiledet.daemon.recovery import recall_events, recover_scenes
+from tiledet.daemon.setups.merging import Plan, plan_cameras
+from tiledet.daemon.setups.probe import find_cause
 from tiledet.detector import Detector
 from tiledet.life.visits import Scene
 
@@ -40,16 +43,17 @@ class Hub:
         self.config, self.detector, self.hide = config, detector, hide
         self.on_news: Callable[[], None] = lambda: None
         self.state_file = StateFile(config.state_file or choose_state_path(path, os.environ))
-        self.cameras = {
-            name: Camera(name, table, check_camera(path, config, name, detector.names), detector, self, hide)
-            for name, table in config.cameras.items()
-        }
+        plans = plan_cameras(path, config, detector.names, self.state_file)
+        self.unfit = {name: plan.problem for name, plan in plans.items() if plan.problem}
+        self.cameras = Roster()
+        for name, plan in plans.items():
+            self.cameras.put(self._make_camera(name, plan))
         self.controls = Controls(self.state_file, self.cameras)
         self.journal, self.history = Journal(), History(MAX_EVENTS if config.record else UNRECORDED_EVENTS)
         self.recorder = self.clips = self.mqtt = None
         if config.record:
             self.recorder = Recorder(config.record, self.history)
-            self.clips = Clips(self.recorder.archive) if config.record.clips else None
+            self.clips = Clips(self.recorder.archive)
         if config.mqtt:
             with blame(path, "mqtt"):
                 tallies = {name: camera.tallies for name, camera in self.cameras.items()}
@@ -87,6 +91,37 @@ class Hub:
             left_s = max(0, began + CLOSE_S - time.monotonic())
             output.close(min(left_s, OUTPUT_CLOSE_S))
 
+    def put_camera(self, name: str, plan: Plan) -> Camera:
+        """Start a camera, in place of any of that name. The caller holds the lock of `controls`."""
+        camera, scene, old = self._make_camera(name, plan), Scene(), self.cameras.get(name)
+        if old:
+            is_same_view = (old.config.source, old.config.rotate) == (plan.table.source, plan.table.rotate)
+            scene = old.retire(keep_present=is_same_view)  # or a parked car would arrive again, with an alert
+        else:
+            self.metrics.add_camera(name)
+            if self.mqtt:
+                self.mqtt.add_camera(name, camera.tallies)
+        camera.relay.resume(scene)
+        self._set_up(camera)
+        self.cameras.put(camera)
+        self.unfit.pop(name, None)
+        # Home Assistant misses the events of a camera whose entities it is still making.
+        camera.start(DISCOVERY_S if self.config.mqtt and self.config.mqtt.discovery and not old else 0)
+        return camera
+
+    def remove_camera(self, camera: Camera) -> None:
+        """All that it sees departs. The caller holds the lock of `controls`."""
+        self.cameras.remove(camera.name)
+        self.unfit.pop(camera.name, None)
+        camera.retire(keep_present=False)
+        for part in (self.metrics, self.mqtt, self.clips):
+            if part:
+                part.remove_camera(camera.name)
+
+    def keeps_clips(self, camera: Camera) -> bool:
+        usual = self.config.record is not None and self.config.record.clips
+        return usual if camera.config.clips is None else camera.config.clips
+
     def health(self) -> dict[str, Any]:
         """A camera that rests, or that its owner has switched off, is no problem."""
         devices = self.detector.health
@@ -101,6 +136,8 @@ class Hub:
             *(camera.warning for camera in enabled.values()),
             *(output.problem for output in self.outputs.values()),
             self.state_file.problem,
+            *list(self.unfit.values()),
+            *self._find_missing_alert_cameras(),
             *self._find_missing_alert_shapes(),
         ]
         sees_nothing = all(device.problem for device in devices) or (blind and len(blind) == len(enabled))
@@ -163,6 +200,23 @@ class Hub:
             self.metrics.latency.labels(camera).observe(latency_s)
         self.on_news()
 
+    def _make_camera(self, name: str, plan: Plan) -> Camera:
+        def tell_no_more_than_a_probe(problem: str) -> str:
+            return self.hide(cause.problem if (cause := find_cause(problem)) else problem)
+
+        configured = self.config.cameras.get(name)
+        hide = (
+            self.hide if configured and configured.source == plan.table.source else tell_no_more_than_a_probe
+        )
+        return Camera(name, plan.table, plan.groups, self.detector, self, hide)
+
+    def _find_missing_alert_cameras(self) -> list[str]:
+        return [
+            f"[notify] waits for a camera {name!r} that is not there: add it, or correct notify.cameras."
+            for name in (self.config.notify and self.config.notify.cameras) or ()
+            if name not in self.cameras
+        ]
+
     def _find_missing_alert_shapes(self) -> list[str]:
         """Renaming a zone or line on the page would otherwise end its alerts without a word."""
         if (notify := self.config.notify) is None:
@@ -183,6 +237,8 @@ class Hub:
             with suppress(OSError):
                 self.state_file.save(camera.name, state)
         camera.apply(state)
-        if self.clips:
+        if self.clips and self.keeps_clips(camera):
             self.clips.add_camera(camera.name, camera.config.arrive_after_s)
             camera.on_packet = partial(self.clips.add_packet, camera.name)
+        elif self.clips:
+            self.clips.remove_camera(camera.name)

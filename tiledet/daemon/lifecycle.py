@@ -39,12 +39,13 @@ class Daemon:
                     "A start without the Coral would run another model, with other classes. "
                     'To wait for the Coral instead, set device = "edgetpu" under [detector].'
                 )
-            if not config.cameras:
-                log.warning("%s has no cameras: add a [cameras.NAME] table with a source.", path)
             if self._server:
                 self._server.start()
                 parts.callback(self._server.join)
                 log.info("The live page is at http://%s/", self._server.address)
+            if not self._hub.cameras:
+                remedy = "open the page to add one" if self._server else f"add [cameras.NAME] to {path}"
+                log.warning("There is no camera yet: %s.", remedy)
             self._hub.start()
             parts.callback(self._hub.close)
             self._parts = parts.pop_all()

@@ -28,7 +28,7 @@ class Metrics(Collector):
         self, cameras: Mapping[str, Camera], detector: Detector, outputs: Mapping[str, Output]
     ) -> None:
         self._cameras, self._detector, self._outputs = cameras, detector, outputs
-        self._zones: dict[str, set[str]] = {name: set() for name in cameras}
+        self._zones: dict[str, set[str]] = {}
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = registry = CollectorRegistry()
         registry.register(self)
@@ -46,9 +46,18 @@ class Metrics(Collector):
         self._events = Counter(
             "tiledet_events", "Arrivals and departures.", ["camera", "zone", "event_type"], registry=registry
         )
-        for name in cameras:  # a series that starts at 0 shows its first increase
-            self.latency.labels(name)
-            self.encoded_frames.labels(name)
+        for name in cameras:
+            self.add_camera(name)
+
+    def add_camera(self, camera: str) -> None:
+        self._zones[camera] = set()
+        self.latency.labels(camera)  # a series that starts at 0 shows its first increase
+        self.encoded_frames.labels(camera)
+
+    def remove_camera(self, camera: str) -> None:
+        self.set_zones(camera, set())
+        self.latency.remove(camera)
+        self.encoded_frames.remove(camera)
 
     def set_zones(self, camera: str, zones: set[str]) -> None:
         """A zone that is deleted takes its series along, so that they never pile up."""

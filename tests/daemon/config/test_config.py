@@ -26,7 +26,8 @@ KEYS = {
     tables.DetectorConfig: "model labels anchors input_range device threshold classes tile overlap "
     "min_object merge threads min_size max_size confirm",
     tables.CameraConfig: "source transport verify_tls rotate idle_decode hardware_decode classes threshold "
-    "min_size max_size confirm max_fps budget sweep_s arrive_after_s leave_after_s zones masks lines",
+    "min_size max_size confirm movers max_fps budget sweep_s arrive_after_s leave_after_s "
+    "clips zones masks lines",
     tables.ZoneConfig: "points classes after_s",
     tables.LineConfig: "points classes",
     tables.MaskConfig: "points",

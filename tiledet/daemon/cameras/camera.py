@@ -15,12 +15,14 @@ from tiledet.daemon.events import Counts, Tally
 from tiledet.daemon.trouble import Trouble
 from tiledet.detector import Detector
 from tiledet.errors import SourceError, TiledetError
-from tiledet.frames import POLL_S, Source
+from tiledet.frames import JOIN_S, POLL_S, Source
 from tiledet.labels import add_mover
+from tiledet.life.visits import Scene
 from tiledet.result import Result
 from tiledet.settings import Polygon
 from tiledet.sources.live.reconnecting import CONNECTING
 from tiledet.sources.packets import Packet
+from tiledet.sources.urls import is_url, redact
 from tiledet.stream import Stream
 from tiledet.tiling.masks import Masks
 
@@ -73,7 +75,7 @@ class Camera:
         self._problem = STARTING
         self._warning = Trouble(f"Camera {self.name} is well again.")
         self._turned_at = self._result_at = time.monotonic()
-        self._watched_s = self._replays_until = 0.0
+        self._watched_s = self._replays_until = self._starts_at = 0.0
         self._searched_masks: list[Polygon] = []  # those that the stream has
         self._frame_gap_s = 1 / config.max_fps  # how long the next frame may take
         self._told: Counts | None = None
@@ -106,7 +108,14 @@ class Camera:
         stream = self.pace.stream
         return max(time.monotonic() - self._turned_at, stream.status.stalled_s if stream else 0)
 
-    def start(self) -> None:
+    @property
+    def address(self) -> str | None:
+        """Its URL without the secrets, or None for a file or a local camera."""
+        source = self.config.source.get_secret_value()
+        return self._hide(redact(source)) if is_url(source) else None
+
+    def start(self, after_s: float = 0.0) -> None:
+        self._starts_at = time.monotonic() + after_s
         self._thread.start()
 
     def stop(self) -> None:
@@ -115,6 +124,17 @@ class Camera:
 
     def join(self, timeout_s: float) -> None:
         self._thread.join(timeout_s)
+
+    def retire(self, *, keep_present: bool) -> Scene:
+        """End it for good. What it sees departs, or is given for the camera that takes its place."""
+        self.stop()
+        self.join(JOIN_S)
+        with self._lock:
+            self._drop_view(STARTING)
+            if not keep_present:
+                self.send_all_away()
+            self.relay.forward(self.relay.take_events())
+            return self.relay.life.take_news()[0]
 
     def choose_classes(self, wanted: Sequence[str] | None) -> Groups:
         """What a zone with these `classes` would count. Raises `SettingError`."""
@@ -147,7 +167,7 @@ class Camera:
         return [shape.points for shape, _ in self.shapes["masks"].values()]
 
     def _run(self) -> None:
-        retry_at = 0.0
+        retry_at = self._starts_at
         while not self._stop.is_set():
             self._turned_at = time.monotonic()
             if not self.state.enabled or self._turned_at < retry_at:

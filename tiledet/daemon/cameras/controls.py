@@ -4,7 +4,8 @@ import json
 import logging
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -35,18 +36,18 @@ class Controls:
 
     def __init__(self, file: StateFile, cameras: Mapping[str, Camera]) -> None:
         self._file, self._cameras = file, cameras
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()  # of every change, to whole cameras too
 
     def switch(self, name: str, enabled: bool) -> None:
-        with self._lock:
-            if self._cameras[name].state.enabled != enabled:
+        with self.lock:
+            if name in self._cameras and self._cameras[name].state.enabled != enabled:
                 self._commit(self._cameras[name], enabled=enabled)
                 log.info("Camera %s was switched %s.", name, "on" if enabled else "off")
 
     def put_shape(self, camera: Camera, kind: Kind, name: str, body: Any, old_name: str | None) -> None:
         """Add or redraw a shape. With `old_name`, that one goes in the same step, and hands on its past."""
         shape = _parse_shape(kind, body)
-        with self._lock:
+        with self.lock:
             others = dict.fromkeys(camera.shapes[kind])
             changes: dict[str, Shape | None] = {name: shape}
             renames = camera.state.renames
@@ -68,14 +69,14 @@ class Controls:
             self._edit(camera, kind, changes, renames=renames)
 
     def delete_shape(self, camera: Camera, kind: Kind, name: str) -> None:
-        with self._lock:
+        with self.lock:
             _check_exists(camera, kind, name)
             self._edit(camera, kind, {name: None})
 
     def dismiss(
         self, camera: Camera, object_id: str, label: str, pixels: Image, box: Box, size_wh: Size
     ) -> None:
-        with self._lock:
+        with self.lock:
             dismissals = camera.state.dismissals
             if object_id in dismissals:
                 return
@@ -91,7 +92,7 @@ class Controls:
             self._commit(camera, dismissals={object_id: dismissal} | dismissals)
 
     def undo_dismissal(self, object_id: str) -> None:
-        with self._lock:
+        with self.lock:
             if (camera := self.find_dismisser(object_id)) is None:
                 raise RefusalError(404, "That thing is not ignored, so there is nothing to undo.")
             dismissals = camera.state.dismissals
@@ -114,15 +115,23 @@ class Controls:
 
     def _commit(self, camera: Camera, **changes: Any) -> None:
         state = camera.state.model_copy(update=changes)
-        try:
+        if self._cameras.get(camera.name) is not camera:
+            raise RefusalError(409, "The camera has just been changed or removed. Try again.")
+        with saving(self._file):
             self._file.save(camera.name, state)
-        except OSError as error:
-            raise RefusalError(
-                507,
-                f"Nothing was changed, as {self._file.path} cannot be written: {name_cause(error)}. "
-                "Mend that, or set state_file in the configuration.",
-            ) from None
         camera.apply(state)
+
+
+@contextmanager
+def saving(file: StateFile) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RefusalError(
+            507,
+            f"Nothing was changed, as {file.path} cannot be written: {name_cause(error)}. "
+            "Mend that, or set state_file in the configuration.",
+        ) from None
 
 
 def export_shapes(camera: Camera) -> str:

@@ -6,10 +6,10 @@ import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import platformdirs
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tiledet.daemon.cameras.dismissals import StoredDismissal
 from tiledet.daemon.cameras.renames import Rename
@@ -51,9 +51,17 @@ class CameraState(_Stored):
     dismissals: dict[str, StoredDismissal] = {}  # by object id
 
 
+class Setup(_Stored):
+    """A camera that was added, changed or removed. Without a `source` of its own, it has the TOML's."""
+
+    keys: dict[str, Any] | None = Field(default=None, repr=False)  # None removes it
+    replaces: dict[str, Any] | None = None  # the TOML's of that name, at the time, without its secrets
+
+
 class State(_Stored):
     version: Literal[1] = 1
     cameras: dict[str, CameraState] = {}
+    setups: dict[str, Setup] = {}
 
 
 class ShapeInForce(NamedTuple):
@@ -124,8 +132,21 @@ class StateFile:
 
     def save(self, camera: str, state: CameraState) -> None:
         """Raises `OSError`, and then nothing has changed."""
-        changed = self.state.model_copy(update={"cameras": self.state.cameras | {camera: state}})
-        with replace_file(self.path) as file:
+        self._write(cameras=self.state.cameras | {camera: state})
+
+    def save_setups(self, changes: Mapping[str, tuple[Setup | None, CameraState | None]]) -> None:
+        """Likewise, for whole cameras. None forgets a setup, or a state."""
+        setups = self.state.setups | {name: setup for name, (setup, _) in changes.items()}
+        states = self.state.cameras | {name: state for name, (_, state) in changes.items()}
+        self._write(
+            setups={name: setup for name, setup in setups.items() if setup},
+            cameras={name: state for name, state in states.items() if state},
+        )
+
+    def _write(self, **changes: Any) -> None:
+        changed = self.state.model_copy(update=changes)
+        has_secrets = any("source" in (setup.keys or ()) for setup in changed.setups.values())
+        with replace_file(self.path, private=has_secrets) as file:
             file.write(changed.model_dump_json(exclude_none=True).encode())
             if self.problem and self.path.exists():
                 file.flush()

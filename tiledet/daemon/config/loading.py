@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -60,6 +61,19 @@ Key = tuple[str | int, ...]
 def load_config(path: Path, variables: Variables) -> Config:
     if not (document := _parse(path)):
         raise SettingError(f"{path} is empty: add a [cameras.NAME] table with a source.")
+    return _validate(document, path, variables)
+
+
+def load_own_config(path: Path, state_folder: Path, variables: Variables) -> Config:
+    """For `tiledet serve` with no file. The user's own need not be there, and adds to these defaults."""
+    document = _parse(path) if os.path.lexists(path) else {}
+    document.setdefault("state_file", str(state_folder / "tiledet.state.json"))
+    if isinstance(record := document.get("record", {}), dict):
+        document["record"] = {"directory": str(state_folder / "recordings"), "clips": True} | record
+    return _validate(document, path, variables)
+
+
+def _validate(document: dict[str, Any], path: Path, variables: Variables) -> Config:
     try:
         return Config.model_validate(
             _expand(document, (), path, variables), context={"folder": path.absolute().parent}

@@ -269,6 +269,7 @@ class CameraConfig(Table):
     sweep_s: Positive | None = None
     arrive_after_s: Annotated[Number, Field(ge=0)] = 0
     leave_after_s: Positive = 5
+    clips: bool | None = None
     zones: Annotated[Named[ZoneConfig], Field(max_length=MAX_ZONES)] = {}
     masks: Annotated[Named[MaskConfig], Field(max_length=MAX_ZONES)] = {}
     lines: Annotated[Named[LineConfig], Field(max_length=MAX_LINES)] = {}
@@ -281,7 +282,7 @@ class CameraConfig(Table):
 
     def list_stream_options(self) -> dict[str, Any]:
         """For `Detector.stream`, but for the shapes. Those left out keep the detector's."""
-        own = ("source", "zones", "masks", "lines")
+        own = ("source", "clips", "zones", "masks", "lines")
         options = {key: value for key, value in self if key not in own and value is not None}
         return options | {"with_images": True, "with_snapshots": True}
 

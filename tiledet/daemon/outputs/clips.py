@@ -153,27 +153,36 @@ class Clips:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
         self._recordings: dict[str, _Recording] = {}
+        self._ended: list[_Recording] = []  # whose last segments are still to be finished
+        self._lost_clips = 0  # by those
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="tiledet-clips", daemon=True)
 
     @property
     def problem(self) -> str | None:
-        mishaps = [*(each.loss for each in self._recordings.values()), self._archive.crowding]
+        mishaps = [*(each.loss for each in list(self._recordings.values())), self._archive.crowding]
         return next(filter(None, (each.problem for each in mishaps)), None)
 
     @property
     def lost_events(self) -> int:
         """Clips of which some or all was not recorded."""
-        return sum(each.lost_clips for each in self._recordings.values())
+        return self._lost_clips + sum(each.lost_clips for each in list(self._recordings.values()))
 
     def add_camera(self, camera: str, arrive_after_s: float) -> None:
+        self.remove_camera(camera)
         self._recordings[camera] = _Recording(camera, arrive_after_s, self._archive)
+
+    def remove_camera(self, camera: str) -> None:
+        if recording := self._recordings.pop(camera, None):
+            self._lost_clips += recording.lost_clips
+            self._ended.append(recording)
 
     def start(self) -> None:
         self._thread.start()
 
     def add_packet(self, camera: str, packet: Packet) -> None:
-        self._recordings[camera].add_packet(packet)
+        if recording := self._recordings.get(camera):
+            recording.add_packet(packet)
 
     def add_event(self, event: Event) -> None:
         if recording := self._recordings.get(event.camera):
@@ -181,11 +190,13 @@ class Clips:
 
     def is_growing(self, camera: str, object_id: str) -> bool:
         """Whether its clip is still being recorded."""
-        return camera in self._recordings and self._recordings[camera].is_growing(object_id)
+        return (recording := self._recordings.get(camera)) is not None and recording.is_growing(object_id)
 
     def write(self, *, closing: bool = False) -> None:
         """One turn of the thread."""
-        for recording in self._recordings.values():
+        while self._ended:
+            self._ended.pop().write(closing=True)
+        for recording in list(self._recordings.values()):
             recording.write(closing=closing)
         self._archive.trim_video()
 

@@ -40,7 +40,7 @@ class ChangeRoutes:
         return web.Response(text=export_shapes(self._find_camera(request)))
 
     async def _switch(self, request: web.Request) -> web.Response:
-        camera, body = self._find_camera(request), await _read_json(request)
+        camera, body = self._find_camera(request), await read_json(request)
         if body.keys() != {"enabled"} or not isinstance(body["enabled"], bool):
             raise RefusalError(400, 'Send {"enabled": true} or {"enabled": false}.')
         await asyncio.to_thread(self._controls.switch, camera.name, body["enabled"])
@@ -48,7 +48,7 @@ class ChangeRoutes:
 
     async def _put_shape(self, request: web.Request) -> web.Response:
         camera, kind, name = self._find_shape(request)
-        body, old_name = await _read_json(request), request.query.get("from")
+        body, old_name = await read_json(request), request.query.get("from")
         await asyncio.to_thread(self._controls.put_shape, camera, kind, name, body, old_name)
         return web.json_response(describe_camera(camera))
 
@@ -71,7 +71,7 @@ def describe_access(hub: Hub, guard: Guard, request: web.Request) -> dict[str, A
         "reason": reason,
         "admin_token": guard.has_admin_token,
         "record": hub.recorder is not None,
-        "clips": hub.clips is not None,
+        "clips": any(map(hub.keeps_clips, hub.cameras.values())),
         "limits": {"points": MAX_POINTS, "shapes": MAX_SHAPES, "name": MAX_NAME},
     }
 
@@ -82,7 +82,7 @@ def find_camera(hub: Hub, name: str) -> Camera:
     return hub.cameras[name]
 
 
-async def _read_json(request: web.Request) -> dict[str, Any]:
+async def read_json(request: web.Request) -> dict[str, Any]:
     body = bytearray()
     while max(len(body), request.content_length or 0) <= MAX_BODY_BYTES:
         if not (chunk := await request.content.readany()):

@@ -117,8 +117,8 @@ class ClipRoutes:
 
 
 def _find_span(hub: Hub, events: list[Event]) -> Span:
-    camera = hub.config.cameras.get(events[0].camera)
-    span = Span.round_arrival(events[0].timestamp, camera.arrive_after_s if camera else 0.0)
+    camera = hub.cameras.get(events[0].camera)
+    span = Span.round_arrival(events[0].timestamp, camera.config.arrive_after_s if camera else 0.0)
     for event in events[1:]:
         span = span.follow(event, event.timestamp)
     return span

@@ -72,22 +72,27 @@ class Live:
             news = await self._after(news)
 
     async def events(self, kinds: Collection[str], cameras: Collection[str]) -> AsyncIterator[bytes]:
+        """With no `cameras`, of all, and of those that are added later."""
         hub, place, status_at = self._hub, self._hub.journal.end, 0.0
         sent: dict[str, View] = {}
         news = self._news
+
+        def is_wanted(camera: str) -> bool:
+            return not cameras or camera in cameras
+
         while True:
             messages = []
             if "event" in kinds:
                 events, end = hub.journal.since(place)
                 if missed := end - place - len(events):
                     messages.append(_message("missed", {"events": missed}))
-                messages += [_message("event", event) for event in events if event["camera"] in cameras]
+                messages += [_message("event", event) for event in events if is_wanted(event["camera"])]
                 place = end
             if time.monotonic() >= status_at:
                 status_at = time.monotonic() + STATUS_EVERY_S
-                messages.append(self._status(kinds, cameras))
-            for name in cameras if "result" in kinds else ():
-                if (view := hub.cameras[name].view) and view is not sent.get(name):
+                messages.append(self._status(kinds, cameras or hub.cameras))
+            for name, camera in hub.cameras.items() if "result" in kinds else ():
+                if is_wanted(name) and (view := camera.view) and view is not sent.get(name):
                     sent[name] = view
                     messages.append(self._result(view))
             yield b"".join(messages)

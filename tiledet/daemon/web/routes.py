@@ -93,7 +93,7 @@ class Routes:
         kinds = set(request.query.getall("kind", KINDS))
         if not kinds <= set(KINDS):
             raise RefusalError(400, f"kind is one of {', '.join(KINDS)}; repeat it for several.")
-        cameras = {self._camera(name).name for name in request.query.getall("camera", self._hub.cameras)}
+        cameras = {self._camera(name).name for name in request.query.getall("camera", [])}
         return await self._pour(request, "text/event-stream", self._live.events(kinds, cameras))
 
     async def _pour(

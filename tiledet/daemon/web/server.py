@@ -14,6 +14,7 @@ from aiohttp.typedefs import Handler
 from tiledet.daemon.config.tables import Address, HttpConfig
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.refusal import RefusalError
+from tiledet.daemon.web.camera_routes import CameraRoutes
 from tiledet.daemon.web.change_routes import ChangeRoutes
 from tiledet.daemon.web.clip_routes import ClipRoutes
 from tiledet.daemon.web.count_routes import CountRoutes
@@ -44,7 +45,9 @@ def listen(address: Address) -> socket.socket:
         listener = socket.create_server(tuple(address), family=family, dualstack_ipv6=both)
     except OSError as error:
         reason = os.strerror(error.errno or 0)
-        raise TiledetError(f"Cannot listen on {address}: {reason}. Choose another http.listen.") from None
+        raise TiledetError(
+            f"Cannot listen on {address}: {reason}. Choose another with --port, or http.listen."
+        ) from None
     if hasattr(socket, "TCP_NOTSENT_LOWAT"):
         # Or the kernel would queue megabytes for a slow viewer, who would then watch the past.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
@@ -85,7 +88,8 @@ class WebServer:
         application = web.Application(middlewares=[self._answer])
         page, clips = PageRoutes(self._hub, live, self._guard), ClipRoutes(self._hub, self._allow)
         past = HistoryRoutes(self._hub, self._allow), CountRoutes(self._hub), DismissalRoutes(self._hub)
-        for group in (routes, page, clips, *past, ChangeRoutes(self._hub, self._guard)):
+        cameras = CameraRoutes(self._hub, self._guard, self._allow)
+        for group in (routes, page, clips, cameras, *past, ChangeRoutes(self._hub, self._guard)):
             application.add_routes(group.table())
         application.on_response_prepare.append(self._add_headers)
         runner = web.AppRunner(
@@ -103,6 +107,7 @@ class WebServer:
             _cut(connection)
         routes.close()
         clips.close()
+        cameras.close()
         live.close()
         await runner.cleanup()
 

@@ -3,7 +3,7 @@
 import itertools
 import json
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from paho.mqtt.client import MQTTMessage, topic_matches_sub
@@ -56,15 +56,13 @@ class Mqtt:
             topics.entity("event", topics.events(name)) for name in cameras if config.discovery
         }
         self._recalled: tuple[list[Event], Pairing] | None = [], Pairing()
-        self._commands = {topics.command(camera): camera for camera in cameras if config.commands}
-        self._arrival_numbers = {camera: itertools.cycle(RECENT_ARRIVALS) for camera in cameras}
+        self._commands: dict[str, str] = {}  # cameras, by topic
+        self._arrival_numbers: dict[str, Iterator[int]] = {}
         self._arrivals: dict[str, Arrival] = {}  # the latest of each object that is present, by its id
-        self._retained = {camera: frozenset[str]() for camera in cameras}
+        self._retained: dict[str, frozenset[str]] = {}
         self._outbox.set_state({topics.availability(): ONLINE})
         for camera, tallies in cameras.items():
-            self.set_counts(camera, None)
-            self.set_enabled(camera, True)
-            self.set_tallies(camera, tallies)
+            self.add_camera(camera, tallies)
 
     @property
     def problem(self) -> str | None:
@@ -85,6 +83,17 @@ class Mqtt:
         self._outbox.set_state({self.topics.availability(name): OFFLINE for name in (*self._retained, None)})
         self._broker.close(timeout_s)
 
+    def add_camera(self, camera: str, tallies: Sequence[Tally]) -> None:
+        if self._config.commands:
+            self._commands[self.topics.command(camera)] = camera
+        self._arrival_numbers[camera], self._retained[camera] = itertools.cycle(RECENT_ARRIVALS), frozenset()
+        self.set_counts(camera, None)
+        self.set_enabled(camera, True)
+        self.set_tallies(camera, tallies)
+
+    def remove_camera(self, camera: str) -> None:
+        self._erase(self._retained.pop(camera))
+
     def set_tallies(self, camera: str, tallies: Sequence[Tally]) -> None:
         """Announce the entities of a camera's shapes and classes, and remove those that it no longer has."""
         config = self._config
@@ -94,8 +103,11 @@ class Mqtt:
         before = self._retained[camera]
         self._retained[camera] = frozenset([*entities, *self.topics.list_retained(camera, tallies)])
         self._outbox.set_state(entities)
-        # Entities first, so that none is left to read an empty count.
-        self._outbox.erase(sorted(before - self._retained[camera], key=lambda t: not t.endswith("/config")))
+        self._erase(before - self._retained[camera])
+
+    def _erase(self, topics: Iterable[str]) -> None:
+        """Entities first, so that none is left to read an empty count."""
+        self._outbox.erase(sorted(topics, key=lambda topic: not topic.endswith("/config")))
 
     def set_counts(self, camera: str, counts: Counts | None) -> None:
         """None for a camera that is blind or off. Its counts then stay: it is unavailable, not empty."""
@@ -156,7 +168,7 @@ class Mqtt:
         if topic == self.topics.pairing and self._recalled and (told := Pairing.parse(payload)):
             self._outbox.take_up(told, *self._recalled)
             self._recalled = None
-        elif self.topics.is_ours(topic) and not any(topic in kept for kept in self._retained.values()):
+        elif self.topics.is_ours(topic) and not any(topic in kept for kept in [*self._retained.values()]):
             self._outbox.erase([topic])
 
     def _on_ready(self, was_away: bool) -> None:

@@ -1,0 +1,1 @@
+"""Cameras that the owner adds, changes and removes while the daemon runs."""
