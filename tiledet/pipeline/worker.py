@@ -143,7 +143,7 @@ class Worker:
         self.frames: Channel[Frame | SourceError] = Channel(1, lossy=self._live)
         self.results: Channel[Result] = Channel(RESULTS_HELD, lossy=self._live)
         self.steering = Steering()
-        self.is_timed = False  # the caller gives each frame's time, and no plan may depend on the pace
+        self.is_timed = False  # the caller gives each frame's time, as a log does
         self.finished_frames = self.inferences = 0
         self.frame_wh: Size | None = None  # of the latest frame
         self.turned_at = time.monotonic()
@@ -252,8 +252,8 @@ class Worker:
         self.options.on_error(error)
 
     def _count_affordable(self) -> int | None:
-        """How many sheets a live frame has time for."""
-        if not self._live or self.is_timed:
+        """How many sheets a live frame has time for. A log's plans must repeat, unless it has lost frames."""
+        if not self._live or (self.is_timed and not self.frames.dropped):
             return None
         time_s = _DEVICE_SHARE * self._share() * max(self._interval_s, FRESH_S)
         return max(int(time_s * self.pool.sheets_per_s), 1)
