@@ -271,7 +271,7 @@ def _tell_crossings(visit: Visit, crossings: Crossings, tick: Tick) -> list[Even
 def _tell_changes(before: Visit, visit: Visit, picture: Picture, tick: Tick, rules: Rules) -> list[Event]:
     if visit.object_id == before.object_id and visit.stays is before.stays:
         return []
-    left = replace(visit, stays=before.stays)
+    left = replace(visit, stays=before.stays, last_seen=before.last_seen)
     events = [_tell("departure", left, zone, tick) for zone in before.zones if zone not in visit.zones]
     entered: list[str | None] = [None] if visit.object_id != before.object_id else []
     entered += [zone for zone in visit.zones if zone not in before.zones]
@@ -281,7 +281,8 @@ def _tell_changes(before: Visit, visit: Visit, picture: Picture, tick: Tick, rul
 
 
 def _tell(event_type: EventType, visit: Visit, zone: str | None, tick: Tick) -> Event:
-    since = visit.since if zone is None else visit.stays[zone].since
+    # The time that it took to be sure that it had left a zone was not spent there.
+    since = visit.since if zone is None else visit.stays[zone].since + visit.stays[zone].outside_s
     return Event(
         event_type=event_type,
         object_id=visit.object_id,
