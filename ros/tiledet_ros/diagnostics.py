@@ -13,12 +13,14 @@ from tiledet_ros.camera import Camera
 
 log = logging.getLogger(__name__)
 
+_FORGET_S = 10.0  # or a camera that stutters would fill the log
+
 
 class Diagnostics:
     def __init__(self, node: Node, feed: Feed, camera: Camera, devices: Sequence[str]) -> None:
         self._node, self._feed, self._camera, self._devices = node, feed, camera, ", ".join(devices)
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 1)
-        self._problems: list[str] = []
+        self._seen_at: dict[str, float] = {}  # of each recent problem
         self._frames, self._counted_at = 0, time.monotonic()
 
     def publish(self, lens_problem: str | None, target: str) -> None:
@@ -27,7 +29,7 @@ class Diagnostics:
         if status.source_problem:  # the feed knows only that nothing was put
             blindness = camera.unreadable or camera.images.explain_silence()
         problems = list(dict.fromkeys(filter(None, [blindness, camera.unreadable, lens_problem])))
-        self._log_changes(problems)
+        self._log_changes(problems, now_s)
 
         values = {
             "image topic": camera.images.topic,
@@ -52,10 +54,13 @@ class Diagnostics:
         header = camera.header or Header(stamp=self._node.get_clock().now().to_msg())
         self._publisher.publish(DiagnosticArray(header=header, status=[report]))
 
-    def _log_changes(self, problems: list[str]) -> None:
+    def _log_changes(self, problems: list[str], now_s: float) -> None:
+        """A problem is logged again only after it has stayed away for a while."""
         for problem in problems:
-            if problem not in self._problems:
+            if problem not in self._seen_at:
                 log.warning("%s", problem)
-        if self._problems and not problems:
-            log.info("All is well again.")
-        self._problems = problems
+            self._seen_at[problem] = now_s
+        recent = {problem: at for problem, at in self._seen_at.items() if now_s - at < _FORGET_S}
+        if self._seen_at and not recent:
+            log.info("All has been well for %g s.", _FORGET_S)
+        self._seen_at = recent
