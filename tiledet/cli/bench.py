@@ -1,7 +1,6 @@
 """`tiledet bench [SOURCE]`"""
 
 import itertools
-import logging
 import threading
 import time
 from collections import defaultdict
@@ -17,18 +16,18 @@ import numpy as np
 from tiledet.cli.checkup import try_openvino
 from tiledet.cli.options import detector_options, take_video_options, video_options
 from tiledet.cli.plan import CORAL_S_A_PIXEL, PROJECTION
-from tiledet.cli.report import counted, engine_line, open_detector
-from tiledet.devices.choose import open_engine
+from tiledet.cli.report import engine_line, open_detector
 from tiledet.devices.pool import Pool
 from tiledet.errors import SourceError
 from tiledet.frames import Frame, Source
 from tiledet.pipeline.steps import Search
 from tiledet.pipeline.still_planner import StillPlanner
 from tiledet.pipeline.worker import make_planner
-from tiledet.settings import StreamOptions, Tiling
+from tiledet.settings import StreamOptions
 from tiledet.sources.opening import Stills, open_source
 from tiledet.tiling.sheets import Sheet
 from tiledet.tiling.sightings import Sightings
+from tiledet.wording import format_count
 
 T = TypeVar("T")
 
@@ -69,21 +68,11 @@ def bench(source: str | None, frames: int | None, **options: Any) -> None:
         with detector.stream(opened, **video) as stream:
             inferences = [result.inferences for result in itertools.islice(stream, count)]
             took_s = time.perf_counter() - started_s
-
-    logging.disable(logging.WARNING)  # the second opening would repeat the first one's
-    keys = "model", "device", "threads", "labels", "anchors", "input_range"
-    model, pool = open_engine(*(options[key] for key in keys))
-    logging.disable(logging.NOTSET)
-    with closing(pool):
-        tiling = Tiling.parse(options["tile"], options["overlap"], options["min_object"])
-        search = Search.of(model, tiling, options["merge"], None, None)
-        search = (search.with_movers() if chosen.movers else search).narrow(
-            detector.thresholds, options["classes"], options["min_size"], options["max_size"]
-        )
+        pool, search = detector._pool, detector._search  # noqa: SLF001, as this takes the pipeline apart
         timing = _time_stages(pool, search, _open(source, frames, chosen), chosen, count)
 
     sheets = timing.inferences / timing.frames
-    click.echo(f"{opened.name}: {counted(timing.frames, 'frame')}, {sheets:.2f} inferences a frame\n")
+    click.echo(f"{opened.name}: {format_count(timing.frames, 'frame')}, {sheets:.2f} inferences a frame\n")
     click.echo("Stage       ms a frame  ms an inference")
     for stage in ("read", "plan", *_SHEET_STAGES, "merge"):
         total_ms = 1000 * timing.seconds[stage]
@@ -94,9 +83,9 @@ def bench(source: str | None, frames: int | None, **options: Any) -> None:
         f"Pipelined:  {len(inferences) / took_s:.2f} frames a second "
         f"({sum(inferences) / took_s:.0f} inferences a second)"
     )
-    coral_s = CORAL_S_A_PIXEL * np.prod(model.size_wh) * max(timing.inferences, 1) / timing.frames
+    coral_s = CORAL_S_A_PIXEL * np.prod(detector.input_size) * max(timing.inferences, 1) / timing.frames
     click.echo(f"One Coral:  {1 / coral_s:.2f} frames a second ({PROJECTION})")
-    if detector.devices == ("cpu",) and (finding := try_openvino(model)):
+    if detector.devices == ("cpu",) and (finding := try_openvino(search.model)):
         click.echo(f"OpenVINO:   {finding.text}")
 
 

@@ -33,7 +33,6 @@ def list_() -> None:
     """List the models that -m takes by name."""
     from tiledet.model import catalogue
     from tiledet.model.loading import load_model
-    from tiledet.settings import THRESHOLD
 
     builtin = load_model(catalogue.BUILTIN)
     rows = [
@@ -44,19 +43,14 @@ def list_() -> None:
             "{}x{}".format(*builtin.size_wh),
             f"{catalogue.BUILTIN.stat().st_size / 1e6:.1f} MB",
             ", ".join(builtin.names),
-            f"{THRESHOLD:g}",
+            f"{builtin.threshold:g}",
             "non-commercial data",
             "yes",
         ),
     ]
     for entry in catalogue.ENTRIES.values():
-        runs_on = (
-            "Coral"
-            if not entry.plain
-            else "both"
-            if entry.compiled or entry.own_compiled_path.is_file()
-            else "CPU"
-        )
+        is_compiled = entry.compiled or entry.own_compiled_path.is_file()
+        runs_on = ("both" if is_compiled else "CPU") if entry.plain else "Coral"
         classes = f"{sum(name != '???' for name in entry.names)} of COCO"
         here = "yes" if all(remote.is_in(entry.folder) for remote in entry.files) else "no"
         side, size = f"{entry.side}x{entry.side}", f"~{entry.megabytes} MB"

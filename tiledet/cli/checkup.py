@@ -4,13 +4,12 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -20,8 +19,8 @@ from tiledet.cores import usable_cores
 from tiledet.devices.base import DeviceLostError
 from tiledet.devices.cpu import Cpu, open_litert
 from tiledet.devices.edgetpu import host, remedies
-from tiledet.devices.edgetpu.link import Link
 from tiledet.devices.edgetpu.listing import Listing, NoCoralError, explain_no_device, list_tpus
+from tiledet.devices.edgetpu.process import TpuProcess
 from tiledet.devices.edgetpu.program import Program
 from tiledet.devices.edgetpu.tpu import Tpu
 from tiledet.devices.faster import WORTHWHILE_GAIN, time_engines
@@ -35,16 +34,20 @@ from tiledet.model.sample import compare_outputs, encode_sample
 from tiledet.model.variants import SUFFIX, Variants, find_variants
 
 INVOKES = 5  # enough for one that nothing has disturbed
-
 OLDEST_RUNTIME = 14  # Google's build of runtime 13 crashes with every interpreter from 2.7 on
 COMPARED_MODEL = "mobiledet-320"  # unlike the Coral's default model, it also has a file for the CPU
 USB_3_MBPS = 5000  # as sysfs gives it; USB 2 has 480
 THROTTLE_C = 85.0  # the apex module's default
 WARM_MARGIN_C = 10.0  # a chip that is this near while idle gets there under load
 
+_NOT_COMPARED = "Its uncompiled file is not here, so nothing is compared with the CPU."
+_NOT_COMPILED = (
+    "It opens and an inference ran, but on the CPU, since {} is not compiled. "
+    "To try the chip and its library, give a compiled model with -m."
+)
 
-@dataclass(frozen=True)
-class Finding:
+
+class Finding(NamedTuple):
     level: Literal["ok", "note", "warn", "FAIL"]
     topic: str
     text: str
@@ -57,31 +60,20 @@ def examine(
     if compare and not model and not find_variants(catalogue.BUILTIN_NAME).compiled:
         model = COMPARED_MODEL
     variants = find_variants(model, needs_compiled=True)
-    system = f"{platform.system()} {platform.release()} {platform.machine()}, {usable_cores()} cores"
-    yield Finding("ok", "tiledet", f"{tiledet.__version__} on {system}")
-    packages = f"NumPy {np.__version__}, OpenCV {cv2.__version__}, PyAV {_find_version('av')}"
-    yield Finding("ok", "Python", f"{platform.python_version()} at {sys.executable}, {packages}")
-    yield from _check_opencv()
+    yield from _check_installation()
     builtin = load_model(catalogue.BUILTIN)
-    yield (cpu := _check_interpreter())
-    if cpu.level == "ok":
-        yield (cpu := _try_cpu(builtin))
-
-    listing = yield from _check_library()
-    free = [tpu for tpu in listing.tpus if not host.obstacle(tpu)] if cpu.level == "ok" else []
-    trial, reference = (
-        (yield from _load_trial(variants, anchors, builtin, compare)) if free else (builtin, None)
-    )
-    for tpu in listing.tpus:
-        yield Finding("ok", tpu.name, f"{'USB' if tpu.kind == 'usb' else 'PCIe'} Coral at {tpu.path}")
-        if obstacle := host.obstacle(tpu):
-            yield Finding("FAIL", tpu.name, obstacle)
-        elif tpu in free:
-            yield from _try_coral(tpu, listing, trial, reference)
-        # Afterwards, when a USB device has come back with its firmware.
-        yield from _check_link(tpu)
-        yield from _check_temperature(tpu)
-    if cpu.level == "ok" and not listing.tpus and (finding := try_openvino(builtin)):
+    yield (cpu := _try_cpu(builtin))
+    listing = Listing("", ())
+    try:
+        listing = list_tpus()
+        yield from _check_library(listing)
+    except DeviceError as error:
+        yield Finding("note" if isinstance(error, NoCoralError) else "FAIL", "libedgetpu", str(error))
+    for address in host.pci_corals(driverless=True):
+        yield Finding("FAIL", "Devices", remedies.NO_PCI_DRIVER.format(address=address))
+    if listing.tpus:
+        yield from _check_corals(listing, variants, anchors, builtin, compare)
+    elif cpu.level == "ok" and (finding := try_openvino(builtin)):
         yield finding
 
 
@@ -122,25 +114,20 @@ def _find_version(distribution: str) -> str | None:
     return next((found.version for found in metadata.distributions(name=distribution)), None)
 
 
-def _check_opencv() -> Iterator[Finding]:
-    """Every build installs itself as `cv2`, so the one that tiledet asks for can overwrite the user's own."""
+def _check_installation() -> Iterator[Finding]:
+    system = f"{platform.system()} {platform.release()} {platform.machine()}, {usable_cores()} cores"
+    yield Finding("ok", "tiledet", f"{tiledet.__version__} on {system}")
+    versions = {"NumPy": np.__version__, "OpenCV": cv2.__version__, "PyAV": _find_version("av")}
+    versions |= {name.replace("_", "-"): _find_version(name) for name in PACKAGES}
+    packages = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
+    yield Finding("ok", "Python", f"{platform.python_version()} at {sys.executable}, {packages}")
+
+    # Every build installs itself as `cv2`, so the one that tiledet asks for can overwrite the user's own.
     if _find_version("opencv-python-headless") and re.search(r"GUI: +NONE", cv2.getBuildInformation()):
-        for name in ("opencv-python", "opencv-contrib-python"):
-            if version := _find_version(name):
-                yield Finding(
-                    "warn",
-                    "OpenCV",
-                    f"opencv-python-headless has replaced {name}, so cv2.imshow does not work: "
-                    f"run `pip install --force-reinstall --no-deps {name}=={version}`.",
-                )
-
-
-def _check_interpreter() -> Finding:
-    for package in PACKAGES:
-        if find_spec(package):
-            name = package.replace("_", "-")
-            return Finding("ok", "Interpreter", f"{name} {_find_version(name) or 'of unknown version'}")
-    return Finding("FAIL", "Interpreter", "None is installed: run `pip install ai-edge-litert`.")
+        for name in filter(_find_version, ("opencv-python", "opencv-contrib-python")):
+            cause = f"opencv-python-headless has replaced {name}, so cv2.imshow does not work"
+            remedy = f"pip install --force-reinstall --no-deps {name}=={_find_version(name)}"
+            yield Finding("warn", "OpenCV", f"{cause}: run `{remedy}`.")
 
 
 def _try_cpu(model: Model) -> Finding:
@@ -148,90 +135,77 @@ def _try_cpu(model: Model) -> Finding:
         (invoke_s,) = _time_invokes(model, open_litert(model, 1))
     except TiledetError as error:
         return Finding("FAIL", "CPU", str(error))
-    return Finding("ok", "CPU", f"{model.path.name} runs in {invoke_s * 1000:.1f} ms an inference")
+    return _report_speed("CPU", model, invoke_s)
 
 
-def _check_library() -> Generator[Finding, None, Listing]:
-    listing = Listing("", ())
-    try:
-        listing = list_tpus()
-    except DeviceError as error:
-        yield Finding("note" if isinstance(error, NoCoralError) else "FAIL", "libedgetpu", str(error))
-    else:
-        yield Finding("ok", "libedgetpu", listing.version)
-        # Only a compiled model reaches its crash, and there may be none to try.
-        if listing.runtime and listing.runtime < OLDEST_RUNTIME:
-            yield Finding("FAIL", "libedgetpu", remedies.OLD_LIBRARY.format(runtime=listing.runtime))
-        if not (listing.tpus or host.pci_corals(driverless=True)):
-            yield Finding("FAIL", "Devices", str(explain_no_device()))
-    for address in host.pci_corals(driverless=True):
-        yield Finding("FAIL", "Devices", remedies.NO_PCI_DRIVER.format(address=address))
-    return listing
+def _report_speed(device: str, model: Model, seconds: float) -> Finding:
+    return Finding("ok", device, f"{model.path.name} runs in {seconds * 1000:.1f} ms an inference")
 
 
-def _load_trial(
-    variants: Variants, anchors: Anchors | None, builtin: Model, compare: bool
-) -> Generator[Finding, None, tuple[Model, Model | None]]:
-    """The model to try on the Corals, and the uncompiled one to compare them with."""
-    try:
-        load = variants.compiled or variants.plain
-        trial = load(None, anchors) if load else builtin
-        if compare and variants.compiled and variants.plain:
-            return trial, variants.plain(None, anchors)
-    except ModelError as error:
-        yield Finding("warn", "Model", str(error))
-        return builtin, None
-    if compare and variants.compiled:
-        yield Finding(
-            "note", "Model", "Its uncompiled file is not here, so nothing is compared with the CPU."
-        )
-    return builtin if is_onnx(trial.path) else trial, None
+def _check_library(listing: Listing) -> Iterator[Finding]:
+    yield Finding("ok", "libedgetpu", listing.version)
+    # Only a compiled model reaches its crash, and there may be none to try.
+    if listing.runtime and listing.runtime < OLDEST_RUNTIME:
+        yield Finding("FAIL", "libedgetpu", remedies.OLD_LIBRARY.format(runtime=listing.runtime))
+    if not (listing.tpus or host.pci_corals(driverless=True)):
+        yield Finding("FAIL", "Devices", str(explain_no_device()))
+
+
+def _check_corals(
+    listing: Listing, variants: Variants, anchors: Anchors | None, model: Model, compare: bool
+) -> Iterator[Finding]:
+    """`model` is tried where `variants` cannot be."""
+    reference = None
+    load = variants.compiled or variants.plain
+    if load and not all(map(host.obstacle, listing.tpus)):  # loading may download
+        try:
+            chosen = load(None, anchors)
+            model = model if is_onnx(chosen.path) else chosen
+            if compare and variants.compiled and variants.plain:
+                reference = variants.plain(None, anchors)
+            elif compare and variants.compiled:
+                yield Finding("note", "Model", _NOT_COMPARED)
+        except ModelError as error:
+            yield Finding("warn", "Model", str(error))
+    for tpu in listing.tpus:
+        yield Finding("ok", tpu.name, f"{'USB' if tpu.kind == 'usb' else 'PCIe'} Coral at {tpu.path}")
+        yield from _try_coral(tpu, listing, model, reference)
+        # Afterwards, when a USB device has come back with its firmware.
+        if speed_mbps := host.usb_speed_mbps(tpu):
+            yield _judge_usb_speed(tpu, speed_mbps)
+        if (now_c := host.temperature_c(tpu)) is not None:
+            yield _judge_temperature(tpu, now_c)
 
 
 def _try_coral(tpu: Tpu, listing: Listing, model: Model, reference: Model | None) -> Iterator[Finding]:
     try:
-        with Link(tpu, Program.of(model, listing.runtime)) as link:
+        with TpuProcess(tpu, Program.of(model, listing.runtime)) as process:
             for _ in range(INVOKES):
-                outputs = link.run(0, encode_sample(model))
+                outputs = process.run(0, encode_sample(model))
                 model.decode(outputs, threshold=0.5)
         expected = reference and open_litert(reference, 1).run(0, encode_sample(reference))
     except TiledetError as error:
-        yield Finding("FAIL", tpu.name, str(link.failure if isinstance(error, DeviceLostError) else error))
+        yield Finding("FAIL", tpu.name, str(process.failure if isinstance(error, DeviceLostError) else error))
         return
-    if not model.graph.compiled:
-        yield Finding(
-            "warn",
-            tpu.name,
-            f"It opens and an inference ran, but on the CPU, since {model.path.name} is not compiled. "
-            "To try the chip and its library, give a compiled model with -m.",
-        )
-        return
-    yield Finding("ok", tpu.name, f"{model.path.name} runs in {link.sheet_s * 1000:.1f} ms an inference")
+    if model.graph.compiled:
+        yield _report_speed(tpu.name, model, process.sheet_s)
+    else:
+        yield Finding("warn", tpu.name, _NOT_COMPILED.format(model.path.name))
     if expected:
         agreement = compare_outputs(model, outputs, expected, reference)
         yield Finding("ok" if agreement.good else "warn", tpu.name, f"Against the CPU, {agreement}.")
 
 
-def _check_link(tpu: Tpu) -> Iterator[Finding]:
-    speed = host.usb_speed_mbps(tpu)
-    if speed and speed >= USB_3_MBPS:
-        yield Finding("ok", tpu.name, f"USB 3 link, {speed:g} Mbit/s")
-    elif speed:
-        yield Finding(
-            "warn",
-            tpu.name,
-            f"A USB 2 link ({speed:g} Mbit/s) makes it several times slower: use a USB 3 port and cable.",
-        )
+def _judge_usb_speed(tpu: Tpu, mbps: float) -> Finding:
+    if mbps >= USB_3_MBPS:
+        return Finding("ok", tpu.name, f"USB 3 link, {mbps:g} Mbit/s")
+    slow = f"A USB 2 link ({mbps:g} Mbit/s) makes it several times slower: use a USB 3 port and cable."
+    return Finding("warn", tpu.name, slow)
 
 
-def _check_temperature(tpu: Tpu) -> Iterator[Finding]:
-    now_c = host.temperature_c(tpu)
+def _judge_temperature(tpu: Tpu, now_c: float) -> Finding:
     throttle_c = host.temperature_c(tpu, "trip_point0_temp") or THROTTLE_C
-    if now_c is not None and now_c >= throttle_c - WARM_MARGIN_C:
-        yield Finding(
-            "warn",
-            tpu.name,
-            f"It is hot, at {now_c:.0f} C, and slows down from {throttle_c:.0f} C: fit a heat sink or a fan.",
-        )
-    elif now_c is not None:
-        yield Finding("ok", tpu.name, f"{now_c:.0f} C")
+    if now_c < throttle_c - WARM_MARGIN_C:
+        return Finding("ok", tpu.name, f"{now_c:.0f} C")
+    hot = f"It is hot, at {now_c:.0f} C, and slows down from {throttle_c:.0f} C: fit a heat sink or a fan."
+    return Finding("warn", tpu.name, hot)

@@ -40,7 +40,7 @@ def doctor(model: str | None, anchors: str | None, report: bool) -> None:
     show_downloads()
     failed = False
     for finding in examine(model, anchors, compare=report):
-        show(finding.level, finding.topic, finding.text)
+        show(*finding)
         failed |= finding.level == "FAIL"
     if failed:
         raise click.exceptions.Exit(1)

@@ -20,8 +20,8 @@ from unittest import mock
 import numpy as np
 
 from tiledet.devices.edgetpu import host
-from tiledet.devices.edgetpu.link import Link
 from tiledet.devices.edgetpu.listing import list_tpus
+from tiledet.devices.edgetpu.process import TpuProcess
 from tiledet.devices.edgetpu.program import Program, _split
 from tiledet.devices.interpreter import interpreter_module
 from tiledet.model.loading import load_model
@@ -148,9 +148,9 @@ def record_answers(compiled, source, pictures):
 
         def send(answer):
             coral.answer(answer)
-            return _flatten(link.run(0, model.encode(pictures[0])))
+            return _flatten(process.run(0, model.encode(pictures[0])))
 
-        with mock.patch.dict(os.environ, driver.env), Link(list_tpus().tpus[0], program) as link:
+        with mock.patch.dict(os.environ, driver.env), TpuProcess(list_tpus().tpus[0], program) as process:
             signs = send(0 * numbers)  # the driver flips the top bit of a signed type
             places = sum((send(numbers >> shift) ^ signs).astype(int) << shift for shift in (0, 8, 16))
 

@@ -134,7 +134,7 @@ def test_an_opencv_that_has_lost_its_windows(machine, monkeypatch, own, gui, war
     monkeypatch.setattr(sys, "path", [str(machine / "site")])
     build, count = re.subn(r"(GUI: +)\S+", rf"\g<1>{gui}", cv2.getBuildInformation())
     monkeypatch.setattr(cv2, "getBuildInformation", lambda: build)
-    findings = itertools.takewhile(lambda found: found.topic != "Interpreter", checkup.examine())
+    findings = itertools.takewhile(lambda found: found.topic != "CPU", checkup.examine())
     warnings = [found.text for found in findings if found.level == "warn"]
     assert count == 1
     assert [f"--force-reinstall --no-deps {own}==4.9.0.80" in text for text in warnings] == [True] * warns

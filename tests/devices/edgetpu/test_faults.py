@@ -18,13 +18,13 @@ from tests.conftest import wait_until
 from tests.devices.edgetpu.conftest import alive, children
 from tiledet import Detector, DeviceError, ModelError
 from tiledet.devices import pool
-from tiledet.devices.edgetpu import coral, host, link
+from tiledet.devices.edgetpu import coral, host, process
 
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(link, "INVOKE_S", 0.5)
-    monkeypatch.setattr(link, "INVOKE_MARGIN", 5)
+    monkeypatch.setattr(process, "INVOKE_S", 0.5)
+    monkeypatch.setattr(process, "INVOKE_MARGIN", 5)
 
 
 def belongings():
@@ -46,7 +46,7 @@ def belongings():
 )
 def test_a_failure_to_open_is_named(stand_in, compiled_model, monkeypatch, capfd, fault, words):
     if fault == "hang-open":
-        monkeypatch.setattr(link, "OPEN_S", 2)
+        monkeypatch.setattr(process, "OPEN_S", 2)
     stand_in.plug().inject(fault, always=True)
     before = children()
     with pytest.raises(DeviceError, match=words):
@@ -124,7 +124,7 @@ def test_a_further_device_is_taken_up(stand_in, compiled_model, bus, monkeypatch
 
 
 def test_closing_ends_a_device_that_hangs_on_its_way_out(stand_in, compiled_model, monkeypatch):
-    monkeypatch.setattr(link, "CLOSE_S", 0.5)
+    monkeypatch.setattr(process, "CLOSE_S", 0.5)
     tpu = stand_in.plug()
     with Detector(compiled_model):
         tpu.inject("hang-close")

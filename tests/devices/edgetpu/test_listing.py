@@ -1,10 +1,12 @@
+import multiprocessing.connection
 import sys
 
 import pytest
 
 from tests.devices.edgetpu.conftest import write_files
 from tiledet import DeviceError, SettingError
-from tiledet.devices.edgetpu import driver, link
+from tiledet.children import start_child
+from tiledet.devices.edgetpu import driver, process
 from tiledet.devices.edgetpu.listing import NoCoralError, list_tpus, parse_terms, select
 from tiledet.devices.edgetpu.program import Program
 from tiledet.devices.edgetpu.tpu import Tpu
@@ -59,6 +61,13 @@ def test_names_do_not_move_when_a_device_gets_its_firmware(stand_in):
 
 @pytest.mark.parametrize("fault", ["segfault-listing", "hang-listing"])
 def test_the_owner_survives_a_library_that_fails_while_listing(stand_in, monkeypatch, fault):
+    def start_and_wait(*arguments, **options):
+        """So that the short deadline runs from the child's first words, however busy the machine."""
+        child = start_child(*arguments, **options)
+        multiprocessing.connection.wait([child.stdout], 60)
+        return child
+
+    monkeypatch.setattr("tiledet.devices.edgetpu.listing.start_child", start_and_wait)
     monkeypatch.setattr(driver, "LISTING_S", 0.5)
     (stand_in.folder / fault).touch()
     with pytest.raises(DeviceError, match="crashed or hung while looking"):
@@ -86,8 +95,8 @@ def test_a_child_that_cannot_start_is_not_laid_to_the_driver(tmp_path, monkeypat
         (tmp_path / "python").chmod(0o755)
     if "sleep" in str(program):
         monkeypatch.setattr(driver, "LISTING_S", 0.2)
-        monkeypatch.setattr(link, "START_S", 0.2)
-    for start in (list_tpus, link.Link(TPUS[0], Program.of(load_model(BUILTIN))).__enter__):
+        monkeypatch.setattr(process, "START_S", 0.2)
+    for start in (list_tpus, process.TpuProcess(TPUS[0], Program.of(load_model(BUILTIN))).__enter__):
         with pytest.raises(DeviceError, match=f"Cannot start Python.*({cause})") as raised:
             start()
         assert "libedgetpu" not in str(raised.value) and "USB" not in str(raised.value)

@@ -11,7 +11,7 @@ from tests.devices.edgetpu import real_driver
 from tiledet import Detector, DeviceError, ModelError
 from tiledet.boxes import iou
 from tiledet.cli import checkup
-from tiledet.devices.edgetpu import link
+from tiledet.devices.edgetpu import process
 from tiledet.devices.edgetpu.listing import list_tpus
 from tiledet.devices.edgetpu.program import Program
 from tiledet.model.loading import load_model
@@ -106,7 +106,7 @@ def test_a_coral_that_another_process_holds_is_named_and_the_other_is_used(usb, 
 
 
 def test_the_doctor_names_what_keeps_each_coral_shut(usb, all_on_chip, monkeypatch):
-    monkeypatch.setattr(link, "UDEV_S", 0.5)
+    monkeypatch.setattr(process, "UDEV_S", 0.5)
     usb.plug(1, all_on_chip).node.chmod(0o444)
     usb.plug(2, all_on_chip, has_firmware=False).inject("half-a-rule")
     usb.plug(3, all_on_chip, has_firmware=False).inject("container")
@@ -141,7 +141,7 @@ def test_the_driver_refuses_a_model_from_a_newer_compiler_in_our_words(usb, head
         Detector(newer)
     with (
         pytest.raises(ModelError, match=words),
-        link.Link(list_tpus().tpus[0], Program.of(load_model(newer))),
+        process.TpuProcess(list_tpus().tpus[0], Program.of(load_model(newer))),
     ):
         pass
 
@@ -153,7 +153,7 @@ def test_the_rearranged_model_sends_and_gives_what_the_file_does(usb, head_on_cp
     assert rearranged.after_chip and rearranged.unsigned_outputs == {0, 1, 2}
     assert (model.graph.inputs[0].dtype, rearranged.input.dtype) == (np.int8, np.uint8)
     for program in (rearranged, Program(model.path, model.graph.inputs[0], model.content)):
-        with link.Link(tpu, program) as opened:
+        with process.TpuProcess(tpu, program) as opened:
             outputs += [output.copy() for output in opened.run(0, encode_sample(model))]
     assert len(outputs) == 2 and outputs[0].std() > 0
     np.testing.assert_array_equal(*outputs)

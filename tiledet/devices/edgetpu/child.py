@@ -1,4 +1,4 @@
-"""The process that holds one Edge TPU. `link` starts it, with its orders as JSON."""
+"""The process that holds one Edge TPU. `TpuProcess` starts it, with its orders as JSON."""
 
 import ctypes
 import faulthandler
@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tiledet.devices.edgetpu import driver, wire
+from tiledet.devices.edgetpu import driver, ipc
 from tiledet.devices.interpreter import Interpreter, interpreter_module
 
 _HEARTBEAT_S = 0.5  # about as long as an orphan holds its device where the kernel does not end it
@@ -25,25 +25,25 @@ _KEEP_POLICY = 0x08  # SCHED_FLAG_KEEP_POLICY
 
 
 def main(orders: dict[str, Any]) -> NoReturn:
-    driver.become_child()
-    _ask_for_short_turns()
-    threading.Thread(target=_beat_heart, daemon=True).start()
+    driver.die_with_parent()
+    _shorten_time_slice()
+    threading.Thread(target=_send_heartbeats, daemon=True).start()
     load_delegate = interpreter_module().load_delegate
-    _say("started")
+    _send("started")
     try:
-        if os.read(0, 1) == wire.OPEN:
+        if os.read(0, 1) == ipc.OPEN:
             delegates = [_open(load_delegate, orders["open_s"], *orders["tpu"])]
-            _say("opened")
+            _send("opened")
             _serve(_load(delegates, *orders["model"]), orders)
             # A delegate that is freed before its interpreter crashes, and the interpreter may be in a cycle.
             gc.collect()
             delegates.clear()
     except Exception as error:
-        _leave("failed", type(error).__name__, str(error)[:2000])
+        _exit_with("failed", type(error).__name__, str(error)[:2000])
     os._exit(0)
 
 
-def _ask_for_short_turns() -> None:
+def _shorten_time_slice() -> None:
     """From Linux 6.12, threads with a short time slice wake ahead of others, and get no more time in all.
 
     The driver's threads inherit it. Else they wait behind the parent's decoding, and the chip waits for them.
@@ -59,54 +59,54 @@ def _open(load_delegate: Any, open_s: float, kind: str, path: str) -> Any:
     library = driver.Driver()
     option = library.option_for(kind, path)
     if option is None:
-        _leave("absent")
+        _exit_with("absent")
     library.set_verbosity(1)  # only then does it log why it refuses
     try:
         delegate = load_delegate(driver.LIBRARY, {"device": option})
     except ValueError:
-        _leave("refused")
+        _exit_with("refused")
     library.set_verbosity(0)
     faulthandler.cancel_dump_traceback_later()
     return delegate
 
 
 def _load(delegates: list[Any], name: str, block: int, size: int) -> Interpreter:
-    with wire.map_block(block, size) as memory:
+    with ipc.map_block(block, size) as memory:
         return Interpreter(Path(name), delegates, memory.read())
 
 
 def _serve(interpreter: Interpreter, orders: dict[str, Any]) -> None:
     blank = np.zeros(*orders["input"])
     interpreter.run(blank)  # the first invoke uploads the weights
-    started = time.perf_counter()
+    started_s = time.perf_counter()
     outputs = interpreter.run(blank)
-    warm_s = time.perf_counter() - started
+    warm_s = time.perf_counter() - started_s
     layout = [(array.shape, array.dtype.name) for array in (blank, *outputs)]
-    lanes = wire.attach(orders["block"], layout)
-    _say("ready", layout, warm_s)
-    while (order := os.read(0, 1)) not in (wire.QUIT, b""):
-        started_ns = time.perf_counter_ns()
+    lanes = ipc.attach(orders["block"], layout)
+    _send("ready", layout, warm_s)
+    while (order := os.read(0, 1)) not in (ipc.QUIT, b""):
+        started_s = time.perf_counter()
         interpreter.run_into(*lanes[order[0]])
-        os.write(1, wire.encode_done(order[0], time.perf_counter_ns() - started_ns))
+        _send("done", order[0], time.perf_counter() - started_s)
 
 
-def _beat_heart() -> None:
+def _send_heartbeats() -> None:
     """End with the parent, even in a hung invoke, on systems where the kernel does not see to it."""
     while True:
-        _say("alive")
+        _send("alive")
         time.sleep(_HEARTBEAT_S)
 
 
-def _say(kind: str, *values: Any) -> None:
+def _send(kind: str, *values: Any) -> None:
     try:
-        os.write(1, wire.encode(kind, *values))
+        os.write(1, ipc.encode(kind, *values))
     except OSError:
         os._exit(1)
 
 
-def _leave(kind: str, *values: Any) -> NoReturn:
+def _exit_with(kind: str, *values: Any) -> NoReturn:
     """No clean-up: after a failure, the driver's may crash or hang."""
-    _say(kind, *values)
+    _send(kind, *values)
     os._exit(1)
 
 

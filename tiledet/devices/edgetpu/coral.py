@@ -9,9 +9,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tiledet.devices.edgetpu import remedies, wire
-from tiledet.devices.edgetpu.link import CLOSE_S, Link
+from tiledet.devices.edgetpu import ipc, remedies
 from tiledet.devices.edgetpu.listing import Listing, list_tpus
+from tiledet.devices.edgetpu.process import CLOSE_S, TpuProcess
 from tiledet.devices.edgetpu.program import Program
 from tiledet.devices.edgetpu.tpu import Tpu
 from tiledet.devices.pool import Pool
@@ -65,16 +65,16 @@ class Ports:
 class Coral:
     """Its own thread starts each child, waits for its end, and starts the next."""
 
-    lanes = wire.LANES
+    lanes = ipc.LANES
 
-    def __init__(self, tpu: Tpu, program: Program, ports: Ports) -> None:
+    def __init__(self, tpu: Tpu, program: Program, ports: Ports, logs_failures: bool = False) -> None:
         self.name = tpu.name
         self.restarts = 0
         self.failure: TiledetError | None = None  # the latest, until it works again
         self.tried = threading.Event()
-        self.logs_failures = False  # a failure at the start is raised, not logged
+        self.logs_failures = logs_failures  # a failure at the start is raised, not logged
         self._tpu, self._program, self._ports = tpu, program, ports
-        self._link = Link(tpu, self._program)
+        self._process = TpuProcess(tpu, self._program)
         self._ready = threading.Event()
         self._closed = threading.Event()
         self._supervisor = threading.Thread(target=self._supervise, name=f"tiledet-{tpu.name}", daemon=True)
@@ -82,24 +82,24 @@ class Coral:
 
     @property
     def problem(self) -> str | None:
-        link = self._link
-        if self._ready.is_set() and not link.ended.is_set():
+        process = self._process
+        if self._ready.is_set() and not process.ended.is_set():
             return None
-        return str(self.failure or link.failure or f"The Coral {self.name} is not open.")
+        return str(self.failure or process.failure or f"The Coral {self.name} is not open.")
 
     @property
     def sheet_s(self) -> float:
-        return self._link.sheet_s
+        return self._process.sheet_s
 
     def wait_ready(self, timeout_s: float) -> bool:
-        return self._ready.wait(timeout_s) and not self._link.ended.is_set()
+        return self._ready.wait(timeout_s) and not self._process.ended.is_set()
 
     def run(self, lane: int, tensor: NDArray[Any]) -> Sequence[NDArray[Any]]:
-        return self._link.run(lane, tensor)
+        return self._process.run(lane, tensor)
 
     def close(self) -> None:
         self._closed.set()
-        self._link.end()
+        self._process.end()
         if self._supervisor is not threading.current_thread():
             self._supervisor.join(3 * CLOSE_S)
 
@@ -123,21 +123,21 @@ class Coral:
         """Open the device and keep it until it fails. Returns the number of sheets that it ran."""
         if self.tried.is_set():
             self._tpu = self._ports.find(self._tpu)
-        self._link = link = Link(self._tpu, self._program)
+        self._process = process = TpuProcess(self._tpu, self._program)
         if self._closed.is_set():
             return 0
-        with link:
+        with process:
             if self.failure and self.logs_failures:
                 log.warning("The Coral %s is working again.", self.name)
             self.failure = None
             self._ready.set()
             self.tried.set()
-            link.ended.wait()
+            process.ended.wait()
             self._ready.clear()
-            if link.failure:
+            if process.failure:
                 self.restarts += 1
-                self._record(link.failure)
-        return link.served
+                self._record(process.failure)
+        return process.served
 
     def _record(self, failure: TiledetError) -> None:
         if self.logs_failures and str(failure) != str(self.failure) and not self._closed.is_set():
@@ -162,10 +162,7 @@ def open_corals(model: Model, chosen: Sequence[Tpu], listing: Listing, take_new:
             log.warning("%s Carrying on without it.", coral.failure)
 
     def open_new() -> list[Coral]:
-        found = [Coral(tpu, program, ports) for tpu in ports.claim_new()]
-        for coral in found:
-            coral.logs_failures = True
-        return found
+        return [Coral(tpu, program, ports, logs_failures=True) for tpu in ports.claim_new()]
 
     if take_new:
         pool.keep_adding(open_new, SCAN_S)
@@ -173,7 +170,7 @@ def open_corals(model: Model, chosen: Sequence[Tpu], listing: Listing, take_new:
 
 
 def _await_first(corals: Sequence[Coral]) -> None:
-    """Wait until all have been tried, or one has worked for a while. The links' own deadlines bound this."""
+    """Wait until all have been tried, or one has worked for a while. Each try has its own deadlines."""
     deadline = float("inf")
     while (
         untried := [coral for coral in corals if not coral.tried.is_set()]

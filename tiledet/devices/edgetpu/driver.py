@@ -28,6 +28,7 @@ class Driver:
     def __init__(self) -> None:
         self._library = ctypes.CDLL(LIBRARY)
         self._library.edgetpu_list_devices.restype = ctypes.POINTER(_Record)
+        self._library.edgetpu_version.restype = ctypes.c_char_p
 
     def devices(self) -> list[tuple[str, str]]:
         """The kind and path of each device, busy and forbidden ones too, in the order that indexes follow."""
@@ -43,17 +44,13 @@ class Driver:
         return f"{kind}:{paths.index(path)}" if path in paths else None
 
     def version(self) -> str:
-        if not hasattr(self._library, "edgetpu_version"):
-            return "of unknown version"
-        self._library.edgetpu_version.restype = ctypes.c_char_p
         return os.fsdecode(self._library.edgetpu_version())
 
     def set_verbosity(self, level: int) -> None:
-        if hasattr(self._library, "edgetpu_verbosity"):
-            self._library.edgetpu_verbosity(level)
+        self._library.edgetpu_verbosity(level)
 
 
-def become_child() -> None:
+def die_with_parent() -> None:
     """Die with the thread that started this process, where the kernel offers that, and leave no core dump."""
     import resource  # the parent imports this module on Windows too
 
@@ -71,7 +68,7 @@ def _describe() -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    become_child()
+    die_with_parent()
     faulthandler.dump_traceback_later(2 * LISTING_S, exit=True)  # in case the parent is gone by then
     os.write(1, f"\n{STARTED}\n".encode())
     os.write(1, f"\n{json.dumps(_describe())}\n".encode())

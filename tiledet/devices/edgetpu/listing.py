@@ -114,16 +114,13 @@ def select(terms: Sequence[Term], tpus: Sequence[Tpu]) -> list[Tpu]:
     for term in sorted(terms, key=lambda term: term.index is None):
         fitting = [tpu for tpu in tpus if term.kind in ("", tpu.kind)]
         if term.index is None:
-            fitting = sorted((tpu for tpu in fitting if tpu not in chosen), key=_is_obstructed)
+            fitting = [tpu for tpu in fitting if tpu not in chosen]
+            fitting.sort(key=lambda tpu: bool(host.obstacle(tpu)))
         if len(fitting) <= (term.index or 0):
             found = ", ".join(tpu.name for tpu in tpus)
             raise DeviceError(f"There is no Coral for '{term}', only {found}: name one of those, or edgetpu.")
         chosen[fitting[term.index or 0]] = None
     return list(chosen or tpus)
-
-
-def _is_obstructed(tpu: Tpu) -> bool:
-    return host.obstacle(tpu) is not None
 
 
 def explain_no_device() -> DeviceError:

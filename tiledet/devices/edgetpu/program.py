@@ -46,7 +46,7 @@ def _make_unsigned(program: Program) -> Program:
     """Declare as uint8 each int8 tensor that passes straight between the caller and an Edge TPU op.
 
     The chip knows only uint8, so the driver flips the top bit of every int8 byte, in a slow loop inside the
-    invoke. That is half of the time that it adds to a YOLOv8n's. `Link` flips them in its place.
+    invoke. That is half of the time that it adds to a YOLOv8n's. `TpuProcess` flips them in its place.
     """
     content = bytearray(program.on_chip)
     model = tflite.Model.GetRootAs(program.on_chip)

@@ -29,12 +29,17 @@ OLD_LIBRARY = (
     "This is a libedgetpu of 2020 or earlier (runtime {runtime}), which crashes beside any recent TFLite "
     f"runtime: remove it and {INSTALL}."
 )
+_MISMATCH = (
+    "libedgetpu and the TFLite runtime crash together, as Google's own builds of the library do with any "
+    f"recent runtime: remove that one and {INSTALL}."
+)
 
 _NO_NODE = re.compile(r"USB error -4 \[OpenDevice")  # libusb lists it from sysfs, but finds no file to open
 _DENIED = re.compile(r"Permission denied|USB error -3\b")
 _BUSY = re.compile(r"USB error -6\b|Operation not permitted|resource busy")
 _TOO_NEW = re.compile(r"requires runtime version \((\d+)\).*runtime version \((\d+)\)")
 _CRASHES = (-signal.SIGSEGV, -signal.SIGILL)
+_OURS = {"ModelError": ModelError, "DeviceError": DeviceError}  # which are in words already
 
 
 class BusyError(DeviceError):
@@ -71,7 +76,7 @@ def obstacle_in(tpu: Tpu, log: str) -> str | None:
     return forbidden(tpu) if _DENIED.search(log) else None
 
 
-def refusal(tpu: Tpu, log: str) -> DeviceError:
+def explain_refusal(tpu: Tpu, log: str) -> DeviceError:
     """Why the delegate did not load, which only the driver's log can tell."""
     if _BUSY.search(log):
         return BusyError(busy(tpu))
@@ -87,20 +92,20 @@ def too_new(model: Path, needed: int, present: int) -> ModelError:
     )
 
 
-def failure(tpu: Tpu, model: Path, kind: str, message: str) -> TiledetError:
+def explain_exception(tpu: Tpu, model: Path, kind: str, message: str) -> TiledetError:
     """An exception in the child, of the class named `kind`."""
     if versions := _TOO_NEW.search(message):
         return too_new(model, int(versions[1]), int(versions[2]))
     if "Unsupported data type in custom op handler" in message:
         return DeviceError(_MISMATCH)
-    if kind in ("ModelError", "DeviceError"):
-        return ModelError(message) if kind == "ModelError" else DeviceError(message)
+    if kind in _OURS:
+        return _OURS[kind](message)
     return DeviceError(
         f"The Coral {tpu.name} failed ({kind}: {' '.join(message.split())}){_if_it_recurs(tpu)}"
     )
 
 
-def death(tpu: Tpu, status: int | None, was_ready: bool, log: str) -> DeviceError:
+def explain_exit(tpu: Tpu, status: int | None, was_ready: bool, log: str) -> DeviceError:
     """Why a child ended without saying so."""
     if status in _CRASHES and not was_ready:
         return DeviceError(_MISMATCH)
@@ -119,12 +124,6 @@ def describe_end(status: int | None, log: str) -> str:
         return "its process stopped answering"
     names = {-number.value: number.name for number in signal.Signals}
     return f"its process ended with {names.get(status, f'status {status}')}{_quote(log)}"
-
-
-_MISMATCH = (
-    "libedgetpu and the TFLite runtime crash together, as Google's own builds of the library do with any "
-    f"recent runtime: remove that one and {INSTALL}."
-)
 
 
 def _if_it_recurs(tpu: Tpu) -> str:

@@ -4,7 +4,6 @@ import json
 import math
 import mmap
 import os
-import re
 import tempfile
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +19,6 @@ QUIT = b"q"
 
 # Messages and the driver's log share a pipe, so all that it logged before a failure has been read by then.
 MARK = b"\x1e"
-DONE = re.compile(rb"(\d) (\d+)\n")  # a lane and its nanoseconds; the rarer messages are JSON lists
 
 Layout = Sequence[tuple[Sequence[int], str]]  # the shape and type of the input, then of each output
 
@@ -29,10 +27,6 @@ _ALIGNMENT = 64  # a cache line, so that two lanes never share one
 
 def encode(kind: str, *values: Any) -> bytes:
     return MARK + json.dumps([kind, *values]).encode() + b"\n"
-
-
-def encode_done(lane: int, nanoseconds: int) -> bytes:
-    return b"%b%d %d\n" % (MARK, lane, nanoseconds)
 
 
 def new_block() -> int:
@@ -50,9 +44,7 @@ def map_block(block: int, size: int) -> mmap.mmap:
 
 def attach(block: int, layout: Layout) -> list[list[NDArray[Any]]]:
     """Each lane's tensors. The memory is unmapped when the last of them is dropped."""
-    sizes = [
-        -(-math.prod(shape) * np.dtype(kind).itemsize // _ALIGNMENT) * _ALIGNMENT for shape, kind in layout
-    ]
+    sizes = [_align(math.prod(shape) * np.dtype(kind).itemsize) for shape, kind in layout]
     lane_size = sum(sizes)
     memory = map_block(block, LANES * lane_size)
     return [
@@ -62,3 +54,7 @@ def attach(block: int, layout: Layout) -> list[list[NDArray[Any]]]:
         ]
         for lane in range(LANES)
     ]
+
+
+def _align(size: int) -> int:
+    return math.ceil(size / _ALIGNMENT) * _ALIGNMENT

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import statistics
 import subprocess
 import threading
 import time
@@ -17,7 +18,7 @@ from numpy.typing import NDArray
 from tiledet.children import start_child
 from tiledet.cores import usable_cores
 from tiledet.devices.base import DeviceLostError
-from tiledet.devices.edgetpu import host, remedies, wire
+from tiledet.devices.edgetpu import host, ipc, remedies
 from tiledet.devices.edgetpu.program import Program
 from tiledet.devices.edgetpu.tpu import Tpu
 from tiledet.devices.interpreter import Interpreter
@@ -30,16 +31,16 @@ UDEV_S = 4.5  # after its firmware load a device has no node, or a forbidden one
 INVOKE_S = 2.0  # twice the slowest published invoke, which is of a large model on USB 2
 INVOKE_MARGIN = 20  # times the warm invoke, where that is longer: room for the other lanes and for throttling
 CLOSE_S = 3.0  # an orderly close resets the device; a child that takes longer is killed
-TURN_S = 5.0  # the firmware is loaded by then, so one device that hangs does not hold up the others
+USB_LOCK_S = 5.0  # the firmware is loaded by then, so one device that hangs does not hold up the others
 
-_TIMES_KEPT = 5  # their median ignores a stall or two, and follows a chip that slows down with heat
+_MEDIAN_OF = 5  # their median ignores a stall or two, and follows a chip that slows down with heat
 _LOG_LINES_KEPT = 30  # the driver logs about a dozen when it refuses to open
 
 # Opening a USB device moves it in the driver's list, which would spoil an index that another has just read.
-_usb_turn = threading.Lock()
+_usb_lock = threading.Lock()
 
 
-class Link:
+class TpuProcess:
     """A context manager, to be entered and left by one thread: the kernel ends the child with that thread."""
 
     def __init__(self, tpu: Tpu, program: Program) -> None:
@@ -48,19 +49,19 @@ class Link:
         self.served = 0
         self._tpu, self._program = tpu, program
         self._stages = {stage: threading.Event() for stage in ("started", "opened", "ready")}
-        self._answered = [threading.Event() for _ in range(wire.LANES)]
+        self._answered = [threading.Event() for _ in range(ipc.LANES)]
         self._lanes: list[list[NDArray[Any]]] = []
-        self._layout: wire.Layout = ()
-        self._invokes_s: deque[float] = deque(maxlen=_TIMES_KEPT)
+        self._layout: ipc.Layout = ()
+        self._invokes_s: deque[float] = deque(maxlen=_MEDIAN_OF)
         self._after_chip: list[Interpreter] = []  # for each lane
-        self._after_chip_s: deque[float] = deque(maxlen=_TIMES_KEPT)
-        self._cores = min(usable_cores(), wire.LANES)
+        self._after_chip_s: deque[float] = deque(maxlen=_MEDIAN_OF)
+        self._cores = min(usable_cores(), ipc.LANES)
         self._log: deque[str] = deque(maxlen=_LOG_LINES_KEPT)
         self._obstructed_at = math.inf
         self._lock = threading.RLock()  # a finaliser may call `end` on any thread
         self._exit = ExitStack()
 
-    def __enter__(self) -> "Link":
+    def __enter__(self) -> "TpuProcess":
         """Start the child, open the device and warm it up."""
         if obstacle := host.obstacle(self._tpu):
             raise DeviceError(obstacle)
@@ -123,7 +124,7 @@ class Link:
     def _spawn(self) -> None:
         self._block, model_block = self._new_block(), self._new_block()
         content, tensor = self._program.on_chip, self._program.input
-        self._exit.enter_context(wire.map_block(model_block, len(content))).write(content)
+        self._exit.enter_context(ipc.map_block(model_block, len(content))).write(content)
         # The reading end stays open here too, so that an order to a dead child raises no SIGPIPE.
         inbox, self._orders = os.pipe()
         self._exit.callback(os.close, inbox)
@@ -135,7 +136,7 @@ class Link:
             "block": self._block,
             "open_s": OPEN_S,
         }
-        self._process = start_child(
+        self._popen = start_child(
             "tiledet.devices.edgetpu.child",
             json.dumps(orders),
             stdin=inbox,
@@ -145,14 +146,14 @@ class Link:
             env={"PYTHONWARNINGS": "ignore"},  # its last line of output is quoted as the driver's
         )
         reader = threading.Thread(
-            target=self._read, args=[self._process.stdout], name="tiledet-link", daemon=True
+            target=self._read, args=[self._popen.stdout], name="tiledet-child-reader", daemon=True
         )
         reader.start()
         self._exit.callback(reader.join, CLOSE_S)
         self._exit.callback(self._reap)
 
     def _new_block(self) -> int:
-        block = wire.new_block()
+        block = ipc.new_block()
         self._exit.callback(os.close, block)
         return block
 
@@ -160,20 +161,20 @@ class Link:
         if not _wait(self._stages["started"], START_S):
             self.end(remedies.cannot_start(f"it took over {START_S:g} s"))
         self._raise_if_ended()
-        with ExitStack() as turn:
-            # Each holder leaves within TURN_S, unless a fork has left the lock without its thread.
+        with ExitStack() as locked:
+            # Each holder leaves within USB_LOCK_S, unless a fork has left the lock without its thread.
             for _ in range(math.ceil(START_S / POLL_S) if self._tpu.kind == "usb" else 0):
-                if _usb_turn.acquire(timeout=POLL_S):
-                    turn.callback(_usb_turn.release)
+                if _usb_lock.acquire(timeout=POLL_S):
+                    locked.callback(_usb_lock.release)
                     break
                 self._raise_if_ended()
-            os.write(self._orders, wire.OPEN)
-            _wait(self._stages["opened"], min(TURN_S, OPEN_S))
-        self._reach("opened", OPEN_S - TURN_S, "while opening", OPEN_S)
-        self._reach("ready", OPEN_S, "while loading the model")
-        self._lanes = wire.attach(self._block, self._layout)
+            os.write(self._orders, ipc.OPEN)
+            _wait(self._stages["opened"], min(USB_LOCK_S, OPEN_S))
+        self._await_stage("opened", OPEN_S - USB_LOCK_S, "while opening", OPEN_S)
+        self._await_stage("ready", OPEN_S, "while loading the model")
+        self._lanes = ipc.attach(self._block, self._layout)
 
-    def _reach(self, stage: str, limit_s: float, doing: str, in_all_s: float | None = None) -> None:
+    def _await_stage(self, stage: str, limit_s: float, doing: str, in_all_s: float | None = None) -> None:
         if not _wait(self._stages[stage], limit_s):
             self.end(DeviceError(remedies.hung(self._tpu, doing, in_all_s or limit_s)))
         self._raise_if_ended()
@@ -186,31 +187,27 @@ class Link:
         self.end()
         self._lanes = []
         if self._layout and not self.failure:
-            os.write(self._orders, wire.QUIT)
+            os.write(self._orders, ipc.QUIT)
             with suppress(subprocess.TimeoutExpired):
-                self._process.wait(CLOSE_S)
-        self._process.kill()
+                self._popen.wait(CLOSE_S)
+        self._popen.kill()
         with suppress(subprocess.TimeoutExpired):  # stuck in the kernel, it is collected later
-            self._process.wait(CLOSE_S)
+            self._popen.wait(CLOSE_S)
 
     def _read(self, pipe: IO[bytes]) -> None:
         with pipe:
             for line in pipe:
-                logged, _, message = line.partition(wire.MARK)
+                logged, _, message = line.partition(ipc.MARK)
                 if logged.strip():
                     self._take_log_line(logged.decode(errors="replace").strip())
-                if done := wire.DONE.fullmatch(message):
-                    self.served += 1
-                    self._invokes_s.append(int(done[2]) / 1e9)
-                    self._answered[int(done[1])].set()
-                elif message:
+                if message:
                     with suppress(ValueError):  # cut short by the child's death
                         self._take_message(*json.loads(message))
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(CLOSE_S)
-        status, log = self._process.returncode, "\n".join(self._log)
+            self._popen.wait(CLOSE_S)
+        status, log = self._popen.returncode, "\n".join(self._log)
         if self._stages["started"].is_set():
-            self.end(remedies.death(self._tpu, status, bool(self._layout), log))
+            self.end(remedies.explain_exit(self._tpu, status, bool(self._layout), log))
         else:
             self.end(remedies.cannot_start(remedies.describe_end(status, log)))
 
@@ -222,16 +219,21 @@ class Link:
                 self.end(DeviceError(obstacle))
 
     def _take_message(self, kind: str, *values: Any) -> None:
-        if kind in self._stages:
+        if kind == "done":
+            lane, invoke_s = values
+            self.served += 1
+            self._invokes_s.append(invoke_s)
+            self._answered[lane].set()
+        elif kind in self._stages:
             self._log.clear()
             if kind == "ready":
                 self._layout = values[0]
                 self._invokes_s.append(values[1])
             self._stages[kind].set()
         elif kind == "failed":
-            self.end(remedies.failure(self._tpu, self._program.path, *values))
+            self.end(remedies.explain_exception(self._tpu, self._program.path, *values))
         elif kind == "refused":
-            self.end(remedies.refusal(self._tpu, "\n".join(self._log)))
+            self.end(remedies.explain_refusal(self._tpu, "\n".join(self._log)))
         elif kind == "absent":
             self.end(DeviceError(remedies.unplugged(self._tpu)))
 
@@ -240,9 +242,8 @@ def _flip_signs(tensor: NDArray[Any]) -> NDArray[np.uint8]:
     return tensor.view(np.uint8) ^ np.uint8(0x80)
 
 
-def _median(values: "deque[float]") -> float:
-    ordered = sorted(values.copy())  # other threads append
-    return ordered[len(ordered) // 2] if ordered else 0.0
+def _median(values: deque[float]) -> float:
+    return statistics.median_high(values.copy() or [0.0])  # a copy, since other threads append
 
 
 def _wait(event: threading.Event, limit_s: float) -> bool:
