@@ -109,18 +109,27 @@ def measure_loss(rows, log_odds):
     return share_costs(rows, log_odds) @ (np.logaddexp(0, log_odds) - rows.is_real * log_odds)
 
 
-def fit(rows, without=None):
-    """Newton's method. The log odds are 0 where reporting a track costs as much as leaving it out."""
-    used = np.array([name != without for name in NAMES])
-    values, weights = rows.values[:, used], np.zeros(used.sum())
-    steady, ridge = np.concatenate(list(measure_steady().values()))[used], np.eye(used.sum()) * RIDGE
-    for _ in range(10):
+def solve(rows, steady=None, steps=10):
+    """Newton's method. The log odds are 0 where reporting a track costs as much as leaving it out.
+
+    A track with the measurements `steady` must come out as reported.
+    """
+    values = rows.values
+    weights, ridge = np.zeros(values.shape[1]), np.eye(values.shape[1]) * RIDGE
+    for _ in range(steps):
         log_odds = values @ weights
         costs, beliefs = share_costs(rows, log_odds), 1 / (1 + np.exp(-log_odds))
         inverse = np.linalg.inv((values.T * costs * beliefs * (1 - beliefs)) @ values + ridge)
         weights -= inverse @ (values.T @ (costs * (beliefs - rows.is_real)) + ridge @ weights)
-        weights += inverse @ steady * max(0.02 - steady @ weights, 0) / (steady @ inverse @ steady)
-    return np.eye(len(NAMES))[:, used] @ weights
+        if steady is not None:
+            weights += inverse @ steady * max(0.02 - steady @ weights, 0) / (steady @ inverse @ steady)
+    return weights
+
+
+def fit(rows, without=None):
+    used = np.array([name != without for name in NAMES])
+    steady = np.concatenate(list(measure_steady().values()))[used]
+    return np.eye(len(NAMES))[:, used] @ solve(rows._replace(values=rows.values[:, used]), steady)
 
 
 def fit_leaving_out(rows, without=None):
@@ -132,8 +141,8 @@ def fit_leaving_out(rows, without=None):
     return fits, sum(measure_loss(own, own.values @ weights) for own, weights in left_out)
 
 
-def name_weights(weights):
+def name_weights(weights, names=NAMES):
     """As the product takes them: with the point of equal cost at the default threshold."""
-    named = dict(zip(NAMES, weights.tolist(), strict=True))
+    named = dict(zip(names, weights.tolist(), strict=True))
     named["bias"] += np.log(THRESHOLD / (1 - THRESHOLD))
     return {name: round(float(weight), 3) for name, weight in named.items()}

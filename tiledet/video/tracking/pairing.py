@@ -71,7 +71,7 @@ def pair_up(
     if contested.any():
         rows, columns = track[contested], sighting[contested]
         likeness = np.array(list(map(compare_patches, tracks["patch"][rows], new["patch"][columns])))
-        won[contested] = _assign(rows, columns, merit[contested] * np.exp(_PATCH_CLAIM * likeness))
+        won[contested] = assign(rows, columns, merit[contested] * np.exp(_PATCH_CLAIM * likeness))
     return track[won], sighting[won]
 
 
@@ -99,7 +99,7 @@ def are_parts(boxes: Boxes, wholes: Boxes, families: Ints) -> Flags:
     return np.bincount(weak[is_part], minlength=len(boxes)) > 0
 
 
-def _assign(rows: Ints, columns: Ints, merit: Floats) -> Flags:
+def assign(rows: Ints, columns: Ints, merit: Floats) -> Flags:
     """Which of the pairs have the most merit in all."""
     row, column = (np.unique(each, return_inverse=True)[1] for each in (rows, columns))
     cost = np.zeros((row.max() + 1, column.max() + 1))
