@@ -71,8 +71,7 @@ def _open(load_delegate: Any, open_s: float, kind: str, path: str) -> Any:
 
 
 def _load(delegates: list[Any], name: str, block: int, size: int) -> Interpreter:
-    with ipc.map_block(block, size) as memory:
-        return Interpreter(Path(name), delegates, memory.read())
+    return Interpreter(Path(name), delegates, os.pread(block, size, 0))
 
 
 def _serve(interpreter: Interpreter, orders: dict[str, Any]) -> None:

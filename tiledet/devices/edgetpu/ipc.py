@@ -37,16 +37,12 @@ def new_block() -> int:
         return os.dup(file.fileno())
 
 
-def map_block(block: int, size: int) -> mmap.mmap:
-    os.ftruncate(block, size)
-    return mmap.mmap(block, size)
-
-
 def attach(block: int, layout: Layout) -> list[list[NDArray[Any]]]:
     """Each lane's tensors. The memory is unmapped when the last of them is dropped."""
     sizes = [_align(math.prod(shape) * np.dtype(kind).itemsize) for shape, kind in layout]
     lane_size = sum(sizes)
-    memory = map_block(block, LANES * lane_size)
+    os.ftruncate(block, LANES * lane_size)
+    memory = mmap.mmap(block, LANES * lane_size)
     return [
         [
             np.ndarray(shape, kind, memory, lane * lane_size + sum(sizes[:index]))

@@ -33,7 +33,7 @@ INVOKE_MARGIN = 20  # times the warm invoke, where that is longer: room for the 
 CLOSE_S = 3.0  # an orderly close resets the device; a child that takes longer is killed
 USB_LOCK_S = 5.0  # the firmware is loaded by then, so one device that hangs does not hold up the others
 
-_MEDIAN_OF = 5  # their median ignores a stall or two, and follows a chip that slows down with heat
+_MEDIAN_OF = 5  # invokes, which ignores a stall or two, and follows a chip that slows down with heat
 _LOG_LINES_KEPT = 30  # the driver logs about a dozen when it refuses to open
 
 # Opening a USB device moves it in the driver's list, which would spoil an index that another has just read.
@@ -124,7 +124,7 @@ class TpuProcess:
     def _spawn(self) -> None:
         self._block, model_block = self._new_block(), self._new_block()
         content, tensor = self._program.on_chip, self._program.input
-        self._exit.enter_context(ipc.map_block(model_block, len(content))).write(content)
+        os.write(model_block, content)
         # The reading end stays open here too, so that an order to a dead child raises no SIGPIPE.
         inbox, self._orders = os.pipe()
         self._exit.callback(os.close, inbox)
