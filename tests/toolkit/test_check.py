@@ -8,6 +8,7 @@ from benchmarks.mapping import pairs, score
 from tests.toolkit.builder import Builder, ints, options, yolov8
 from tests.toolkit.conftest import invoke
 from tiledet.cli import toolkit as commands
+from tiledet.cli.catalogue import draw_download
 from tiledet.model import catalogue, download
 from tiledet.model.download import Remote
 from tiledet.toolkit.compiler import check as checking
@@ -229,7 +230,7 @@ def test_info_on_a_catalogue_name_shows_the_download_and_the_catalogues_classes(
     monkeypatch.setitem(
         catalogue.ENTRIES, "pets", catalogue.Entry("pets", 64, 1, "MIT", ("cat", "dog"), plain=remote)
     )
-    monkeypatch.setattr(download, "listeners", [])
+    monkeypatch.setattr(download, "listeners", [draw_download])
     monkeypatch.setenv("TILEDET_MIRROR", tmp_path.as_uri())
     monkeypatch.chdir(tmp_path)
     (tmp_path / "pets").mkdir()  # a folder of that name is no model

@@ -17,7 +17,7 @@ from tests.toolkit.conftest import invoke
 from tiledet.cli import toolkit as commands
 from tiledet.devices.choose import find_model
 from tiledet.errors import DeviceError
-from tiledet.model import catalogue, download
+from tiledet.model import catalogue
 from tiledet.model.attachments import attach
 from tiledet.model.loading import load_model
 from tiledet.model.metadata import read_metadata
@@ -210,7 +210,6 @@ def test_a_catalogue_name_is_fetched_compiled_and_then_chosen(compiler, shared, 
     (tmp_path / entry.plain.name).symlink_to(source)
     monkeypatch.setenv("TILEDET_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("TILEDET_MIRROR", tmp_path.as_uri())
-    monkeypatch.setattr(download, "listeners", [])
     compiler({"model": shared / "models/compiled/yolov5n_160_edgetpu.tflite"})
     assert "A Coral will now use it" in invoke(commands.compile_, entry.name).output
     assert find_model(entry.name, device="edgetpu").path == entry.own_compiled_path

@@ -9,7 +9,9 @@ from typing import NoReturn
 
 import click
 
+from tiledet.cli.catalogue import draw_download
 from tiledet.errors import ModelError, SettingError, TiledetError
+from tiledet.model import download
 
 # Each command's module, which holds a function of the module's name.
 COMMANDS = {name: name for name in ("serve", "doctor", "plan", "bench", "model", "train")} | {
@@ -30,6 +32,7 @@ def main() -> NoReturn:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     logging.basicConfig(format="tiledet: %(message)s")
+    download.listeners.append(draw_download)
     warnings.filterwarnings("ignore", module=r"(PIL|rasterio)\b")  # of odd EXIF, large or unplaced pictures
     warnings.filterwarnings("ignore", "The dataset.s nodata attribute")  # hides alpha from GDAL, not from us
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -4,18 +4,11 @@ from typing import Any
 
 import click
 
-from tiledet.model import download
-
 _bars: dict[str, Any] = {}
 
 
-def show_downloads() -> None:
-    """From now on, draw the progress of downloads on standard error."""
-    if _draw not in download.listeners:
-        download.listeners.append(_draw)
-
-
-def _draw(name: str, received: int | None, size: int | None) -> None:
+def draw_download(name: str, received: int | None, size: int | None) -> None:
+    """A `download.Progress`, on standard error."""
     from tqdm import tqdm
 
     if received is None:
@@ -72,7 +65,6 @@ def get(names: tuple[str, ...]) -> None:
     """Download models, compiled and uncompiled, and print their paths."""
     from tiledet.model import catalogue
 
-    show_downloads()
     entries = [None if name.lower() == catalogue.BUILTIN_NAME else catalogue.find(name) for name in names]
     for entry in entries:
         for path in entry.get() if entry else [catalogue.BUILTIN]:

@@ -102,7 +102,6 @@ def detect(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
     # These load OpenCV and the interpreter, which --help and --version do without.
     from tiledet.batch.outputs import Outputs
     from tiledet.batch.run import Run
-    from tiledet.cli.catalogue import show_downloads
     from tiledet.cli.report import Report
 
     options = drop_unset(options | {"annotated": options["output"], "output": None})
@@ -110,7 +109,6 @@ def detect(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
         **{each.name: options.pop(each.name) for each in fields(Outputs) if each.name in options}
     )
     manner = {name: options.pop(name, None) for name in ("recursive", "resume", "dask")}
-    show_downloads()
     for library in ("rasterio", "distributed"):  # what matters of their logs reaches us as an error
         logging.getLogger(library).addHandler(logging.NullHandler())
         logging.getLogger(library).propagate = False

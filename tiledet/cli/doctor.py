@@ -4,8 +4,6 @@ import logging
 
 import click
 
-from tiledet.cli.catalogue import show_downloads
-
 _COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 
 
@@ -37,7 +35,6 @@ def doctor(model: str | None, anchors: str | None, report: bool) -> None:
             show("warn", "Model", record.getMessage())
 
     logging.basicConfig(handlers=[ShowWarnings()], force=True)
-    show_downloads()
     failed = False
     for finding in examine(model, anchors, compare=report):
         show(*finding)

@@ -10,7 +10,6 @@ import click
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from tiledet.cli.catalogue import show_downloads
 from tiledet.cli.options import GroupedCommand, detector_options, drop_unset, group_options
 from tiledet.cli.report import counted
 
@@ -73,7 +72,6 @@ def evaluate(annotations: Path, as_json: bool, **options: Any) -> int:
     """
     from tiledet import evaluation
 
-    show_downloads()
     with show_progress() as progress:
         result = evaluation.evaluate(annotations, progress=progress, **drop_unset(options))
     click.echo(json.dumps(result.to_dict()) if as_json else format_evaluation(result))

@@ -11,7 +11,6 @@ import numpy as np
 from tiledet.batch.files import check_writable, refuse_inputs, write_output
 from tiledet.batch.reading.maps import read_map, read_window
 from tiledet.batch.searching.windows import plan_windows
-from tiledet.cli.catalogue import show_downloads
 from tiledet.cli.options import GroupedCommand, model_options, tile_options
 from tiledet.cli.plan_picture import draw_plan
 from tiledet.cli.report import counted
@@ -49,7 +48,6 @@ def plan(source: str, output: Path | None, **options: Any) -> None:
     else:
         image = np.full((1, 1, 3), 90, np.uint8) if frame_wh else _read_first_image(source)
     tiling = Tiling.parse(options.pop("tile"), options.pop("overlap"), options.pop("min_object"))
-    show_downloads()
     model = find_model(**options)
     tiles = plan_tiles(frame_wh or (image.shape[1], image.shape[0]), model.size_wh, tiling)
     (width, height), (sheet_width, sheet_height) = tiles.frame_wh, tiles.sheet_wh

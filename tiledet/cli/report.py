@@ -13,7 +13,6 @@ from tqdm import tqdm
 from tiledet.batch.searching import local
 from tiledet.batch.summary import Listener, Summary
 from tiledet.cli import complain
-from tiledet.cli.catalogue import show_downloads
 from tiledet.cli.options import drop_unset
 from tiledet.detector import Detector
 from tiledet.errors import TiledetError
@@ -25,7 +24,6 @@ _LISTED = 12  # objects of a lone picture: with its other lines they fit any ter
 
 
 def open_detector(options: dict[str, Any]) -> Detector:
-    show_downloads()
     return local.open_detector(drop_unset(options))
 
 

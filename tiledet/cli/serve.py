@@ -15,7 +15,6 @@ from typing import NoReturn
 import click
 import platformdirs
 
-from tiledet.cli.catalogue import show_downloads
 from tiledet.daemon.config.variables import Variables
 from tiledet.errors import SettingError, TiledetError
 from tiledet.files import lock_file, name_cause
@@ -100,7 +99,6 @@ def serve(config: Path | None, port: int | None, check: bool) -> None:
 
     variables = Variables(os.environ)
     _log_to_stderr(variables.hide)
-    show_downloads()
     if config is None:
         config, folder = platformdirs.user_config_path("tiledet") / "tiledet.toml", _choose_state_folder()
         settings = loading.load_own_config(config, folder, variables)

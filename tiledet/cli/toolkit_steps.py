@@ -12,7 +12,6 @@ from pathlib import Path
 
 import click
 
-from tiledet.cli.catalogue import show_downloads
 from tiledet.errors import ModelError, SettingError, TiledetError
 from tiledet.labels import read_labels
 from tiledet.model import catalogue
@@ -212,7 +211,6 @@ def _locate(model: str | None) -> Path:
         return Path(model)
     if model is None or model.lower() == catalogue.BUILTIN_NAME:
         return catalogue.BUILTIN
-    show_downloads()
     entry = catalogue.find(model)
     return entry.path(entry.plain or entry.files[0])
 

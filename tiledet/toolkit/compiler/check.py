@@ -1,6 +1,5 @@
 """Predict what the Edge TPU compiler will do with a model."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -129,10 +128,9 @@ def _interpreter(ops: Sequence[Op]) -> Release:
 def installed_runtime() -> int | None:
     """The runtime version of this machine's libedgetpu, if it has one."""
     try:
-        found = re.search(r"RuntimeVersion\((\d+)\)", list_tpus().version)
+        return list_tpus().runtime
     except DeviceError:
         return None
-    return int(found[1]) if found else None
 
 
 def _find_outdated(runtime: int, cpu_ops: Sequence[Op], target: Target) -> Iterator[Cause]:
