@@ -24,6 +24,11 @@ STAGE_MARGIN_PX = 12
 OLD_VISITS, OLDEST = 70, round(time.time()) - 3 * 86400  # of the barn, one a minute
 
 
+def add_noise(clip, folder):
+    """As a sensor does. A camera that repeats one picture is shown as frozen after a minute."""
+    return make_clip(folder / f"noisy-{clip.name}", clip, options=["-vf", "noise=c0s=4:c0f=t", "-qp", "8"])
+
+
 def record_old_visits(folder):
     picture = cv2.imencode(".jpg", np.full((24, 32, 3), 90, np.uint8))[1].tobytes()
     for number in range(OLD_VISITS):
@@ -59,7 +64,7 @@ def daemon(tmp_path_factory, reference_model, bus_clip):
         tile = "none"
         threads = 1
         [cameras.{json.dumps(ODD_NAME)}]
-        source = "{bus_clip}"
+        source = "{add_noise(bus_clip, folder)}"
         classes = [{json.dumps(ODD_LABEL)}, "bus"]
         threshold = 0.6
         max_fps = 2

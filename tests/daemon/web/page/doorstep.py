@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.daemon.door import LEFT, InProcess, configure
-from tests.daemon.web.page.conftest import ADMIN_TOKEN, STILL, find_on_stage, record_old_visits
+from tests.daemon.web.page.conftest import ADMIN_TOKEN, STILL, add_noise, find_on_stage, record_old_visits
 from tests.support.servers import free_port
 
 DOOR_WH = (64, 64)
@@ -17,10 +17,11 @@ DOOR_CARD, BARN_CARD = STILL, ".camera:nth-child(2)"
 def daemon(tmp_path_factory, parcel_clip):
     folder = tmp_path_factory.mktemp("doorstep")
     record_old_visits(folder / "recordings")
+    clip = add_noise(parcel_clip, folder)
     top = f"""
         http.admin_token = {json.dumps(ADMIN_TOKEN)}
         record = {{ directory = "recordings", clips = true }}
-        cameras.door = {{ source = "{parcel_clip}", max_fps = 3, zones.step.points = {LEFT} }}"""
+        cameras.door = {{ source = "{clip}", max_fps = 3, zones.step.points = {LEFT} }}"""
     config = configure(f"rtsp://127.0.0.1:{free_port()}/", top, name="barn")
     with InProcess(folder, config, token=ADMIN_TOKEN) as daemon:
         yield daemon

@@ -11,6 +11,7 @@ from tests.daemon.web.page.conftest import (
     GATE,
     STILL,
     TOKEN,
+    add_noise,
     find_on_stage,
     on_desktop,
 )
@@ -113,7 +114,7 @@ def test_without_a_token_other_sites_get_nothing_and_a_lost_daemon_shows(browser
     config = f"""
         detector = {{ device = "cpu", threads = 1 }}
         http.listen = "127.0.0.1:0"
-        cameras.a = {{ source = "{empty_clip}", max_fps = 1 }}"""
+        cameras.a = {{ source = "{add_noise(empty_clip, tmp_path)}", max_fps = 1 }}"""
     page = Page(browser, "desktop")
     with Daemon(tmp_path, config) as daemon, http_server(OtherSite) as other:
         page.open(f"http://rebound.example:{daemon.port}/api/cameras")

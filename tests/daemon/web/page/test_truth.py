@@ -1,5 +1,6 @@
 """What the page says when a camera, the daemon or the network is in trouble, and what it counts."""
 
+import math
 import socket
 import threading
 import time
@@ -13,7 +14,7 @@ from selenium.webdriver import Keys
 from tests.daemon.conftest import ODD_NAME, make_event
 from tests.daemon.door import DOOR, InProcess, configure, draw, film
 from tests.daemon.web.page import doorstep
-from tests.daemon.web.page.conftest import ADMIN_TOKEN, FRESH, OLDEST, TOKEN, on_desktop, on_phone
+from tests.daemon.web.page.conftest import ADMIN_TOKEN, FRESH, OLDEST, TOKEN, add_noise, on_desktop, on_phone
 from tests.daemon.web.page.doorstep import (
     DOOR_CARD,
     blocking,
@@ -61,7 +62,8 @@ def test_a_silent_daemon_is_told_before_any_request_has_failed(page, daemon, mon
     page.wait_for(f"{DOOR_CARD} {FRESH}")
 
 
-def test_only_what_can_be_seen_is_counted_and_a_starting_camera_is_called_so(browser, tmp_path):
+def test_only_what_can_be_seen_is_counted_and_a_starting_camera_is_called_so(browser, tmp_path, monkeypatch):
+    monkeypatch.setattr(camera, "FROZEN_S", math.inf)
     clip = film(tmp_path / "gone.mp4", (3, draw("across")), (120, draw()))
     page = Page(browser, "phone")
     with socket.create_server(("127.0.0.1", 0)) as mute:
@@ -100,7 +102,8 @@ def test_a_link_and_a_picture_that_met_a_lost_network_come_when_it_is_back(page,
 
 
 def test_the_sign_in_box_follows_the_daemon_and_needs_no_storage(browser, tmp_path, parcel_clip):
-    page, config = Page(browser, "phone"), configure(parcel_clip).replace(":0", f":{free_port()}")
+    config = configure(add_noise(parcel_clip, tmp_path)).replace(':0"', f':{free_port()}"')
+    page = Page(browser, "phone")
     block = "Object.defineProperty(window, 'localStorage', { get() { throw new Error('denied'); } })"
     script = page.command("Page.addScriptToEvaluateOnNewDocument", source=block)
 
