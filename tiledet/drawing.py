@@ -1,7 +1,7 @@
-"""Boxes on pictures, legible down to objects of ten pixels."""
+"""Boxes on pictures, legible down to objects of ten pixels; and lines and zones."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
@@ -34,6 +34,9 @@ _FONT_SCALE = 0.42  # letters about 10 px high, the smallest that survive JPEG
 _UNSEEN_BRIGHTNESS = 0.55  # plainly darker, with the scene still readable
 _LARGE_PX = 40  # a box this large gets a thicker line, and can spare a corner for a neighbour's caption
 _CAPTION_WIDTHS = 3  # a caption wider than this many boxes seems to belong to a neighbour
+_LINE_COLOUR, _ZONE_COLOUR = PALETTE[4], PALETTE[3]  # not those of people, vehicles and animals
+_ARROW_PX = 30
+_SHAPE_TEXT = 1.35  # times a caption's size
 
 
 def draw_detections(
@@ -60,6 +63,54 @@ def draw_detections(
             if fits and _draw_caption(canvas, text, (x1 - 2, y1 - 2), pick_colour(class_id), taken):
                 break
     return canvas
+
+
+def draw_line(canvas: Image, ends: Sequence[Sequence[float]], left_text: str, right_text: str) -> None:
+    """A counting line, in fractions of the picture, with an arrow and a text for each way across it."""
+    zoom, (start, end) = _choose_zoom(canvas), np.array(ends) * canvas.shape[1::-1]
+    middle, (dx, dy) = (start + end) / 2, (end - start) / np.linalg.norm(end - start)
+    _draw_stroke(canvas, [start, end], _LINE_COLOUR)
+    for sign, text in ((-1, left_text), (1, right_text)):
+        way, along = sign * np.array([-dy, dx]), np.array([dx, dy])
+        tip, barb = middle + way * _ARROW_PX * zoom, _ARROW_PX * zoom / 4
+        _draw_stroke(
+            canvas, [middle, tip, tip - (way + along) * barb, tip, tip - (way - along) * barb], _LINE_COLOUR
+        )
+        half = np.array(_measure_text(text, zoom * _SHAPE_TEXT)) / 2
+        _draw_label(canvas, text, tip + way * (4 + np.abs(way) @ half), _LINE_COLOUR)
+
+
+def draw_zone(canvas: Image, corners: Sequence[Sequence[float]], text: str) -> None:
+    points = np.array(corners) * canvas.shape[1::-1]
+    _draw_stroke(canvas, [*points, points[0]], _ZONE_COLOUR)
+    sides = (points + np.roll(points, 1, axis=0)) / 2
+    _draw_label(canvas, text, sides[sides[:, 1].argmin()], _ZONE_COLOUR)
+
+
+def draw_grid(canvas: Image) -> None:
+    """Tenths of the picture, by which to place lines and zones."""
+    size, lines = np.array(canvas.shape[1::-1]), canvas.copy()
+    for tenth in range(1, 10):
+        x, y = (size * tenth / 10).round().astype(int).tolist()
+        lines[y : y + 1], lines[y + 1 : y + 2], lines[:, x : x + 1], lines[:, x + 1 : x + 2] = 255, 0, 255, 0
+    cv2.addWeighted(canvas, 0.5, lines, 0.5, 0, canvas)
+    for tenth in range(1, 10):
+        _draw_label(canvas, f"x {tenth / 10}", size * (tenth / 10, 0), WHITE, 1)
+        _draw_label(canvas, f"y {tenth / 10}", size * (0, tenth / 10), WHITE, 1)
+
+
+def _draw_stroke(canvas: Image, points: Sequence[Floats], colour: Colour) -> None:
+    thickness, path = round(2 * _choose_zoom(canvas)), [np.rint(points).astype(np.int32)]
+    cv2.polylines(canvas, path, False, BLACK, thickness + 2, cv2.LINE_AA)
+    cv2.polylines(canvas, path, False, colour, thickness, cv2.LINE_AA)
+
+
+def _draw_label(canvas: Image, text: str, centre: Floats, colour: Colour, size: float = _SHAPE_TEXT) -> None:
+    """As near to `centre` as the picture's edges allow."""
+    zoom = _choose_zoom(canvas) * size
+    size_wh = np.array(_measure_text(text, zoom))
+    left, top = np.minimum(centre - size_wh / 2, canvas.shape[1::-1] - size_wh).clip(0).astype(int).tolist()
+    _write(canvas, text, (left, top), colour, zoom)
 
 
 def pick_colour(number: int) -> Colour:
@@ -92,10 +143,16 @@ def _draw_caption(canvas: Image, text: str, corner_xy: tuple[int, int], colour: 
     place = np.s_[top : top + height, left : left + width]
     if taken[place].any():
         return False
-    taken[place], canvas[place] = True, colour
+    taken[place] = True
+    _write(canvas, text, (left, top), colour, zoom)
+    return True
+
+
+def _write(canvas: Image, text: str, top_left: tuple[int, int], colour: Colour, zoom: float) -> None:
+    (left, top), (width, height) = top_left, _measure_text(text, zoom)
+    canvas[top : top + height, left : left + width] = colour
     baseline = (left + 2, top + round(height * 0.75))
     cv2.putText(canvas, text, baseline, FONT, _FONT_SCALE * zoom, BLACK, round(zoom), cv2.LINE_AA)
-    return True
 
 
 def _draw_legend(canvas: Image, rows: list[Row]) -> Flags:

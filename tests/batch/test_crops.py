@@ -2,31 +2,43 @@
 
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import cv2
-import numpy as np
 import pytest
 
-from tests.batch.conftest import make_result
+from tests.life.yard import STEP_S, WITH_CAR, Yard
+from tiledet.batch.reading.inputs import Input
 from tiledet.batch.saving.crops import Crops
+from tiledet.batch.saving.pixels import Pixels
+from tiledet.batch.searching.local import Found
 
 GOOD = [100, 100, 140, 180]
+
+
+def save_crops(frames, labels):
+    yard, crops = Yard(with_images=True), Crops(Path("crops"), "a", ())
+    item = Input("a.mp4", "a.mp4", None, False, None, "a.mp4", "a")
+    for boxes, label in zip(frames, labels, strict=False):
+        yard.show(STEP_S, *((track, label, box) for track, box in enumerate(boxes)))
+        result = replace(yard.result, image=WITH_CAR)
+        crops.write(result, Pixels(item, Found(result), 0))
 
 
 @pytest.mark.parametrize(
     ("later", "width"),
     [
-        ([[[100, 100, 160, 220]]], 60),
+        ([[[300, 100, 360, 220]]], 60),
         ([[[0, 100, 60, 220]]], 40),
-        ([[[100, 100, 160, 220], [90, 90, 150, 220]]], 40),
+        ([[[300, 100, 360, 220], [290, 90, 350, 220]]], 40),
         ([[], [[100, 100, 110, 120]]], 40),
     ],
     ids=["larger", "cut by the edge", "covered", "back from hiding, and smaller"],
 )
 def test_only_a_better_view_replaces_a_crop(later, width):
-    crops = Crops(Path("crops"), "a", ())
-    pixels = SimpleNamespace(cut=lambda rect: np.zeros((rect[3] - rect[1], rect[2] - rect[0], 3), np.uint8))
-    for boxes in ([GOOD], *later):
-        crops.write(replace(make_result(boxes, (320, 240)), track_ids=np.arange(len(boxes))), pixels)
+    save_crops([[GOOD], *later], ["person"] * 3)
     assert cv2.imread("crops/person/a_0.jpg").shape[1] == width
+
+
+def test_a_car_that_is_called_a_truck_keeps_its_one_crop():
+    save_crops([[GOOD], [[300, 100, 360, 220]]], ["car", "truck"])
+    assert [cv2.imread(str(path)).shape[1] for path in Path("crops").glob("*/*")] == [60]

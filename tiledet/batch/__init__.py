@@ -18,6 +18,7 @@ def search_files(
     outputs: Outputs | None = None,
     *,
     recursive: bool = False,
+    videos: bool = False,
     resume: bool = False,
     dask: str | None = None,
     on_result: Callable[[Result], object] | None = None,
@@ -30,13 +31,14 @@ def search_files(
         sources: One path or several.
         outputs: The files to write.
         recursive: Search subfolders too, and keep them in the outputs.
+        videos: Search a folder's videos too. Lines, zones and the outputs that are about videos imply it.
         resume: Skip what an earlier run with the same model, settings and outputs has done.
-        dask: The address of a Dask scheduler, whose workers then search the pictures.
+        dask: The address of a Dask scheduler, whose workers then search the pictures and videos.
         on_result: Called for each picture and frame in order, also for those that an earlier run searched.
         on_error: Called for each source that fails. By default the failure is logged.
         settings: Any argument of `Detector`, and these of `Detector.stream`: `rotate`, `budget`,
             `every_tile`, `sweep_s`, `max_fps`, `transport`, `verify_tls`, `idle_decode`, `hardware_decode`,
-            `video_track`.
+            `video_track`, `lines`, `zones`.
     """
 
     class Callbacks(Listener):
@@ -49,6 +51,13 @@ def search_files(
 
     named = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     run = Run(
-        named, outputs or Outputs(), settings, Callbacks(), recursive=recursive, resume=resume, dask=dask
+        named,
+        outputs or Outputs(),
+        settings,
+        Callbacks(),
+        recursive=recursive,
+        resume=resume,
+        dask=dask,
+        videos=videos,
     )
     return run.search()

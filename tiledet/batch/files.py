@@ -62,6 +62,22 @@ def write_output(path: Path, content: bytes) -> None:
         draft.write_bytes(content)
 
 
+def copy_file(source: Path, draft: Path) -> os.stat_result:
+    """Gives the source's status. A source that cannot be read is its own failure, and not the disk's."""
+    with draft.open("wb") as copy:
+        for block in _read_blocks(source):
+            copy.write(block)
+    return source.stat()
+
+
+def _read_blocks(path: Path) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as file:
+            yield from iter(lambda: file.read(2**20), b"")
+    except OSError as error:
+        raise SourceError(f"Cannot copy {path}: {error.strerror}.") from None
+
+
 def seal(path: Path, draft: Path | None = None) -> None:
     """Mark a file as ours, or the `draft` that will become it, by a checksum in the last digits of its time.
 
@@ -117,6 +133,15 @@ def set_aside(path: Path) -> None:
     )
     backup = path.rename(next(name for name in names if not name.exists()))
     log.warning("The earlier %s is kept as %s.", path, backup.name)
+
+
+def was_sorted(missing: Path, folder: Path) -> bool:
+    """Whether a person has moved this file to another class's folder, which says that its label was wrong."""
+    top = folder.absolute()
+    if not (missing.is_relative_to(top) and top.is_dir()):
+        return False
+    below = Path(*missing.relative_to(top).parts[1:])
+    return any(read_status(other / below) for other in top.iterdir())
 
 
 def name_companion(path: Path, suffix: str, *, is_folder: bool) -> Path:

@@ -1,13 +1,20 @@
 """Which files a run is to write."""
 
 import itertools
+import math
 import os
 from dataclasses import dataclass
+from datetime import datetime
+from numbers import Real
 from pathlib import Path
 
+from tiledet.batch.answers.times import parse_start_time
 from tiledet.errors import SettingError
 
 LABEL_FORMATS = ("yolo", "voc", "coco")
+INTERVAL_S = 900.0  # traffic is counted by the quarter hour
+FOLDER_OPTIONS = ("--crops", "--save-labels", "--clips", "--sort")
+_SHORTEST_INTERVAL_S = 0.1  # about a frame
 
 PathName = str | os.PathLike[str]
 
@@ -25,6 +32,13 @@ class Outputs:
     crops: PathName | None = None
     save_labels: PathName | None = None
     label_format: str = LABEL_FORMATS[0]
+    visits: PathName | None = None
+    counts: PathName | None = None
+    interval: float | None = None  # of the counts, in seconds
+    start_time: datetime | str | None = None  # of the recording
+    clips: PathName | None = None
+    sort: PathName | None = None
+    megadetector: PathName | None = None
 
     def __post_init__(self) -> None:
         if self.draw_regions and not self.annotated:
@@ -37,9 +51,28 @@ class Outputs:
             )
         if self.label_format != LABEL_FORMATS[0] and not self.save_labels:
             raise SettingError("--label-format is the format of saved labels: add --save-labels FOLDER.")
+        if self.interval is not None and not self.counts:
+            raise SettingError("--interval is the length of each count: add --counts FILE.")
+        if self.interval is not None and not (
+            isinstance(self.interval, Real) and _SHORTEST_INTERVAL_S <= self.interval < math.inf
+        ):
+            raise SettingError(
+                f"The interval must be {_SHORTEST_INTERVAL_S} seconds or more, not {self.interval!r}: "
+                "give 900 for a quarter hour."
+            )
+        if self.start_time is not None:
+            parse_start_time(self.start_time)
+            if not (self.visits or self.counts):
+                raise SettingError(
+                    "--start-time gives a table its times: add --visits FILE or --counts FILE."
+                )
         for (one, path), (other, other_path) in itertools.combinations(list_paths(self).items(), 2):
             if os.path.realpath(path) == os.path.realpath(other_path):
                 raise SettingError(f"{one} and {other} would both write {path}: give each its own name.")
+
+
+def wants_answers(outputs: Outputs) -> bool:
+    return any((outputs.visits, outputs.counts, outputs.clips, outputs.sort, outputs.megadetector))
 
 
 def list_paths(outputs: Outputs) -> dict[str, Path]:
@@ -48,8 +81,13 @@ def list_paths(outputs: Outputs) -> dict[str, Path]:
         "--csv": outputs.csv,
         "--geojson": outputs.geojson,
         "--coco": outputs.coco,
+        "--visits": outputs.visits,
+        "--counts": outputs.counts,
+        "--megadetector": outputs.megadetector,
         "-o": outputs.annotated,
         "--crops": outputs.crops,
         "--save-labels": outputs.save_labels,
+        "--clips": outputs.clips,
+        "--sort": outputs.sort,
     }
     return {option: Path(path) for option, path in named.items() if path}

@@ -3,7 +3,8 @@
 It is a file of JSON lines that only grows, so a kill can spoil nothing but its last line:
 
     {"format": "tiledet run", "version": 1, "settings": {...}}
-    {"result": {...}, "notes": {...}}        one for each picture, frame, or window of a map
+    {"result": {...}, "notes": {...}}        for each picture, frame, or window of a map; also any "events"
+    {"answer": KIND, "fields": {...}}        a visit, a count, or facts of the whole source
     {"done": KEY, "stamp": [...], "start": OFFSET, "files": {PATH: SIZE}, "crc32": OF_THE_SOURCE}
     {"indexed": true}                        all that is done above has been offered to the COCO labels
 
@@ -17,14 +18,14 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from tiledet.batch.files import explain_failure, read_status
 from tiledet.boxes import Rect
 from tiledet.errors import SettingError
-from tiledet.result import Result
+from tiledet.result import Event, Result
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,10 @@ _ARRAY_TYPES = {
     "regions": np.float32,
 }
 _WINDOW_KEY = re.compile(r".* \(\d+, \d+, \d+, \d+\)", re.DOTALL)
+
+_ANSWER = b'{"answer"'  # how its line starts, so that a reader decodes only the lines that it wants
+
+_Answer = TypeVar("_Answer", bound=tuple[Any, ...])
 
 # Given the settings of the record and of this run, why one cannot follow the other.
 Compare = Callable[[dict[str, Any], dict[str, Any]], str | None]
@@ -106,8 +111,12 @@ class Record:
 
     def add(self, key: str, entry: Entry) -> None:
         fields = {name: getattr(entry.result, name) for name in (*_PLAIN_FIELDS, *_ARRAY_TYPES)}
-        self._append({"result": fields, "notes": entry.notes})
-        self._spans[key] = self._start, self._end
+        events = [vars(event) for event in entry.result.events]
+        self._add(key, {"result": fields, "notes": entry.notes} | ({"events": events} if events else {}))
+
+    def add_answer(self, key: str, answer: Any) -> None:
+        """A named tuple."""
+        self._add(key, {"answer": type(answer).__name__, "fields": answer._asdict()})
 
     def mark_done(
         self, key: str, stamp: Sequence[Any] | None, files: Iterable[Path] = (), checksum: int | None = None
@@ -134,6 +143,9 @@ class Record:
         self.begin()
         for entry in entries:
             self.add(key, entry)
+        for line in self._read_lines(*done.span):
+            if line.startswith(_ANSWER):
+                self._add(key, json.loads(line))
         self.mark_done(key, stamp, done.files, done.checksum)
 
     def mark_indexed(self) -> None:
@@ -146,6 +158,15 @@ class Record:
     def read(self, key: str, name: str | None = None) -> Iterator[Entry]:
         """This run's entries for a source. `name` is its path now, which need not be the recorded one."""
         return self._read_span(*self._spans.get(key, (0, 0)), name)
+
+    def read_answers(self, key: str, kind: type[_Answer]) -> Iterator[_Answer]:
+        start = b'%s: "%s"' % (_ANSWER, kind.__name__.encode())
+        lines = self._read_lines(*self._spans.get(key, (0, 0)))
+        return (kind(**json.loads(line)["fields"]) for line in lines if line.startswith(start))
+
+    def has(self, key: str) -> bool:
+        """Whether this run has anything of a source."""
+        return key in self._spans
 
     def read_earlier(self, done: Done) -> Iterator[Entry]:
         return self._read_span(*done.span, None)
@@ -163,18 +184,28 @@ class Record:
         files, span = list(map(Path, line["files"])), (line["start"], self._done_at[key])
         return Done((size, changed_ns), (annotated_name, stem), files, span, line.get("crc32"))
 
-    def _read_span(self, offset: int, end: int, source: str | None) -> Iterator[Entry]:
+    def _read_lines(self, offset: int, end: int) -> Iterator[bytes]:
         while offset < end:
             self._file.seek(offset)
             line = self._file.readline()
             offset += len(line)
-            stored = json.loads(line)
+            yield line
+
+    def _read_span(self, offset: int, end: int, source: str | None) -> Iterator[Entry]:
+        for stored in (
+            json.loads(line) for line in self._read_lines(offset, end) if not line.startswith(_ANSWER)
+        ):
             fields = stored["result"] | ({"source": source} if source else {})
             for name, kind in _ARRAY_TYPES.items():
                 if fields[name] is not None:
                     shape = (-1, 4) if name in ("xyxy", "regions") else (-1,)
                     fields[name] = np.array(fields[name], kind).reshape(shape)
-            yield Entry(Result(**fields, names=self._names), stored["notes"])
+            events = tuple(Event(**told | {"box": tuple(told["box"])}) for told in stored.get("events", ()))
+            yield Entry(Result(**fields, names=self._names, events=events), stored["notes"])
+
+    def _add(self, key: str, content: dict[str, Any]) -> None:
+        self._append(content)
+        self._spans[key] = self._start, self._end
 
     def _append(self, content: dict[str, Any]) -> None:
         line = json.dumps(content, default=to_plain).encode() + b"\n"

@@ -2,12 +2,15 @@
 
 import inspect
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tiledet.batch.record import to_plain
 from tiledet.detector import Detector
 from tiledet.errors import SettingError
+from tiledet.frames import Source
+from tiledet.labels import UNUSED, select_classes
+from tiledet.life.shapes import make_lines, make_zones
 from tiledet.model.catalogue import BUILTIN_NAME
 from tiledet.settings import StreamOptions
 
@@ -21,7 +24,7 @@ _SOURCE_OPTIONS = (
     "hardware_decode",
     "video_track",
 )
-_VIDEO_OPTIONS = ("budget", "every_tile", "sweep_s")
+_VIDEO_OPTIONS = ("budget", "every_tile", "sweep_s", "lines", "zones")
 # These change a result by rounding at most, or through the model and its class names, which are compared.
 _FREE_TO_CHANGE = ("labels", "device", "threads", "transport", "verify_tls", "idle_decode")
 # A record says whether its model was the built-in one, but for those of 0.2.0, which have only its SHA-256.
@@ -39,6 +42,26 @@ class Settings:
         self.video = {name: getattr(options, name) for name in _VIDEO_OPTIONS}
         self.rotate: int = options.rotate
         self._is_built_in = self.detector.get("model") in (None, BUILTIN_NAME)
+        self.make_shapes(None)
+        self.video |= {kind: dict(self.video[kind] or {}) for kind in ("lines", "zones")}
+        for name in self.lines.keys() & self.zones.keys():
+            raise SettingError(f"A line and a zone are both named {name!r}: give each its own name.")
+
+    def make_shapes(self, names: Sequence[str] | None) -> None:
+        """They are checked at once, and their classes when the model's `names` are known."""
+        self.lines = {line.name: line for line in make_lines(self.video["lines"], names)}
+        self.zones = {zone.name: zone for zone in make_zones(self.video["zones"], names)}
+
+    def choose_stream_options(self, source: Source) -> dict[str, Any]:
+        """A link may prove to be a picture, in which nothing crosses a line."""
+        return self.video | ({"lines": {}, "zones": {}} if source.kind == "stills" else {})
+
+    def list_labels(self, names: Sequence[str]) -> list[str]:
+        """Those that may be reported."""
+        wanted = (
+            select_classes(names, classes) if (classes := self.detector.get("classes")) else range(len(names))
+        )
+        return [names[index] for index in wanted if names[index] != UNUSED]
 
     def describe(self) -> dict[str, Any]:
         """As the record holds them."""

@@ -26,6 +26,13 @@ class Summary:
     errors: list[TiledetError] = field(default_factory=list)  # of sources that failed, wholly or in part
     written: list[Path] = field(default_factory=list)  # those of the outputs that got anything
     passed_over: dict[str, list[str]] = field(default_factory=dict)  # names, by what happened and why
+    # The rest are filled for lines, zones, and the outputs from `visits` to `megadetector`.
+    visits: Counter[str] = field(default_factory=Counter)  # by class
+    totals: dict[str, dict[str, Counter[str]]] = field(
+        default_factory=dict
+    )  # by line or zone, direction, class
+    clips_s: list[float] = field(default_factory=list)  # each clip's length
+    sorted: Counter[str] = field(default_factory=Counter)  # files, by folder
 
 
 class Listener:
@@ -37,8 +44,13 @@ class Listener:
     def on_piece(self) -> None:
         pass
 
-    def on_stream(self, detector: Detector, source: Source, stream: Stream) -> AbstractContextManager[object]:
-        """Entered while a video, a camera or a link is searched."""
+    def on_progress(self, share: float) -> None:
+        """Of all the video files that this run has to search."""
+
+    def on_stream(
+        self, source: Source, detector: Detector | None, stream: Stream | None
+    ) -> AbstractContextManager[object]:
+        """Entered for a video, a camera or a link. One that is searched elsewhere has only its source."""
         return nullcontext()
 
     def on_result(self, result: Result, is_recalled: bool) -> None:

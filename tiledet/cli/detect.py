@@ -19,48 +19,63 @@ from tiledet.cli.options import (
     rotate_option,
     video_options,
 )
+from tiledet.cli.shape_options import shape_options
 from tiledet.errors import SettingError, TiledetError
 
 _EPILOG = """\b
-Examples:
-  tiledet image.jpg -o found.jpg
-  tiledet photos/ -o out/ --classes person --min-object 12
-  tiledet card/ --recursive --resume --csv objects.csv --crops crops/
-  tiledet mosaic.tif --geojson objects.geojson
-  tiledet yard.mp4 -o found.mp4 --threshold 0.3,person=0.5
-  tiledet rtsp://camera.example/stream --json
-
-\b
 Other commands, each with its own --help:
-  tiledet serve CONFIG     the camera daemon
+  tiledet serve [CONFIG]   the camera daemon
   tiledet eval LABELS      score the model and settings on labelled pictures
   tiledet train LABELS     train a model of your own
-  tiledet plan SOURCE|WxH  the tiles, drawn, and what they cost
+  tiledet plan SOURCE|WxH  the tiles and their cost; a grid for placing lines
   tiledet bench [SOURCE]   speed on this machine, stage by stage
   tiledet doctor           what is installed and plugged in, and how to mend it
   tiledet model ...        list, get, info, check, prepare, compile
 """
 
-_output_options = group_options(
-    "What to write",
+_seeing_options = group_options(
+    "See what is found",
     click.option(
         "-o", "--output", metavar="PATH", help="An annotated picture or video, or a folder for them."
     ),
-    click.option("--draw-regions", is_flag=True, help="With -o: show where the inferences went."),
-    click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each picture or frame."),
     click.option("--csv", metavar="FILE", help="A table with a row for each object."),
-    click.option("--geojson", metavar="FILE", help="A polygon for each object of a georeferenced picture."),
     click.option("--crops", metavar="FOLDER", help="A .jpg of each object."),
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each picture or frame."),
+)
+_counting_options = group_options(
+    "Count visits and traffic",
+    click.option("--visits", metavar="FILE", help="A table with a row for each visit."),
+    shape_options,
+    click.option("--counts", metavar="FILE", help="A table of counts for each interval."),
+    click.option("--interval", type=float, metavar="SECONDS", help="With --counts. Default: 900."),
+    click.option("--start-time", metavar="TIME", help="When the recording began: 2031-05-17T06:00:00."),
+)
+_sorting_options = group_options(
+    "Cut recordings and sort cards",
+    click.option("--clips", metavar="FOLDER", help="The stretches in which something happens."),
+    click.option("--sort", metavar="FOLDER", help="Copies under animal, person, vehicle and empty."),
+    click.option("--megadetector", metavar="FILE", help="Results for Timelapse and AddaxAI."),
+)
+_run_options = group_options(
+    "Many files",
+    click.option("--recursive", is_flag=True, help="Search subfolders too."),
+    click.option(
+        "--videos", is_flag=True, help="Search a folder's videos too. The two groups above imply it."
+    ),
+    click.option("--resume", is_flag=True, help="Skip what the same command has already done."),
+    click.option("--dask", metavar="ADDRESS", help="Spread the files over this scheduler's workers."),
+)
+_export_options = group_options(
+    "Maps and data sets",
+    click.option("--geojson", metavar="FILE", help="A polygon for each object of a georeferenced picture."),
     click.option("--save-labels", metavar="FOLDER", help="A data set for a labelling tool or a trainer."),
     click.option("--label-format", metavar="NAME", help="With --save-labels: yolo (default), voc or coco."),
     click.option("--coco", metavar="FILE", help="A COCO results file."),
     click.option("--coco-ids", metavar="FILE", help="With --coco: take its ids from these annotations."),
 )
-_run_options = group_options(
-    "Many pictures",
-    click.option("--recursive", is_flag=True, help="Search subfolders too."),
-    click.option("--resume", is_flag=True, help="Skip what the same command has already done."),
-    click.option("--dask", metavar="ADDRESS", help="Spread the pictures over this scheduler's workers."),
+_regions_option = group_options(
+    "How closely to look",
+    click.option("--draw-regions", is_flag=True, help="With -o: show where the inferences went."),
 )
 _source_options = group_options(
     "Reading the source",
@@ -88,16 +103,28 @@ _source_options = group_options(
 
 @click.command(cls=GroupedCommand, epilog=_EPILOG, no_args_is_help=True)
 @click.argument("sources", nargs=-1, required=True)
-@_output_options
+@_seeing_options
+@_counting_options
+@_sorting_options
 @_run_options
+@_export_options
 @detector_options
+@_regions_option
 @video_options
 @_source_options
 @click.version_option(__version__, message="tiledet %(version)s")
 def detect(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
-    """Find small and large objects in pictures, folders, maps, videos and cameras.
+    """Find people, vehicles and animals, small or large, in pictures, folders, maps, videos and cameras.
 
-    A camera is a number, /dev/video0, an rtsp:// or http:// URL, or picamera2.
+    \b
+    Examples:
+      tiledet image.jpg -o found.jpg                  see what is in a picture
+      tiledet photos/ --csv objects.csv               a row for each object
+      tiledet road.mp4 --line road=0,0.6,1,0.6        count traffic
+      tiledet night/ --visits v.csv --clips clips/    what happened, and when
+      tiledet card/ --recursive --sort sorted/        sort a trail camera's card
+      tiledet rtsp://camera.example/stream            or 0, /dev/video0, picamera2
+      tiledet serve                                   watch cameras, with a page
     """
     # These load OpenCV and the interpreter, which --help and --version do without.
     from tiledet.batch.outputs import Outputs
@@ -108,14 +135,19 @@ def detect(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
     outputs = Outputs(
         **{each.name: options.pop(each.name) for each in fields(Outputs) if each.name in options}
     )
-    manner = {name: options.pop(name, None) for name in ("recursive", "resume", "dask")}
+    manner = {name: options.pop(name, None) for name in ("recursive", "videos", "resume", "dask")}
     for library in ("rasterio", "distributed"):  # what matters of their logs reaches us as an error
         logging.getLogger(library).addHandler(logging.NullHandler())
         logging.getLogger(library).propagate = False
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinding closes the files well
     try:
         with closing(Report(as_json)) as report:
-            summary = Run(sources, outputs, options, report, **manner).search()
+            run = Run(sources, outputs, options, report, **manner)
+            try:
+                summary = run.search()
+            except (KeyboardInterrupt, SystemExit):  # which is how a camera's count ends
+                report.tell_answers(run.summary)
+                raise
         report.summarise(summary)
     except OSError as error:  # of standard output: those of sources, models and files have become our own
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit

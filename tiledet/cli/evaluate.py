@@ -11,7 +11,7 @@ from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from tiledet.cli.options import GroupedCommand, detector_options, drop_unset, group_options
-from tiledet.cli.report import counted
+from tiledet.wording import format_count
 
 if TYPE_CHECKING:
     from tiledet.evaluation import Evaluation, Figures
@@ -105,17 +105,19 @@ def format_evaluation(result: "Evaluation") -> str:
     tables = [
         "\n".join(name.ljust(width) + _format_row(row) for name, row in group.items()) for group in groups
     ]
-    summary = f"{counted(result.pictures, 'picture')}, at {result.inferences_per_picture:g} inferences each."
+    summary = (
+        f"{format_count(result.pictures, 'picture')}, at {result.inferences_per_picture:g} inferences each."
+    )
     if result.counted_from:
         summary += f" Precision, recall, F1 and mistakes are at a threshold of {result.counted_from}."
     lines = [summary, "", header, "\n\n".join(tables)]
     if result.unmatched_classes:
         lines.append(f"\nNot scored: {', '.join(result.unmatched_classes)}.")
     if result.unreadable_pictures:
-        lines.append(f"\nNot scored: {counted(len(result.unreadable_pictures), 'unreadable picture')}.")
+        lines.append(f"\nNot scored: {format_count(len(result.unreadable_pictures), 'unreadable picture')}.")
     if result.unmatched_labels:
         lines.append(
-            f"\nNot scored: {counted(len(result.unmatched_labels), 'label file')} without a picture."
+            f"\nNot scored: {format_count(len(result.unmatched_labels), 'label file')} without a picture."
         )
     if result.mistake_pictures:
         lines.append(f"\nThe pictures with the most mistakes are in {result.mistake_pictures[0].parent}.")

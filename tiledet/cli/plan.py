@@ -11,16 +11,18 @@ import numpy as np
 from tiledet.batch.files import check_writable, refuse_inputs, write_output
 from tiledet.batch.reading.maps import read_map, read_window
 from tiledet.batch.searching.windows import plan_windows
-from tiledet.cli.options import GroupedCommand, model_options, tile_options
-from tiledet.cli.plan_picture import draw_plan
-from tiledet.cli.report import counted
+from tiledet.cli.options import GroupedCommand, model_options, rotate_option, tile_options
+from tiledet.cli.plan_picture import draw_plan, draw_shapes
+from tiledet.cli.shape_options import shape_options
 from tiledet.devices.choose import find_model
 from tiledet.errors import SourceError
-from tiledet.frames import Image
+from tiledet.frames import Image, rotate_image
+from tiledet.life.shapes import make_lines, make_zones
 from tiledet.settings import Tiling, parse_size
 from tiledet.sources.opening import open_source
 from tiledet.sources.pictures.images import encode_image
 from tiledet.tiling.plan import plan_tiles
+from tiledet.wording import format_count
 
 CORAL_S_A_PIXEL = 0.0222 / 320**2  # YOLOv8n on a USB Coral and a Raspberry Pi 5, as Ultralytics publishes it
 PROJECTION = "a projection from a published figure for YOLOv8n on a Raspberry Pi 5, not a measurement"
@@ -28,13 +30,17 @@ PROJECTION = "a projection from a published figure for YOLOv8n on a Raspberry Pi
 
 @click.command(cls=GroupedCommand)
 @click.argument("source", metavar="SOURCE|WxH")
+@shape_options
 @model_options
 @tile_options
-@click.option(
-    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Draw the tiles to a picture."
-)
-def plan(source: str, output: Path | None, **options: Any) -> None:
-    """Show the tiles for a picture, video or camera, or for a size such as 1920x1080, and what they cost."""
+@rotate_option
+@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Draw to this picture.")
+def plan(source: str, output: Path | None, rotate: int | None, **options: Any) -> None:
+    """Show the tiles for a picture, video or camera, or for a size such as 1920x1080, and what they cost.
+
+    The picture has a grid of fractions. With --line or --zone, it shows those in place of the tiles.
+    """
+    lines, zones = make_lines(options.pop("lines"), None), make_zones(options.pop("zones"), None)
     if output:
         check_writable(output, is_folder=False)
         refuse_inputs([output], [source])
@@ -47,6 +53,11 @@ def plan(source: str, output: Path | None, **options: Any) -> None:
         image = read_window(source, windows[len(windows) // 2])[0]  # a map's corners are often empty
     else:
         image = np.full((1, 1, 3), 90, np.uint8) if frame_wh else _read_first_image(source)
+    if rotate and not windows:
+        image, frame_wh = (
+            rotate_image(image, rotate),
+            frame_wh and (frame_wh[::-1] if rotate % 180 else frame_wh),
+        )
     tiling = Tiling.parse(options.pop("tile"), options.pop("overlap"), options.pop("min_object"))
     model = find_model(**options)
     tiles = plan_tiles(frame_wh or (image.shape[1], image.shape[0]), model.size_wh, tiling)
@@ -58,13 +69,14 @@ def plan(source: str, output: Path | None, **options: Any) -> None:
     count = len(tiles.sheets) * max(len(windows), 1)
     if len(windows) > 1:
         click.echo(f"That is one of the map's {len(windows):,} windows. Tiles with no data are skipped.")
-    click.echo(
-        f"{counted(count, 'inference')} a picture, for objects from about {tiles.smallest_object_px:.0f} px."
-    )
+    inferences = format_count(count, "inference")
+    click.echo(f"{inferences} a picture, for objects from about {tiles.smallest_object_px:.0f} px.")
     click.echo(f"On a Coral: {count * CORAL_S_A_PIXEL * sheet_width * sheet_height:.2f} s ({PROJECTION}).")
     if output:
-        write_output(output, encode_image(draw_plan(tiles, image), output.suffix))
-    click.echo(f"Wrote {output}" if output else "Add `-o plan.png` to draw the tiles.")
+        picture = draw_shapes(tiles, image, lines, zones) if lines or zones else draw_plan(tiles, image)
+        write_output(output, encode_image(picture, output.suffix))
+    what = "lines and zones" if lines or zones else "tiles"
+    click.echo(f"Wrote {output}" if output else f"Add `-o plan.png` to draw the {what}.")
 
 
 def _read_first_image(source: str) -> Image:

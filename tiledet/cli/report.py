@@ -1,5 +1,6 @@
 """What the user reads: JSON lines or a short summary, and progress on a terminal."""
 
+import os
 import sys
 import time
 from collections import Counter
@@ -19,8 +20,11 @@ from tiledet.errors import TiledetError
 from tiledet.frames import Source
 from tiledet.result import Result
 from tiledet.stream import Stream
+from tiledet.wording import format_count
 
 _LISTED = 12  # objects of a lone picture: with its other lines they fit any terminal
+_LOG_EVERY_S = 60.0  # progress as a line, where there is no terminal for a bar
+_PROGRESS = "{percentage:3.0f}% of the video searched |{bar}| {elapsed} so far, {remaining} left"
 
 
 def open_detector(options: dict[str, Any]) -> Detector:
@@ -31,10 +35,6 @@ def engine_line(detector: Detector) -> str:
     return _format_engine(local.describe_engine(detector))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 class Report(Listener):
     """A line for each picture, for each video and for each change before a camera, or else JSON."""
 
@@ -42,6 +42,7 @@ class Report(Listener):
         self._as_json = as_json
         self._heading = ""  # said with the first result, so that a run that fails at once says only why
         self._bar: tqdm[Any] | None = None
+        self._progress: _Progress | None = None
         self._video: _VideoReport | None = None
         self._is_alone = False
         self._started_s = self._last_s = time.monotonic()
@@ -50,7 +51,7 @@ class Report(Listener):
         self._heading, self._is_alone = _format_engine(engine), pictures <= 1
         unit = "picture" if pieces == pictures else "part"
         if pieces_done:
-            _say(f"Resuming: {pieces_done:,} of {counted(pieces, unit)} done.", err=True)
+            _say(f"Resuming: {pieces_done:,} of {format_count(pieces, unit)} done.", err=True)
         if pieces > 1:
             self._bar = _open_bar(pieces, unit, initial=pieces_done)
         self._started_s = self._last_s = time.monotonic()
@@ -59,9 +60,14 @@ class Report(Listener):
         if self._bar is not None:
             self._bar.update()
 
+    def on_progress(self, share: float) -> None:
+        self._progress = self._progress or _Progress()
+        self._progress.show(share)
+
     @contextmanager
-    def on_stream(self, detector: Detector, source: Source, stream: Stream) -> Iterator[None]:
-        with _open_bar(source.length, "frame") as bar:
+    def on_stream(self, source: Source, detector: Detector | None, stream: Stream | None) -> Iterator[None]:
+        has_progress = bool(source.length) and os.path.isfile(source.name)  # noqa: PTH113
+        with _open_bar(source.length, "frame", is_wanted=not has_progress) as bar:
             self._video = video = _VideoReport(detector, source, bar)
             try:
                 yield
@@ -79,7 +85,7 @@ class Report(Listener):
             lines = self._video.add(result)
         elif not is_recalled:
             took_s, self._last_s = time.monotonic() - self._last_s, time.monotonic()
-            cost = f"{counted(result.inferences, 'tile')}, {took_s:.2f} s"
+            cost = f"{format_count(result.inferences, 'tile')}, {took_s:.2f} s"
             lines = [f"{result.source}: {_format_found(result)} ({cost})"]
             lines += _list_objects(result) if self._is_alone else []
         for line in [result.to_json()] if self._as_json else lines:
@@ -92,20 +98,46 @@ class Report(Listener):
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+        if self._progress:
+            self._progress.close()
 
     def summarise(self, summary: Summary) -> None:
         if summary.pictures > 1:
-            frames = f" and {counted(summary.frames, 'frame')}" * bool(summary.frames)
-            errors = f"; {counted(len(summary.errors), 'error')}, named above" * bool(summary.errors)
-            searched = f"{counted(summary.pictures, 'picture')}{frames}"
+            frames = f" and {format_count(summary.frames, 'frame')}" * bool(summary.frames)
+            errors = f"; {format_count(len(summary.errors), 'error')}, named above" * bool(summary.errors)
+            searched = f"{format_count(summary.pictures, 'picture')}{frames}"
             took_s = time.monotonic() - self._started_s
             _say(f"{searched} in {took_s:.1f} s: {_format_counts(summary.counts)}{errors}", err=self._as_json)
+        self.tell_answers(summary)
         for path in () if self._as_json else summary.written:
             _say(f"Wrote {path}")
 
+    def tell_answers(self, summary: Summary) -> None:
+        for line in _list_answers(summary) if summary.pictures or summary.frames else ():
+            _say(line, err=self._as_json)
+
+
+class _Progress:
+    """Through all the video files of a run: a bar on a terminal, and otherwise a line now and then."""
+
+    def __init__(self) -> None:
+        self._bar = tqdm(
+            total=1, bar_format=_PROGRESS, delay=1, miniters=0, smoothing=0, leave=False, disable=None
+        )
+        self._started_s = self._told_s = time.monotonic()
+
+    def show(self, share: float) -> None:
+        self._bar.update(share - self._bar.n)
+        if self._bar.disable and share and (now_s := time.monotonic()) - self._told_s >= _LOG_EVERY_S:
+            self._told_s, left_s = now_s, (now_s - self._started_s) * (1 - share) / share
+            _say(f"{share:.0%} of the video searched, {tqdm.format_interval(left_s)} left", err=True)
+
+    def close(self) -> None:
+        self._bar.close()
+
 
 class _VideoReport:
-    def __init__(self, detector: Detector, source: Source, bar: "tqdm[Any]") -> None:
+    def __init__(self, detector: Detector | None, source: Source, bar: "tqdm[Any]") -> None:
         self._detector, self._source, self._bar = detector, source, bar
         self.frames = self._inferences = 0
         self._labels: dict[int | None, str] = {}  # by track
@@ -114,8 +146,8 @@ class _VideoReport:
 
     def add(self, result: Result) -> list[str]:
         """The lines for this frame."""
-        if not self.frames:
-            tiles = counted(len(self._detector.plan(result.width, result.height).sheets), "tile")
+        if self._detector and not self.frames:
+            tiles = format_count(len(self._detector.plan(result.width, result.height).sheets), "tile")
             rate = sum(device.inferences_per_s for device in self._detector.health)
             size = f"{self._source.name}: {result.width} x {result.height}"
             _say(f"{size}, {tiles} to a full scan, about {rate:.0f} inferences a second", err=True)
@@ -127,21 +159,30 @@ class _VideoReport:
         is_news = self._source.kind == "live" and self._in_view != before
         return [f"{time.strftime('%H:%M:%S')} {result.source}: {self._in_view}"] if is_news else []
 
-    def summarise(self, stream: Stream) -> str:
+    def summarise(self, stream: Stream | None) -> str:
         facts = [
-            counted(self.frames, "frame"),
+            format_count(self.frames, "frame"),
             f"{self._inferences / self.frames:.2f} inferences a frame",
-            f"{self.frames / (time.monotonic() - self._started_s):.1f} fps",
         ]
-        if self._source.kind == "live":
+        if stream:  # one that was searched elsewhere has waited for its turn
+            facts.append(f"{self.frames / (time.monotonic() - self._started_s):.1f} fps")
+        if stream and self._source.kind == "live":
             facts.append(f"{stream.status.dropped_frames + stream.status.dropped_results:,} dropped")
         tracked = _format_counts(Counter(self._labels.values()))
         return f"{self._source.name}: tracked {tracked} ({', '.join(facts)})"
 
 
-def _open_bar(total: int | None, unit: str, initial: int = 0) -> "tqdm[Any]":
+def _open_bar(total: int | None, unit: str, initial: int = 0, is_wanted: bool = True) -> "tqdm[Any]":
     """Shown only on a terminal, and only once the work has taken a second."""
-    return tqdm(total=total, unit=unit, initial=initial, delay=1, smoothing=0.05, leave=False, disable=None)
+    return tqdm(
+        total=total,
+        unit=unit,
+        initial=initial,
+        delay=1,
+        smoothing=0.05,
+        leave=False,
+        disable=None if is_wanted else True,
+    )
 
 
 def _say(line: str, *, err: bool = False) -> None:
@@ -160,6 +201,22 @@ def _format_found(result: Result) -> str:
 
 def _format_counts(counts: Counter[str]) -> str:
     return ", ".join(f"{count:,} {label}" for label, count in counts.most_common()) or "nothing"
+
+
+def _list_answers(summary: Summary) -> Iterator[str]:
+    if summary.visits:
+        yield f"{format_count(summary.visits.total(), 'visit')}: {_format_counts(summary.visits)}"
+    for name, directions in summary.totals.items():
+        ways = (
+            f"{counts.total():,} {direction}" + f" ({_format_counts(counts)})" * bool(counts)
+            for direction, counts in directions.items()
+        )
+        yield f"{name}: {', '.join(ways)}"
+    if summary.clips_s:
+        length = tqdm.format_interval(sum(summary.clips_s))
+        yield f"{format_count(len(summary.clips_s), 'clip')}, {length} in all"
+    if summary.sorted:
+        yield f"Sorted: {_format_counts(summary.sorted)}"
 
 
 def _list_objects(result: Result) -> Iterator[str]:

@@ -17,8 +17,8 @@ _IN_FRACTIONS = "as shares of the frame from 0 to 1. Divide pixels by the frame'
 _KEYS = {"zone": ("points", "classes", "after_s"), "line": ("points", "classes")}
 
 
-def make_zones(zones: Shapes | None, names: Sequence[str]) -> list[Zone]:
-    """`names` are the model's classes."""
+def make_zones(zones: Shapes | None, names: Sequence[str] | None) -> list[Zone]:
+    """`names` are the model's classes. Without them, all else is checked."""
     made = []
     example = "names with their corners, as in {'gate': [(0, 0), (0.5, 0), (0.5, 1)]}"
     for name, shape in _list_shapes("zone", zones, MAX_ZONES, example):
@@ -33,7 +33,7 @@ def make_zones(zones: Shapes | None, names: Sequence[str]) -> list[Zone]:
     return made
 
 
-def make_lines(lines: Shapes | None, names: Sequence[str]) -> list[Line]:
+def make_lines(lines: Shapes | None, names: Sequence[str] | None) -> list[Line]:
     example = "names with their two points, as in {'road': [(0, 0.5), (1, 0.5)]}"
     return [
         Line(name, parse_line(name, shape.get("points")), _select_labels(shape, names))
@@ -72,9 +72,11 @@ def _parse_points(points: Any) -> tuple[Point, ...]:
     return parsed if all(0 <= x <= 1 and 0 <= y <= 1 for x, y in parsed) else ()
 
 
-def _select_labels(shape: Mapping[str, Any], names: Sequence[str]) -> frozenset[str] | None:
+def _select_labels(shape: Mapping[str, Any], names: Sequence[str] | None) -> frozenset[str] | None:
     classes = parse_classes(shape.get("classes"))
-    return None if classes is None else frozenset(names[index] for index in select_classes(names, classes))
+    if classes is None or names is None:
+        return None
+    return frozenset(names[index] for index in select_classes(names, classes))
 
 
 def _are_in_line(corners: Sequence[Point]) -> bool:

@@ -14,7 +14,7 @@ from tiledet.frames import rotate_image
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.display import Converter
 from tiledet.sources.decoding.live_decoder import wrap_packet
-from tiledet.sources.packets import Encoding, Packet
+from tiledet.sources.packets import Packet
 from tiledet.sources.rate_limit import RateLimit
 from tiledet.writing.encoder import Encoder
 from tiledet.writing.mending import Mender, find_opening, is_whole_picture
@@ -25,18 +25,19 @@ ENCODED_FPS = 15.0
 # The codecs that can be copied, with the pixels that browsers take of each.
 COPIED = {"h264": ("yuv420p", "yuvj420p"), "hevc": ("yuv420p", "yuvj420p", "yuv420p10le")}
 
+_IN_MP4 = ("h264", "hevc", "mpeg4", "mpeg2video", "mjpeg", "vp9")
 _TICKS_A_SECOND = 90_000
 _NO_PICTURE = "No whole picture of that time is kept."
 
 
-class _Frame(NamedTuple):
-    """A packet without its payload, so that a clip of any length takes little memory."""
+class _Start(NamedTuple):
+    """What a first look at the packets tells."""
 
-    clock_s: float
-    shown_s: float
-    is_key: bool
-    is_whole: bool
-    encoding: Encoding
+    first: int  # the packet to decode from
+    end: int
+    opens_s: float  # the `shown_s` of the first frame to be shown
+    can_copy: bool  # they are all of one encoding, and the first is a whole picture
+    is_reordered: bool
 
 
 def write_clip(
@@ -44,36 +45,33 @@ def write_clip(
     file: IO[bytes],
     start_s: float = -math.inf,
     end_s: float = math.inf,
-    copy: Collection[str] = ("h264",),
+    copy: Collection[str] | None = ("h264",),
 ) -> None:
     """Write what lies between two times of the packets' `clock_s`. It opens at `start_s`, key frame or not.
 
-    Frames of a codec in `copy` are copied if they are all of one format that browsers play. Others are
-    encoded as H.264. `read_packets` is called twice, to look and to write, and should begin a key frame or
-    two before `start_s`. Raises `SourceError` if there is no picture, and `OSError`.
+    Frames of a codec in `copy` are copied if they are all of one format that browsers play. With None,
+    all that an MP4 holds are, for other players. Others are encoded as H.264. `read_packets` is called twice,
+    to look and to write, and should begin a key frame or two before `start_s`. Raises `SourceError` if there
+    is no picture, and `OSError`.
     """
 
     def read_mended() -> Iterator[Packet]:
         mended = filter(None, map(Mender().mend, read_packets()))
         return itertools.takewhile(lambda packet: packet.clock_s <= end_s, mended)
 
-    frames = [
-        _Frame(each.clock_s, each.shown_s, each.is_key, each.is_key and is_whole_picture(each), each.encoding)
-        for each in read_mended()
-    ]
-    first, opens_s = _find_start(frames, start_s)
-    frames, packets = frames[first:], itertools.islice(read_mended(), first, len(frames))
+    start = _look(read_mended(), start_s)
+    opens_s, packets = start.opens_s, itertools.islice(read_mended(), start.first, start.end)
     if (key := next(packets, None)) is None:
         raise SourceError(_NO_PICTURE)
     packets_from_key, encoding = itertools.chain([key], packets), key.encoding
-    is_uniform = all(frame.encoding == encoding for frame in frames)
-    is_upright = encoding.matrix is None and (CAN_TURN or not encoding.rotate)
-    if encoding.codec in copy and is_uniform and is_upright and frames[0].is_whole:
+    turns = (encoding.matrix is not None) + bool(encoding.rotate)  # a file's header has room for one
+    if encoding.codec in (_IN_MP4 if copy is None else copy) and start.can_copy and turns <= CAN_TURN:
         video = read_format(key)
-        if video.pixel_format in COPIED.get(encoding.codec, ()):
-            is_reordered = any(b.shown_s < a.shown_s for a, b in itertools.pairwise(frames))
+        if copy is None or video.pixel_format in COPIED.get(encoding.codec, ()):
             options = {"avoid_negative_ts": "disabled"}
-            with closing(Muxer(file, "mp4", video, is_reordered=is_reordered, options=options)) as muxer:
+            with closing(
+                Muxer(file, "mp4", video, is_reordered=start.is_reordered, options=options)
+            ) as muxer:
                 for packet in packets_from_key:
                     if packet.shown_s >= key.shown_s:  # an open GOP's first B-frames build on the one before
                         muxer.write(packet, packet.shown_s - opens_s)
@@ -82,15 +80,24 @@ def write_clip(
         _encode(packets_from_key, opens_s, file)
 
 
-def _find_start(frames: list[_Frame], start_s: float) -> tuple[int, float]:
-    """The index of the frame to decode from, and the `shown_s` of the first to be shown."""
-    shown = [frame for frame in frames if frame.clock_s >= start_s]
-    if not shown:
+def _look(packets: Iterable[Packet], start_s: float) -> _Start:
+    """It keeps only the times of key frames, so that a clip of any length takes little memory."""
+    keys: dict[int, tuple[float, bool]] = {}
+    opens_s, changed, reordered, index, before = math.inf, 0, 0, 0, None
+    for index, packet in enumerate(packets):
+        if packet.is_key and (not keys or packet.shown_s <= opens_s):
+            keys[index] = packet.shown_s, is_whole_picture(packet)
+        if packet.clock_s >= start_s:
+            opens_s = min(opens_s, packet.shown_s)
+        if before:
+            changed = index if packet.encoding != before.encoding else changed
+            reordered = index if packet.shown_s < before.shown_s else reordered
+        before = packet
+    if opens_s == math.inf:
         raise SourceError(_NO_PICTURE)
-    opens_s = min(frame.shown_s for frame in shown)
-    keys = [index for index, frame in enumerate(frames) if frame.is_key]
-    first = keys[find_opening([(frames[key].shown_s, frames[key].is_whole) for key in keys], opens_s)]
-    return first, max(opens_s, frames[first].shown_s)
+    first = list(keys)[find_opening(list(keys.values()), opens_s)]
+    shown_s, is_whole = keys[first]
+    return _Start(first, index + 1, max(opens_s, shown_s), is_whole and changed <= first, reordered > first)
 
 
 def _encode(packets: Iterable[Packet], opens_s: float, file: IO[bytes]) -> None:

@@ -71,6 +71,8 @@ class Muxer:
             codec.codec_tag = "hvc1"  # Safari plays no other
         if video.encoding.rotate and CAN_TURN:
             stream.set_display_rotation(-video.encoding.rotate)
+        elif video.encoding.matrix and CAN_TURN and kind == "mp4":
+            stream.set_display_matrix(video.encoding.matrix)
         self._delay = _MOST_REORDERED if is_reordered else 0
         self._waiting: list[int] = []
         self._dts: int | None = None

@@ -1,4 +1,4 @@
-"""A folder's pictures, and an account of everything else in it."""
+"""A folder's pictures and videos, and an account of everything else in it."""
 
 import os
 import re
@@ -10,10 +10,10 @@ from tiledet.batch.outputs import Outputs, list_paths
 from tiledet.errors import SettingError, SourceError
 from tiledet.sources.opening import VIDEO_SUFFIXES, pictures_in
 
-# Only for the wording: a file of any other name is told of too.
+# Not GoPro's .lrv, which is a small copy of the video beside it.
 _VIDEO_SUFFIXES = VIDEO_SUFFIXES | {
     *(".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".mod", ".tod", ".vob", ".asf", ".wmv", ".3gp", ".flv"),
-    *(".dav", ".h264", ".264", ".h265", ".265", ".hevc", ".mxf", ".ogv", ".lrv", ".insv"),
+    *(".dav", ".h264", ".264", ".h265", ".265", ".hevc", ".mxf", ".ogv", ".insv"),
 }
 # What a file manager or a run leaves behind, which is nobody's work.
 _LITTER = re.compile(
@@ -25,7 +25,7 @@ _SIDECAR = re.compile(
 )
 
 
-def list_pictures(
+def list_files(
     folder: str,
     outputs: Outputs,
     named: Collection[str],
@@ -33,12 +33,19 @@ def list_pictures(
     on_error: Callable[[SourceError], None],
     *,
     recursive: bool,
+    with_videos: bool,
 ) -> list[Path]:
     """`named` holds the absolute paths of the run's sources, which are not left out if they lie here."""
     others: list[Path] = []
-    pictures = pictures_in(folder, recursive, on_error=on_error, on_other=others.append)
-    ours = _find_outputs_in(folder, outputs, recursive)
-    if recursive:
+    pictures = pictures_in(
+        folder,
+        recursive,
+        on_error=on_error,
+        on_other=others.append,
+        also=_VIDEO_SUFFIXES if with_videos else (),
+    )
+    ours = _find_outputs_in(folder, outputs, recursive or with_videos)
+    if recursive or with_videos:
         pictures = [path for path in pictures if not any(map(path.is_relative_to, ours))]
     with_sidecars = {name for path in pictures for name in (str(path), str(path.with_suffix("")))}
     for path in others:
@@ -46,7 +53,19 @@ def list_pictures(
         is_sidecar = (match := _SIDECAR.fullmatch(str(path))) and match[1] in with_sidecars
         if not (is_ours or is_sidecar or _LITTER.fullmatch(path.name) or os.path.abspath(path) in named):  # noqa: PTH100
             omissions.add("Left out", path, _explain(path))
+    if not pictures and os.access(folder, os.R_OK):
+        on_error(SourceError(_explain_nothing(folder, others, recursive, with_videos)))
     return pictures
+
+
+def _explain_nothing(folder: str, others: list[Path], recursive: bool, with_videos: bool) -> str:
+    where = f"The folder {folder} and its subfolders hold" if recursive else f"The folder {folder} holds"
+    has_folders = not recursive and any(map(os.path.isdir, others))
+    remedies = (
+        " Add --recursive to search its subfolders." * has_folders
+        + " Add --videos to search videos." * (not with_videos)
+    )
+    return f"{where} no pictures{' or videos' * with_videos}.{remedies}"
 
 
 def _explain(path: Path) -> str:
@@ -55,18 +74,18 @@ def _explain(path: Path) -> str:
     if os.path.isdir(path):  # noqa: PTH112, as Path's raises on a card that has been pulled
         return "subfolders are searched only with --recursive"
     if path.suffix.lower() in _VIDEO_SUFFIXES:
-        return "a folder's videos are searched only if you name them"
-    return "the name is not that of a picture in a format that tiledet reads"
+        return "a folder's videos are searched only with --videos"
+    return "the name is not that of a picture or video in a format that tiledet reads"
 
 
 def _without_backup(path: Path) -> Path:
     return path.with_suffix("") if re.fullmatch(r"\.bak\d*", path.suffix) else path
 
 
-def _find_outputs_in(folder: str, outputs: Outputs, recursive: bool) -> list[Path]:
+def _find_outputs_in(folder: str, outputs: Outputs, would_mix: bool) -> list[Path]:
     """The outputs that lie inside a source. A second run must not search what the first one wrote."""
     top, paths = Path(folder).resolve(), [path.resolve() for path in list_paths(outputs).values()]
-    if recursive and top in paths:
+    if would_mix and top in paths:
         raise SettingError(
             f"Outputs written straight into {folder} would mix with its pictures: name a new folder."
         )

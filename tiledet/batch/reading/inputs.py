@@ -10,7 +10,7 @@ from pathlib import Path
 from tiledet.batch.files import compute_checksum, read_status
 from tiledet.batch.omissions import Omissions
 from tiledet.batch.outputs import Outputs, PathName
-from tiledet.batch.reading.folders import list_pictures
+from tiledet.batch.reading.folders import list_files
 from tiledet.batch.reading.maps import Map, read_map
 from tiledet.errors import SourceError
 from tiledet.sources.cameras import is_camera
@@ -31,6 +31,8 @@ class Input:
     map: Map | None
     annotated_name: str  # a relative path that no other input has
     stem: str  # likewise, without a suffix, for its crops and labels
+    is_video_file: bool = False
+    subfolder: Path = Path()  # of its outputs
 
     @property
     def stamp(self) -> list[str | int] | None:
@@ -41,6 +43,22 @@ class Input:
 def read_state(path: str) -> tuple[int, int] | None:
     status = read_status(path)
     return (status.st_size, status.st_mtime_ns) if status else None
+
+
+def check_unchanged(item: Input) -> None:
+    """Before it is read a second time."""
+    if read_state(item.name) != item.state:
+        raise SourceError(
+            f"{item.name} was moved or changed during the run, so its files cannot be written. "
+            "Put it back, and repeat the command with --resume."
+        )
+
+
+def find_top(sources: Sequence[PathName]) -> str:
+    """The folder that holds all the sources that are on the disk, or is the only one."""
+    paths = [Path(os.path.abspath(without_file_scheme(os.fspath(source)))) for source in sources]  # noqa: PTH100
+    folders = [path if os.path.isdir(path) else path.parent for path in paths if read_status(path)]  # noqa: PTH112
+    return os.path.commonpath(folders or paths or [Path()])
 
 
 def read_checksum(item: Input) -> int | None:
@@ -60,10 +78,11 @@ def list_inputs(
     *,
     recursive: bool,
     with_maps: bool,
+    with_videos: bool = False,
 ) -> list[Input]:
-    """The sources in order, with each folder's pictures in its place. Names may still collide."""
+    """The sources in order, with each folder's files in its place. Names may still collide."""
     inputs = []
-    for name, subfolder in _expand_folders(sources, outputs, omissions, on_error, recursive):
+    for name, subfolder in _expand_folders(sources, outputs, omissions, on_error, recursive, with_videos):
         is_file, is_link = is_picture(name), is_web_picture(name)
         key, state = (redact(name), None) if is_camera(name) else (os.path.abspath(name), read_state(name))  # noqa: PTH100
         own_name = Path(name_file(name) if is_link else "camera" if is_camera(name) else name)
@@ -73,9 +92,9 @@ def list_inputs(
         suffix = own_name.suffix
         if suffix.lower() not in PICTURE_SUFFIXES:
             suffix = ".tif" if map_ else ".jpg"
-        inputs.append(
-            Input(name, key, state, is_file, map_, stem + (suffix if is_file or is_link else ".mp4"), stem)
-        )
+        annotated_name = stem + (suffix if is_file or is_link else ".mp4")
+        is_video = bool(state) and not is_file and os.path.isfile(name)  # noqa: PTH113
+        inputs.append(Input(name, key, state, is_file, map_, annotated_name, stem, is_video, subfolder))
     return inputs
 
 
@@ -85,6 +104,7 @@ def _expand_folders(
     omissions: Omissions,
     on_error: Callable[[SourceError], None],
     recursive: bool,
+    with_videos: bool,
 ) -> Iterator[tuple[str, Path]]:
     """Each input's name, and the subfolder for its outputs: its own, below the folder that holds them all."""
     names = [without_file_scheme(os.fspath(source)) for source in sources]
@@ -95,12 +115,9 @@ def _expand_folders(
         if name not in folders:
             yield name, Path()
             continue
-        pictures = list_pictures(name, outputs, named, omissions, on_error, recursive=recursive)
-        if not pictures and recursive:
-            on_error(SourceError(f"The folder {name} and its subfolders hold no pictures. Name each video."))
-        elif not pictures and os.access(name, os.R_OK):
-            yield name, Path()  # opening it says what to do
-        for path in pictures:
+        for path in list_files(
+            name, outputs, named, omissions, on_error, recursive=recursive, with_videos=with_videos
+        ):
             below = folders[name].relative_to(top) / path.parent.relative_to(name) if recursive else Path()
             yield str(path), below
 

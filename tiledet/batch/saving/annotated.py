@@ -24,6 +24,7 @@ from tiledet.batch.outputs import PathName
 from tiledet.batch.reading.inputs import PICTURE_SUFFIXES, Input
 from tiledet.batch.reading.maps import TIFF_SUFFIXES, open_dataset
 from tiledet.batch.reading.placement import Placement
+from tiledet.batch.saving.overlay import Overlay
 from tiledet.batch.saving.pixels import Pixels
 from tiledet.batch.searching.local import Found
 from tiledet.batch.searching.windows import cut_result
@@ -153,7 +154,9 @@ def _draw_overview(result: Result, pixels: Pixels, draw_regions: bool) -> Image:
 
 
 @contextmanager
-def write_video(path: Path, source: Source, draw_regions: bool) -> Iterator[Callable[[Result], None]]:
+def write_video(
+    path: Path, source: Source, draw_regions: bool, overlay: Overlay
+) -> Iterator[Callable[[Result], None]]:
     """A new file is written in place, and plays even after a kill. An old one stays until this is whole."""
     from tiledet.writing.video_writer import VideoWriter  # stills do without PyAV's start-up time
 
@@ -164,7 +167,7 @@ def write_video(path: Path, source: Source, draw_regions: bool) -> Iterator[Call
         if writer is None:
             place = stack.enter_context(_place_video(path, is_live=source.kind == "live"))
             writer = stack.enter_context(VideoWriter(place, source.fps, source))
-        writer.write(result.draw(regions=draw_regions), result.timestamp)
+        writer.write(overlay.draw(result.draw(regions=draw_regions), result), result.timestamp)
 
     with ExitStack() as stack:
         yield write

@@ -3,14 +3,13 @@
 from functools import cached_property
 from pathlib import Path
 
-from tiledet.batch.reading.inputs import Input, read_state
+from tiledet.batch.reading.inputs import Input, check_unchanged
 from tiledet.batch.reading.maps import read_window
-from tiledet.batch.searching.local import Found, read_original
+from tiledet.batch.searching.local import Found, frame_crop, read_original
 from tiledet.batch.searching.windows import WINDOW_PX
 from tiledet.boxes import Flags, Rect
-from tiledet.errors import SourceError
 from tiledet.frames import Image, rotate_image
-from tiledet.sources.pictures.images import open_picture, read_image
+from tiledet.sources.pictures.images import encode_image, open_picture, read_image
 
 
 class Pixels:
@@ -27,7 +26,7 @@ class Pixels:
             return self._found.result.image
         if self._item.map:
             return self.read_window(self.rect)[0]
-        self._check_source()
+        check_unchanged(self._item)
         return rotate_image(read_image(self._item.name), self.rotate)
 
     @cached_property
@@ -37,21 +36,19 @@ class Pixels:
             return None
         if self._found.result.image is not None:
             return self._found.original
-        self._check_source()
+        check_unchanged(self._item)
         with open_picture(self._item.name) as file:
             return read_original(file, Path(self._item.name), self._found.metadata)
+
+    def encode_crop(self, index: int) -> bytes:
+        """Of that object of the result."""
+        result, _, _, crops = self._found
+        return crops[index] if crops else encode_image(self.cut(frame_crop(result[index], result)), ".jpg")
 
     def cut(self, rect: Rect) -> Image:
         x1, y1, x2, y2 = rect
         return self.read_window(rect)[0] if self.is_huge else self.whole[y1:y2, x1:x2]
 
     def read_window(self, rect: Rect) -> tuple[Image, Flags]:
-        self._check_source()
+        check_unchanged(self._item)
         return read_window(self._item.name, rect)
-
-    def _check_source(self) -> None:
-        if read_state(self._item.name) != self._item.state:
-            raise SourceError(
-                f"{self._item.name} was moved or changed during the run, so its pictures cannot be written. "
-                "Put it back, and repeat the command with --resume."
-            )

@@ -1,46 +1,39 @@
 """The CSV table: a row for each object."""
 
-import csv
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from tiledet.batch.record import Entry
+from tiledet.batch.text import open_csv
 from tiledet.sources.pictures.metadata import Metadata
+from tiledet.writing.cells import keep_as_text
 
 COLUMNS = (
     *("source", "label", "score", "x1", "y1", "x2", "y2"),
     *("time", "latitude", "longitude", "altitude_m"),
     *("frame", "timestamp", "track_id", "crop"),
 )
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", " ")  # a spreadsheet may trim the blanks first
 _MAP_AS_PICTURE = (
     "a map is placed only without --rotate, and with the `geo` extra: run `pip install rasterio`"
 )
 
 
 def write_csv(path: Path, entries: Iterable[Entry]) -> None:
-    # Without the byte order mark, Excel reads UTF-8 as the local code page.
-    with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-        writer = csv.DictWriter(file, COLUMNS)
-        writer.writeheader()
+    with open_csv(path) as write_row:
+        write_row(COLUMNS)
         for result, notes in entries:
-            shared = {"source": _keep_as_text(result.source, "./"), **notes.get("exif", {})}
+            shared = {"source": keep_as_text(result.source, "./"), **notes.get("exif", {})}
             if result.track_ids is not None:
                 shared |= {"frame": result.frame, "timestamp": round(result.timestamp, 3)}
             for index, found in enumerate(result):
                 row = shared | dict(zip(COLUMNS[3:7], (round(side, 1) for side in found.box), strict=True))
-                row |= {"label": _keep_as_text(found.label, "'"), "score": round(found.score, 4)}
+                row |= {"label": keep_as_text(found.label, "'"), "score": round(found.score, 4)}
                 if "centres" in notes:
                     row["longitude"], row["latitude"] = notes["centres"][index]
                 if "crops" in notes:
-                    row["crop"] = _keep_as_text(notes["crops"][index], "./")
-                writer.writerow(row | {"track_id": found.track_id})
-
-
-def _keep_as_text(text: str, guard: str) -> str:
-    """A spreadsheet would run `=1+1.jpg`. `./=1+1.jpg` is text to it, and still the path of that file."""
-    return guard + text if text.startswith(_FORMULA_STARTS) else text
+                    row["crop"] = keep_as_text(notes["crops"][index], "./")
+                write_row(map((row | {"track_id": found.track_id}).get, COLUMNS))
 
 
 def note_time_and_place(metadata: Metadata | None, places: Mapping[str, Any]) -> dict[str, Any]:

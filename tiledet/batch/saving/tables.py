@@ -8,12 +8,15 @@ from typing import Any
 
 from tiledet.batch.files import replace_output
 from tiledet.batch.omissions import Omissions
-from tiledet.batch.outputs import Outputs, PathName
+from tiledet.batch.outputs import Outputs, PathName, wants_answers
 from tiledet.batch.reading.inputs import Input
 from tiledet.batch.record import Entry, Record
 from tiledet.batch.saving import coco, geojson, label_index, table
+from tiledet.batch.saving.answer_tables import AnswerTables
 from tiledet.batch.saving.dataset import Dataset
+from tiledet.batch.searching.local import Engine
 from tiledet.batch.searching.windows import cut_labels
+from tiledet.batch.settings import Settings
 from tiledet.errors import SourceError
 from tiledet.result import Result
 
@@ -24,18 +27,29 @@ class Tables:
         outputs: Outputs,
         inputs: Sequence[Input],
         record: Record,
-        names: Sequence[str],
+        settings: Settings,
+        engine: Engine,
         dataset: Dataset | None,
         omissions: Omissions,
+        top: str,
     ) -> None:
-        self._outputs, self._record, self._names = outputs, record, names
+        """`top` is the folder that holds all the inputs."""
+        self._outputs, self._record, self._names, self._top = outputs, record, engine.names, top
         self._dataset, self._omissions = dataset, omissions
         self._inputs = {item.key: item for item in inputs}
-        self.are_wanted = bool(outputs.csv or outputs.geojson or outputs.coco or dataset)
+        self._answers = AnswerTables(
+            outputs, list(self._inputs.values()), record, settings, engine, omissions
+        )
+        self.need_results = bool(
+            outputs.csv or outputs.geojson or outputs.coco or outputs.megadetector or dataset
+        )
+        self.are_wanted = self.need_results or bool(outputs.visits or outputs.counts)
+        self.has_answers = wants_answers(outputs) or bool(settings.lines or settings.zones)
+        self.failures: dict[str, str] = {}  # why each source failed, by key
         self.written: set[Path] = set()
         self._ids = None
         if outputs.coco_ids:
-            self._ids = coco.GivenIds(outputs.coco_ids, (item.name for item in inputs), names)
+            self._ids = coco.GivenIds(outputs.coco_ids, (item.name for item in inputs), engine.names)
             for name in self._ids.unmatched:
                 omissions.add("No results for", name, f"{outputs.coco_ids} has it, but no source matches it")
 
@@ -54,10 +68,16 @@ class Tables:
 
     def write(self, *, replace: bool, keep_old: bool) -> None:
         """Write each table that has a source. Without `replace`, one that exists is left as it is."""
-        if not (self.are_wanted and next(self._read(), None)):
+        if not (self.are_wanted and any(map(self._record.has, self._inputs))):
             return
         outputs, write_table = self._outputs, partial(self._write_table, replace=replace, keep_old=keep_old)
         write_table(outputs.csv, lambda path: table.write_csv(path, self._read()))
+        write_table(outputs.visits, self._answers.write_visits)
+        write_table(outputs.counts, self._answers.write_counts)
+        write_table(
+            outputs.megadetector,
+            partial(self._answers.write_megadetector, top=self._top, failures=self.failures),
+        )
         if outputs.geojson and next(self._read_placed(), None):
             write_table(outputs.geojson, lambda path: geojson.write_geojson(path, self._read_placed()))
         index, dataset = None, self._dataset

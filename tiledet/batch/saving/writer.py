@@ -4,20 +4,36 @@ import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-from tiledet.batch.files import check_writable, claim, is_stream, name_companion, read_status, refuse_inputs
+from tiledet.batch.answers.account import Filed
+from tiledet.batch.answers.clips import Span, write_clips
+from tiledet.batch.answers.sorting import choose_folders, place_copy
+from tiledet.batch.files import (
+    check_writable,
+    claim,
+    is_stream,
+    name_companion,
+    read_status,
+    refuse_inputs,
+    was_sorted,
+)
 from tiledet.batch.omissions import Omissions
-from tiledet.batch.outputs import Outputs, PathName, list_paths
-from tiledet.batch.reading.inputs import Input
+from tiledet.batch.outputs import FOLDER_OPTIONS, Outputs, PathName, list_paths
+from tiledet.batch.reading.inputs import Input, check_unchanged
 from tiledet.batch.record import SUFFIX
 from tiledet.batch.saving import annotated, geojson, table
-from tiledet.batch.saving.crops import Crops, was_sorted
+from tiledet.batch.saving.crops import Crops
 from tiledet.batch.saving.dataset import Dataset
+from tiledet.batch.saving.overlay import Overlay
 from tiledet.batch.saving.pixels import Pixels
-from tiledet.batch.searching.local import Found
+from tiledet.batch.searching.local import Found, blame_source
+from tiledet.batch.settings import Settings
 from tiledet.errors import SettingError
 from tiledet.frames import Source
+
+if TYPE_CHECKING:
+    from tiledet.sources.decoding.video_file import VideoFile
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +42,15 @@ Notes = dict[str, Any]
 
 class Writer:
     def __init__(
-        self, outputs: Outputs, inputs: Sequence[Input], omissions: Omissions, from_folder: bool, rotate: int
+        self,
+        outputs: Outputs,
+        inputs: Sequence[Input],
+        omissions: Omissions,
+        from_folder: bool,
+        settings: Settings,
     ) -> None:
-        self._outputs, self._rotate = outputs, rotate
+        self._outputs, self._settings = outputs, settings
+        self._names: Sequence[str] = ()
         self._targets = (
             annotated.Targets(outputs.annotated, inputs, from_folder) if outputs.annotated else None
         )
@@ -38,15 +60,28 @@ class Writer:
             else None
         )
         self.written: set[Path] = set()
-        self.needs_images = bool(outputs.annotated or outputs.crops or outputs.save_labels)
-        folders = ["--crops", "--save-labels", *["-o"] * bool(self._targets and self._targets.is_folder)]
+        self.needs_frames, self.needs_crops = (
+            bool(outputs.annotated or outputs.save_labels),
+            bool(outputs.crops),
+        )
+        self.needs_images = self.needs_frames or self.needs_crops
+        folders = [*FOLDER_OPTIONS, *["-o"] * bool(self._targets and self._targets.is_folder)]
         self._places = {path: option in folders for option, path in list_paths(outputs).items()}
+
+    def set_class_names(self, names: Sequence[str]) -> None:
+        self._names = names
+        if self.dataset:
+            self.dataset.set_class_names(names)
 
     def check_places(self, inputs: Sequence[Input], also_read: Sequence[PathName]) -> None:
         """Refuse outputs that cannot be written, or would land on something that the run reads."""
         for path, is_folder in self._places.items():
             check_writable(path, is_folder=is_folder)
-        tables = [self._outputs.csv, self._outputs.geojson, self._outputs.coco]
+        tables = [
+            path
+            for option, path in list_paths(self._outputs).items()
+            if option not in (*FOLDER_OPTIONS, "-o")
+        ]
         shared = [Path(path) for path in (*tables, self.dataset and self.dataset.index) if path]
         refuse_inputs([*shared, *self._list_pictures(inputs)], [*(item.name for item in inputs), *also_read])
         taken: set[Path] = set()
@@ -62,10 +97,16 @@ class Writer:
             if with_folders if is_folder else not is_stream(path):
                 stack.enter_context(claim(path, is_folder=is_folder))
 
-    def tell_of_old_crops(self) -> None:
+    def tell_of_old_files(self) -> None:
         """They are not ours to delete, since the user may have sorted them."""
-        if (folder := self._outputs.crops) and next(Path(folder).glob("*/**/*.jpg"), None):
-            log.warning("%s holds earlier crops, which will mix with the new ones.", folder)
+        outputs = self._outputs
+        for what, folder, pattern in (
+            ("crops", outputs.crops, "*/**/*.jpg"),
+            ("clips", outputs.clips, "**/*h??m??s.*"),
+            ("copies", outputs.sort, "*/**/*.*"),
+        ):
+            if folder and next(Path(folder).glob(pattern), None):
+                log.warning("%s holds earlier %s, which will mix with the new ones.", folder, what)
 
     def choose_record_path(self) -> Path | None:
         """At the first output."""
@@ -79,7 +120,7 @@ class Writer:
         outputs = self._outputs
         paths = list_paths(outputs)
         settings: dict[str, Any] = {
-            option: True if option in ("--csv", "--geojson") else str(path.absolute())
+            option: True if option not in (*FOLDER_OPTIONS, "-o") else str(path.absolute())
             for option, path in paths.items()
             if option != "--coco"
         }
@@ -87,13 +128,14 @@ class Writer:
 
     def find_lost(self, files: Iterable[Path]) -> set[Path]:
         """Those of an earlier run's files that must be made again. One that has changed is not among them."""
-        crops, dataset = self._outputs.crops, self.dataset
+        by_class = [Path(folder) for folder in (self._outputs.crops, self._outputs.sort) if folder]
+        dataset = self.dataset
         return {
             path
             for path in files
             if not (
                 read_status(path)
-                or (crops and was_sorted(path, Path(crops)))
+                or any(was_sorted(path, folder) for folder in by_class)
                 or (dataset and dataset.was_deleted(path))
             )
         }
@@ -121,7 +163,7 @@ class Writer:
         crops = Crops(Path(outputs.crops), item.stem, settled) if outputs.crops else None
 
         def write(found: Found, notes: Notes) -> None:
-            result, pixels = found.result, Pixels(item, found, self._rotate)
+            result, pixels = found.result, Pixels(item, found, self._settings.rotate)
             written = [target] if target else []
             if write_frame:
                 write_frame(result)
@@ -144,8 +186,37 @@ class Writer:
             if source and target and not is_still:
                 if target not in self._places:  # one of a folder's, which other runs may share
                     stack.enter_context(claim(target))
-                write_frame = stack.enter_context(annotated.write_video(target, source, outputs.draw_regions))
+                overlay = Overlay(list(self._settings.lines.values()), list(self._settings.zones.values()))
+                write_frame = stack.enter_context(
+                    annotated.write_video(target, source, outputs.draw_regions, overlay)
+                )
             yield write
+
+    def file_away(
+        self,
+        item: Input,
+        source: Source | None,
+        labels: Collection[str],
+        spans: Sequence[Span],
+        files: set[Path],
+        settled: Collection[Path],
+    ) -> Filed | None:
+        """Write the clips and the sorted copies of a file that has been searched, and add them to `files`."""
+        outputs, own, clips = self._outputs, Path(item.name), dict[Path, float]()
+        if not (outputs.sort or (outputs.clips and spans)):
+            return None
+        check_unchanged(item)
+        folders = choose_folders(labels, self._names) if outputs.sort else []
+        for folder in folders:
+            files.add(place_copy(own, Path(outputs.sort or "", folder, item.subfolder, own.name), settled))
+            self.written.add(Path(outputs.sort or ""))
+        if outputs.clips and source and spans:
+            read_packets = cast("VideoFile", source).read_packets
+            with blame_source(item.name):
+                clips = write_clips(own, read_packets, spans, Path(outputs.clips, item.stem), settled)
+            files.update(clips)
+            self.written.add(Path(outputs.clips))
+        return Filed(list(clips.values()), folders)
 
     def _list_pictures(self, inputs: Sequence[Input]) -> Iterator[Path]:
         for item in {item.name: item for item in inputs}.values():

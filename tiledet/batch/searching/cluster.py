@@ -1,4 +1,4 @@
-"""Searching on a Dask cluster. Workers read pictures and send back boxes; this machine writes every file."""
+"""Searching on a Dask cluster. Workers read sources and send back boxes; this machine writes every file."""
 
 import logging
 import os
@@ -7,9 +7,9 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from tiledet.batch.searching.local import (
     open_detector,
     search_pieces,
 )
+from tiledet.batch.searching.videos import Job, Pack, search_video
 from tiledet.detector import Detector
 from tiledet.errors import DeviceError, ModelError, SettingError, SourceError, TiledetError
 from tiledet.sources.urls import redact
@@ -37,6 +38,7 @@ _ANSWER_S = 60.0  # a scheduler that is silent for this long is gone
 _CHECK_S = 2.0  # how often the scheduler is asked who is there
 _QUEUED_PER_THREAD = 8  # results are taken in order, so this many keep the others busy behind a slow piece
 _DETECTORS_KEPT = 2  # on a worker: two runs may share it, and a killed run never asks for its own to go
+_PENDING = object()
 
 
 class Cluster:
@@ -49,7 +51,7 @@ class Cluster:
             raise SettingError(
                 "--dask needs tiledet's `dask` extra: run `pip install distributed`."
             ) from None
-        self._address, self._checked_at, self._threads = redact(address), 0.0, 0
+        self._address, self._checked_at, self.threads = redact(address), 0.0, 0
         # A worker's working folder is not ours.
         files = {name: settings.get(name) for name in ("model", "labels")}
         self._settings = settings | {
@@ -58,6 +60,7 @@ class Cluster:
             if isinstance(path, str | os.PathLike) and Path(path).is_file()
         }
         self._run_id = uuid.uuid4().hex
+        self._shares: dict[str, float] = {}  # of the videos that are under way, as their workers tell
         try:
             self._client = Client(address, timeout=CONNECT_S, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:
@@ -83,6 +86,7 @@ class Cluster:
         ours = [hash_file(path)] if "model" in self._settings and path.is_file() else []
         if {*ours, *(engine.digest for engine in engines)} != {self._digest}:
             raise ModelError(_explain_other_model(path))
+        self._client.subscribe_topic(self._run_id, lambda event: self._shares.update(event[1]))
         count = f"{len(workers)} Dask worker{'s' * (len(workers) != 1)}"
         return engines[0]._replace(devices=f"{count} at {self._address}")
 
@@ -90,11 +94,25 @@ class Cluster:
         """One outcome for each piece, in order. The scheduler gives a dead worker's pieces to another."""
         queued: deque[tuple[Piece, Any]] = deque()
         for position, piece in enumerate(pieces):
-            queued.append((piece, self._submit(piece, rotate, -position)))
-            while len(queued) >= _QUEUED_PER_THREAD * self._threads:
+            queued.append((piece, self._submit(_search, -position, _share(piece), rotate)))
+            while len(queued) >= _QUEUED_PER_THREAD * self.threads:
                 yield self._take(*queued.popleft(), rotate)
         while queued:
             yield self._take(*queued.popleft(), rotate)
+
+    def search_video(self, job: Job) -> Generator[Pack, None, None]:
+        """For any thread. Results come all at once, as a dead worker's video starts again on another."""
+        shared = job._replace(path=str(Path(job.path).absolute()))
+        for _ in range(2):  # a second chance, as for a piece
+            future = self._submit(_search_video, 0, shared)
+            while (packs := self._poll(future)) is _PENDING:
+                yield Pack(self._shares.get(shared.path, 0.0))
+            if isinstance(packs, SourceError):
+                raise SourceError(f"On a Dask worker: {packs}")
+            if packs is not None:
+                yield from (Pack(1.0, outcomes) for outcomes in packs)
+                return
+        raise _explain_deaths(job.path)
 
     def close(self) -> None:
         with suppress(Exception):  # the scheduler may be gone, or a worker hung, and the results stand
@@ -116,9 +134,8 @@ class Cluster:
                 has = f"tiledet {answer}" if isinstance(answer, str) else "no tiledet"
                 raise SettingError(f"The Dask worker {worker} has {has}: install {__version__} for each.")
 
-    def _submit(self, piece: Piece, rotate: int, priority: int) -> Any:
-        shared = piece._replace(path=str(Path(piece.path).absolute()))
-        task = (_search, self._run_id, self._settings, self._digest, shared, rotate)
+    def _submit(self, search: Callable[..., Any], priority: int, *arguments: Any) -> Any:
+        task = (search, self._run_id, self._settings, self._digest, *arguments)
         try:
             return self._client.submit(*task, pure=False, priority=priority)
         except Exception:  # a closed client raises the base class
@@ -127,35 +144,39 @@ class Cluster:
     def _take(self, piece: Piece, future: Any, rotate: int) -> Outcome:
         # Dask gives up on all the pieces that were waiting at workers that died, so each has a second chance.
         if (outcome := self._wait_for(future)) is None:
-            outcome = self._wait_for(self._submit(piece, rotate, priority=1))
+            outcome = self._wait_for(self._submit(_search, 1, _share(piece), rotate))
         if outcome is None:
-            return SourceError(f"Workers keep dying while they search {piece.path}: they may lack memory.")
+            return _explain_deaths(piece.path)
         if isinstance(outcome, Found):
             return outcome._replace(result=replace(outcome.result, source=piece.path))
         return type(outcome)(f"On a Dask worker: {outcome}")
 
     def _wait_for(self, future: Any) -> Any:
         """Wait for as long as the cluster has workers. None if too many of them have died with this task."""
+        while (outcome := self._poll(future)) is _PENDING:
+            pass
+        return outcome
+
+    def _poll(self, future: Any) -> Any:
         from distributed import KilledWorker
 
-        while True:
-            if time.monotonic() - self._checked_at > _CHECK_S:
-                self._wait_for_workers()
-            try:
-                return future.result(_CHECK_S)
-            except _timeout_errors():
-                continue
-            except KilledWorker:
-                return None
-            except (CancelledError, OSError):
-                raise self._explain_loss() from None
-            except TiledetError as error:
-                raise type(error)(f"On a Dask worker: {error}") from None
-            except Exception as error:  # as when the scheduler cannot unpickle our task
-                raise SettingError(
-                    f"The Dask cluster cannot run the search ({error.__cause__ or error!r}): "
-                    f"install tiledet {__version__} for the scheduler and for each worker."
-                ) from None
+        if time.monotonic() - self._checked_at > _CHECK_S:
+            self._wait_for_workers()
+        try:
+            return future.result(_CHECK_S)
+        except _timeout_errors():
+            return _PENDING
+        except KilledWorker:
+            return None
+        except (CancelledError, OSError):
+            raise self._explain_loss() from None
+        except TiledetError as error:
+            raise type(error)(f"On a Dask worker: {error}") from None
+        except Exception as error:  # as when the scheduler cannot unpickle our task
+            raise SettingError(
+                f"The Dask cluster cannot run the search ({error.__cause__ or error!r}): "
+                f"install tiledet {__version__} for the scheduler and for each worker."
+            ) from None
 
     def _wait_for_workers(self) -> list[str]:
         try:
@@ -171,7 +192,7 @@ class Cluster:
                 f"The Dask cluster has had no workers for {NO_WORKERS_S:g} s: "
                 f"start one with `dask worker {self._address}`, then add --resume."
             )
-        self._threads, self._checked_at = sum(threads.values()), time.monotonic()
+        self.threads, self._checked_at = sum(threads.values()), time.monotonic()
         return list(threads)
 
     def _count_threads(self) -> dict[str, int]:
@@ -187,6 +208,14 @@ def _timeout_errors() -> tuple[type[Exception], ...]:
     import asyncio
 
     return TimeoutError, asyncio.TimeoutError  # one class from Python 3.11 on
+
+
+def _share(piece: Piece) -> Piece:
+    return piece._replace(path=str(Path(piece.path).absolute()))
+
+
+def _explain_deaths(path: str) -> SourceError:
+    return SourceError(f"Workers keep dying while they search {path}: they may lack memory.")
 
 
 def _explain_other_model(path: Path) -> str:
@@ -219,14 +248,36 @@ def _describe(run_id: str, settings: dict[str, Any]) -> Engine:
     return _load_once(run_id, settings)[1]
 
 
-def _search(run_id: str, settings: dict[str, Any], digest: str, piece: Piece, rotate: int) -> Outcome:
+def _get_ready(run_id: str, settings: dict[str, Any], digest: str, path: str) -> Detector | SourceError:
     detector, engine = _load_once(run_id, settings)
     if engine.digest != digest:  # a worker that joined late
         raise ModelError(_explain_other_model(engine.model_path))
-    if not Path(piece.path).exists():
-        return SourceError(f"There is no {piece.path}. Workers need the pictures at the same paths as you.")
+    if not Path(path).exists():
+        return SourceError(f"There is no {path}. Workers need the files at the same paths as you.")
+    return detector
+
+
+def _search(run_id: str, settings: dict[str, Any], digest: str, piece: Piece, rotate: int) -> Outcome:
+    if isinstance(detector := _get_ready(run_id, settings, digest, piece.path), SourceError):
+        return detector
     (outcome,) = search_pieces(detector, [piece], rotate)
     return outcome
+
+
+def _search_video(run_id: str, settings: dict[str, Any], digest: str, job: Job) -> list[bytes] | SourceError:
+    from distributed import get_worker
+
+    if isinstance(detector := _get_ready(run_id, settings, digest, job.path), SourceError):
+        return detector
+    worker, packs = get_worker(), []
+    task = worker.state.tasks[worker.get_current_task()]
+    with closing(search_video(detector, job)) as searched:
+        for share, outcomes in searched:
+            if task.state == "cancelled":  # Dask cannot stop a task, and this one may take hours
+                raise CancelledError
+            packs.append(outcomes)
+            worker.log_event(run_id, {job.path: share})
+    return packs
 
 
 def _release(run_id: str) -> None:

@@ -1,9 +1,10 @@
 """Searching on this machine. A cluster's workers use it too."""
 
 import hashlib
+import math
 import threading
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from tiledet.boxes import Rect, Size
 from tiledet.detector import Detector
 from tiledet.errors import DeviceError, SettingError, SourceError, TiledetError
 from tiledet.frames import POLL_S, Frame, Source
-from tiledet.result import Result
+from tiledet.result import Detection, Result
 from tiledet.sources.pictures.images import open_picture, read_frame
 from tiledet.sources.pictures.metadata import Metadata, read_metadata
 from tiledet.sources.urls import redact
@@ -31,6 +32,7 @@ class Found(NamedTuple):
     result: Result
     metadata: Metadata | None = None  # of a picture's file
     original: bytes | None = None  # the file itself, for a data set
+    crops: Mapping[int, bytes] | None = None  # by object, of a frame whose pixels stayed elsewhere
 
 
 Outcome = Found | TiledetError
@@ -92,6 +94,14 @@ def read_original(file: IO[bytes], path: Path, metadata: Metadata | None) -> byt
         return None
     file.seek(0)
     return file.read()
+
+
+def frame_crop(found: Detection, result: Result) -> Rect:
+    """Whole pixels, inside the picture, and at least one."""
+    x1, y1, x2, y2 = found.box
+    left, top = min(max(int(x1), 0), result.width - 1), min(max(int(y1), 0), result.height - 1)
+    right, bottom = min(math.ceil(x2), result.width), min(math.ceil(y2), result.height)
+    return left, top, max(right, left + 1), max(bottom, top + 1)
 
 
 def search_pieces(

@@ -1,0 +1,1 @@
+"""What people want to know of recordings and cards: visits, counts, clips, and which files are empty."""
