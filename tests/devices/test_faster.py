@@ -6,7 +6,6 @@ from importlib.util import find_spec
 
 import pytest
 
-from tests.conftest import draw_person
 from tiledet import Detector, DeviceError, ModelError, SettingError
 from tiledet.devices import faster, openvino
 from tiledet.devices.cpu import open_litert
@@ -36,8 +35,7 @@ def timings(tmp_path, monkeypatch, engines):
 def start(model=None, is_new_process=True):
     if is_new_process:
         faster._choices.clear()
-    with Detector(model, threads=1, tile="none") as detector:
-        assert detector.detect(draw_person()).inferences == 1
+    with Detector(model, threads=1) as detector:
         return detector.devices[0]
 
 

@@ -10,7 +10,7 @@ from tiledet.frames import Picture
 from tiledet.settings import Tiling
 from tiledet.tiling.plan import plan_tiles
 from tiledet.video.motion.cells import any_within, cell_spans, outline_patches
-from tiledet.video.motion.change import find_motion, grid_of
+from tiledet.video.motion.change import find_motion, grid_of, make_small_copy
 from tiledet.video.motion.weather import Weather, remove_shake
 from tiledet.video.scheduling.crops import crop_motion, crop_objects
 
@@ -22,9 +22,10 @@ PLAN = plan_tiles((1920, 1080), (320, 320), Tiling())
 
 def find_motions(images, open_cells=OPEN):
     """The motion of each image after the first, with any shaking taken out."""
-    before, weather, motions = find_motion(None, Picture(images[0]), 0.2, open_cells)[0], Weather(), []
-    for image in images[1:]:
-        after, motion = find_motion(before, Picture(image), 0.2, open_cells)
+    greys = [make_small_copy(Picture(image)) for image in images]
+    before, weather, motions = find_motion(None, greys[0], (WIDTH, HEIGHT), 0.2, open_cells)[0], Weather(), []
+    for grey in greys[1:]:
+        after, motion = find_motion(before, grey, (WIDTH, HEIGHT), 0.2, open_cells)
         weather, motion = remove_shake(weather, motion, (before, after), (WIDTH, HEIGHT), 0.2)
         before, motions = after, [*motions, motion]
     return motions

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tiledet.boxes import Floats, Size, share_inside, sizes
-from tiledet.frames import Frame
+from tiledet.frames import Frame, Image
 from tiledet.pipeline.clock import GAP_S, Clock, tick
 from tiledet.pipeline.pursuit import Pursuit
 from tiledet.pipeline.steps import Search
@@ -21,15 +21,17 @@ from tiledet.video.confirming.measurements import gather_evidence
 from tiledet.video.confirming.past import Past, remember_picture
 from tiledet.video.confirming.weighing import WEIGHTS, confirm
 from tiledet.video.moment import Moment
-from tiledet.video.motion.change import Background, find_motion, grid_of
-from tiledet.video.motion.weather import Weather, remove_shake, remove_specks
-from tiledet.video.scheduling.schedule import (
-    MOVING_CAMERA_SHEETS,
-    Allowance,
-    Schedule,
-    choose_sheets,
-    is_quiet,
+from tiledet.video.motion.change import (
+    Background,
+    Motion,
+    find_motion,
+    grid_of,
+    is_unchanged,
+    make_small_copy,
 )
+from tiledet.video.motion.weather import Weather, remove_shake, remove_specks
+from tiledet.video.scheduling.schedule import MOVING_CAMERA_SHEETS, Allowance, choose_sheets, is_quiet
+from tiledet.video.scheduling.state import Schedule
 from tiledet.video.tracking.objects import name_objects, report_objects
 from tiledet.video.tracking.tracks import (
     TRACK,
@@ -43,6 +45,9 @@ from tiledet.video.tracking.tracks import (
 from tiledet.video.tracking.update import update_tracks
 
 _NEAR_SHARE = 0.25  # of a focus: 80 px on a 320 px sheet, beyond which more detail does not help
+_IDLE_S = 0.5  # while nothing changes, the sweep and the tracks are attended to this often
+_IDLE_SWEEP_SHARE = 0.05  # or more often, to keep a short sweep on time
+_EMPTY_PLANS = 2  # on end before a frame may be idle, since planning lags a frame behind the sightings
 
 
 class VideoPlanner:
@@ -66,6 +71,7 @@ class VideoPlanner:
         self._next_id = 1
         self._weather, self._past = Weather(), Past()
         self._unfinished: deque[Moment] = deque()
+        self._observed_s, self._empty_plans = 0.0, 0  # of the frames that were not idle
 
     def set_masks(self, masks: Masks) -> None:
         self._masks, self.quiet = masks, False
@@ -74,12 +80,39 @@ class VideoPlanner:
         self._focus, self.quiet = None if xyxy is None else np.array(xyxy, float), False
 
     def plan(self, frame: Frame, affordable: int | None = None) -> Sequence[Sheet]:
+        before_s = self._clock.now_s
+        if frame.clock_s - self._clock.stamps_s[-1] > GAP_S and not frame.resting:
+            self._schedule, self.quiet = self._schedule.with_full_scan(), False
+        self._clock, grey = tick(self._clock, frame.clock_s, frame.resting), make_small_copy(frame.picture)
+        if self._is_idle(frame, grey):
+            motion = Motion(np.zeros_like(self._open_cells), is_idle=True)
+            self._unfinished.append(Moment(self._clock.now_s, frame.picture, motion))
+            return ()
+        sheets = self._choose_sheets(frame, grey, self._clock.now_s - before_s, affordable)
+        self._empty_plans = 0 if sheets else self._empty_plans + 1
+        return sheets
+
+    def _is_idle(self, frame: Frame, grey: Image) -> bool:
+        idle_s = min(_IDLE_S, _IDLE_SWEEP_SHARE * self._options.sweep_s)
+        return (
+            self.quiet
+            and self.pursuit.track_id is None
+            and self._empty_plans >= _EMPTY_PLANS
+            and self._clock.now_s - self._observed_s < idle_s
+            and self._planned_for == (frame.size_wh, self._masks)
+            and self._background is not None
+            and is_unchanged(self._background, grey, self._open_cells)
+        )
+
+    def _choose_sheets(
+        self, frame: Frame, grey: Image, interval_s: float, affordable: int | None
+    ) -> Sequence[Sheet]:
         # A file is planned as if its last frame were still on the devices, so that timing changes nothing.
         behind = affordable is None and not self._unfinished
         tracks = self._tracks_before if behind else self._tracks
         if self._planned_for is None:
             affordable = None  # the first result tells of the whole picture, however long that takes
-        before_s, moment = self._clock.now_s, self._observe(frame)
+        moment, background = self._observe(frame, grey)
         now_s = moment.now_s
         self._unfinished.append(moment)
 
@@ -100,19 +133,24 @@ class VideoPlanner:
             tracks = tracks[wanted | (is_moving(tracks) & (not moment.motion.travelling))]
         most_sheets = int(min(room - len(first), len(tiles)))
         # A resting camera sweeps one tile for each key frame, or sweeping would cost more than resting saves.
-        sweep_s = max(self._options.sweep_s, frame.resting * (len(tiles) + 1) * (now_s - before_s))
+        sweep_s = max(self._options.sweep_s, frame.resting * (len(tiles) + 1) * interval_s)
         allowance = Allowance(most_sheets, budget or MOVING_CAMERA_SHEETS, sweep_s)
-        self._schedule, sheets = choose_sheets(self._schedule, moment.motion, tracks, now_s, allowance)
+        self._schedule, sheets = choose_sheets(
+            self._schedule, moment.motion, background, tracks, now_s, allowance
+        )
         self.quiet = not first and is_quiet(self._schedule, moment.motion, tracks)
         return [*first, *sheets]
 
     def finish(self, frame: Frame, looks: Sequence[Sightings]) -> Result:
         moment, search = self._unfinished.popleft(), self._search
         now_s, frame_wh = moment.now_s, moment.frame_wh
-        tracks = self._track(search.merge(Sightings.joined(looks), frame_wh), moment)
-        tracks = confirm(tracks, now_s, search.classes, WEIGHTS if self._options.confirm else None)
-        self._tracks, self._next_id = name_objects(tracks, now_s, frame_wh, search.families, self._next_id)
-        self._tracks = self.pursuit.update(self._tracks, moment, search.classes)
+        if moment.motion.is_idle:
+            self._tracks_before = self._tracks
+        else:
+            tracks = self._track(search.merge(Sightings.joined(looks), frame_wh), moment)
+            tracks = confirm(tracks, now_s, search.classes, WEIGHTS if self._options.confirm else None)
+            tracks, self._next_id = name_objects(tracks, now_s, frame_wh, search.families, self._next_id)
+            self._tracks = self.pursuit.update(tracks, moment, search.classes)
         found, ids, ages_s = report_objects(self._tracks, now_s, frame_wh, search.thresholds)
         kept = search.keeps(found)
         result = search.result(frame, looks, found[kept], ids[kept], ages_s[kept])
@@ -133,19 +171,17 @@ class VideoPlanner:
         self._past = past if motion.travelling else remember_picture(past, moment)
         return gather_evidence(tracks, past, moment)
 
-    def _observe(self, frame: Frame) -> Moment:
-        if frame.clock_s - self._clock.stamps_s[-1] > GAP_S and not frame.resting:
-            self._schedule = self._schedule.with_full_scan()
-        before_s, self._clock = self._clock.now_s, tick(self._clock, frame.clock_s, frame.resting)
-        elapsed_s, masks = self._clock.now_s - before_s, self._masks
+    def _observe(self, frame: Frame, grey: Image) -> tuple[Moment, Background]:
+        elapsed_s, masks = self._clock.now_s - self._observed_s, self._masks
+        self._observed_s = self._clock.now_s
         old_wh, old_masks = self._planned_for or (frame.size_wh, None)
         if frame.size_wh != old_wh or masks is not old_masks:
             self._planned_for, self._background = (frame.size_wh, masks), None
             self._open_cells = masks.open_ground(grid_of(frame.size_wh))
             plan = masks.visible(self._search.plan(frame.size_wh))
-            self._schedule = Schedule.start(plan, self._open_cells.shape, self._clock.now_s)
+            self._schedule = Schedule.start(plan, self._open_cells, self._clock.now_s)
         before = self._background
-        self._background, motion = find_motion(before, frame.picture, elapsed_s, self._open_cells)
+        self._background, motion = find_motion(before, grey, frame.size_wh, elapsed_s, self._open_cells)
         if before is None:
             self._weather = Weather()
         else:
@@ -153,7 +189,7 @@ class VideoPlanner:
             self._weather, motion = remove_shake(self._weather, motion, backgrounds, frame.size_wh, elapsed_s)
             self._weather, motion = remove_specks(self._weather, motion, elapsed_s)
         stretch_xy = (frame.size_wh[0] / old_wh[0], frame.size_wh[1] / old_wh[1])
-        return Moment(self._clock.now_s, frame.picture, motion, stretch_xy)
+        return Moment(self._clock.now_s, frame.picture, motion, stretch_xy), self._background
 
     def _choose_focus_sheets(self, focus: Floats, room: float, tracks: Tracks) -> list[Sheet]:
         """If the rectangle needs more sheets than there is room for, they take turns.

@@ -38,6 +38,16 @@ class Crops:
     scales: Floats  # sheet pixels to a frame pixel
     urgencies: Floats
     optional: Flags  # these only take room that is left over
+    deferrable: Flags | None = None  # these open no sheet, but others shrink to make room for them
+
+    @property
+    def may_wait(self) -> Flags:
+        return self.optional if self.deferrable is None else self.optional | self.deferrable
+
+
+def join_crops(*parts: Crops) -> Crops:
+    rows = ((part.xyxy, part.scales, part.urgencies, part.optional, part.may_wait) for part in parts)
+    return Crops(*map(np.concatenate, zip(*rows, strict=True)))
 
 
 class _Crop(NamedTuple):
@@ -58,34 +68,51 @@ class _Crop(NamedTuple):
 
 def pack(crops: Crops, frame_wh: Size, sheet_wh: Size, most_sheets: int) -> list[Sheet]:
     """Place the crops on as few sheets as will do, the most urgent first if not all fit."""
-    if most_sheets < 1 or crops.optional.all():
+    if most_sheets < 1 or crops.may_wait.all():
         return []
     xyxy = clipped(np.rint(crops.xyxy), np.array([0, 0, *frame_wh])).astype(int)
     needed: list[_Crop] = []
+    deferrable: list[_Crop] = []
     extras: list[_Crop] = []
-    columns = (xyxy.tolist(), crops.scales.tolist(), crops.urgencies.tolist(), crops.optional.tolist())
-    for (x1, y1, x2, y2), scale, urgency, optional in zip(*columns, strict=True):
+    columns = (xyxy, crops.scales, crops.urgencies, crops.optional, crops.may_wait)
+    for (x1, y1, x2, y2), scale, urgency, optional, waits in zip(
+        *(each.tolist() for each in columns), strict=True
+    ):
         if x1 < x2 and y1 < y2:
-            (extras if optional else needed).extend(_split(_Crop(x1, y1, x2, y2, scale, urgency), sheet_wh))
-    packer = _pack_tightly(_join_overlapping(needed, sheet_wh), sheet_wh, most_sheets)
+            kind = extras if optional else deferrable if waits else needed
+            kind.extend(_split(_Crop(x1, y1, x2, y2, scale, urgency), sheet_wh))
+    packer, needed = None, _join_overlapping(needed, sheet_wh)
+    if deferrable:
+        room = min(math.ceil(_count_sheets(needed, sheet_wh) * LEAST_ZOOM**2), most_sheets)
+        packer = _pack_tightly(_join_overlapping(needed + deferrable, sheet_wh), sheet_wh, room)
+    if packer is None:
+        packer = _pack_tightly(needed, sheet_wh, most_sheets, 1 if deferrable else MOST_ZOOM)
+        packer = packer or _Packer(sheet_wh).place(_sort_by_urgency(needed), LEAST_ZOOM, most_sheets)
+        packer.place(_sort_by_urgency(deferrable), 1, len(packer.sheets))
     packer.place(_sort_by_urgency(extras), 1, len(packer.sheets))
     return [tuple(sheet) for sheet in packer.sheets]
 
 
-def _pack_tightly(crops: list[_Crop], sheet_wh: Size, most_sheets: int) -> "_Packer":
-    need = sum(crop.area for crop in crops) / (FILL * sheet_wh[0] * sheet_wh[1])
+def _count_sheets(crops: list[_Crop], sheet_wh: Size) -> float:
+    """That these usually fill, at their own scales."""
+    return sum(crop.area for crop in crops) / (FILL * sheet_wh[0] * sheet_wh[1])
+
+
+def _pack_tightly(
+    crops: list[_Crop], sheet_wh: Size, most_sheets: int, most_zoom: float = MOST_ZOOM
+) -> "_Packer | None":
+    """All of them, as large as the fewest sheets allow. None if they do not fit."""
+    need = _count_sheets(crops, sheet_wh)
     fewest = math.ceil(need * LEAST_ZOOM**2)
-    if 0 < fewest <= most_sheets:
-        tall_first = sorted(crops, key=lambda crop: (crop.y1 - crop.y2) * crop.scale)
-        zoom = min(math.sqrt(fewest / need), MOST_ZOOM)
-        while True:
-            packer = _Packer(sheet_wh).place(tall_first, zoom, len(crops))
-            if len(packer.sheets) <= fewest or zoom <= LEAST_ZOOM:
-                break
-            zoom = max(zoom * _ZOOM_STEP, LEAST_ZOOM)
-        if len(packer.sheets) <= most_sheets:
-            return packer
-    return _Packer(sheet_wh).place(_sort_by_urgency(crops), LEAST_ZOOM, most_sheets)
+    if not 0 < fewest <= most_sheets:
+        return None
+    tall_first = sorted(crops, key=lambda crop: (crop.y1 - crop.y2) * crop.scale)
+    zoom = min(math.sqrt(fewest / need), most_zoom)
+    while True:
+        packer = _Packer(sheet_wh).place(tall_first, zoom, len(crops))
+        if len(packer.sheets) <= fewest or zoom <= LEAST_ZOOM:
+            return packer if len(packer.sheets) <= most_sheets else None
+        zoom = max(zoom * _ZOOM_STEP, LEAST_ZOOM)
 
 
 def _sort_by_urgency(crops: list[_Crop]) -> list[_Crop]:

@@ -12,9 +12,10 @@ from tiledet.boxes import Flags, Floats, Size
 from tiledet.frames import Picture
 
 CELL = 4  # pixels of the small copy to a cell's side. At 1080p that is 16 px, the smallest object
-LEAST_CHANGE = 10.0  # grey levels; compression flicker stays below this
-NOISE_SIGMAS = 5.0  # noise alone then changes well under one of the small copy's 130,000 pixels
+_LEAST_CHANGE = 10.0  # grey levels; compression flicker stays below this
+_NOISE_SIGMAS = 5.0  # noise alone then changes well under one of the small copy's 130,000 pixels
 SETTLE_S = 2.0  # changes slower than this, such as daylight's, sink into the background
+_LASTING_SHARE = 0.7  # of the change that counts as motion
 _LEAST_CELL_PIXELS = 2  # one is a hot pixel
 _CAMERA_MOVE_SHARE = 0.06  # of the cells: enough change to ask whether the camera moved
 _NEW_SCENE_SHARE = 0.5  # of the cells. Crops round more would cost as much as a full scan
@@ -33,6 +34,11 @@ class Background:
     settled: Floats
     noise: float = 0.0  # standard deviation, in grey levels
 
+    @property
+    def limit(self) -> float:
+        """The grey levels by which a pixel must change."""
+        return max(_LEAST_CHANGE, _NOISE_SIGMAS * self.noise)
+
 
 @dataclass(frozen=True, eq=False)
 class Motion:
@@ -42,6 +48,7 @@ class Motion:
     only_shook: bool = False  # the camera's move is one that it will come back from
     shake_px: float = 0.0  # how far it has lately been shaking
     travel_s: float = 0.0  # how long it has lately been travelling
+    is_idle: bool = False  # nothing at all goes on, so the frame needs neither search nor tracking
 
     @property
     def travelling(self) -> bool:
@@ -54,25 +61,43 @@ def grid_of(frame_wh: Size) -> Size:
     return max(round(frame_wh[0] / factor / CELL), 1), max(round(frame_wh[1] / factor / CELL), 1)
 
 
+def make_small_copy(picture: Picture) -> Any:
+    columns, rows = grid_of(picture.size_wh)
+    return cv2.blur(picture.shrink_grey((columns * CELL, rows * CELL)), (2, 2))
+
+
+def is_unchanged(background: Background, grey: NDArray[np.uint8], open_cells: Flags) -> bool:
+    """The cheapest comparison: whether each pixel of a small copy is, but for noise, as in the last one."""
+    limit = background.limit
+    if cv2.norm(grey, background.last, cv2.NORM_INF) <= limit:
+        return True
+    changed = cv2.threshold(cv2.absdiff(grey, background.last), limit, 255, cv2.THRESH_BINARY)[1]
+    return not (to_cells(changed) & open_cells).any()
+
+
+def find_lasting_change(before: NDArray[np.uint8], after: NDArray[np.uint8], limit: float) -> Flags:
+    """The cells in which two settled backgrounds differ. They hold little noise, so less change counts."""
+    limit *= _LASTING_SHARE
+    return to_cells(cv2.threshold(cv2.absdiff(before, after), limit, 255, cv2.THRESH_BINARY)[1])
+
+
 def find_motion(
-    background: Background | None, picture: Picture, elapsed_s: float, open_cells: Flags
+    background: Background | None, grey: Any, frame_wh: Size, elapsed_s: float, open_cells: Flags
 ) -> tuple[Background, Motion]:
-    """Compare a frame with what came before. Only `open_cells` can show motion."""
-    rows, columns = open_cells.shape
-    grey: Any = cv2.blur(picture.shrink_grey((columns * CELL, rows * CELL)), (2, 2))
+    """Compare a frame's small copy with what came before. Only `open_cells` can show motion."""
     if background is None:
         return Background(grey, grey.astype(np.float32)), Motion(open_cells, new_scene=True)
 
     difference: Any = cv2.subtract(grey, background.settled, dtype=cv2.CV_32F)
     sample = _sample_open_ground(difference, open_cells)
     lower, exposure, upper = sample[np.array([1, 2, 3]) * len(sample) // 4].tolist()
-    limit = max(LEAST_CHANGE, NOISE_SIGMAS * background.noise)
+    limit = background.limit
     changed = cv2.bitwise_not(cv2.inRange(difference, exposure - limit, exposure + limit))
     cells = to_cells(changed) & open_cells
     share = cv2.countNonZero(cells.view(np.uint8)) / max(cv2.countNonZero(open_cells.view(np.uint8)), 1)
 
     camera = (
-        _find_camera_move(background.last, grey, picture.size_wh[0] / grey.shape[1])
+        _find_camera_move(background.last, grey, frame_wh[0] / grey.shape[1])
         if share > _CAMERA_MOVE_SHARE
         else None
     )

@@ -9,14 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiledet.boxes import Flags, Floats, Size
-from tiledet.video.motion.change import (
-    LEAST_CHANGE,
-    NEW_SCENE_LEVELS,
-    NOISE_SIGMAS,
-    Background,
-    Motion,
-    to_cells,
-)
+from tiledet.video.motion.change import NEW_SCENE_LEVELS, Background, Motion, to_cells
 
 # A camera that shakes keeps coming back, so it drifts little for the way that it covers.
 _SWAY_S = 3.0  # a few swings of a mast. Moves older than this are forgotten
@@ -93,5 +86,4 @@ def _compare_aligned(before: Background, after: Background, camera: Floats, fram
     cv2.warpAffine(before.last, move, (width, height), aligned, borderMode=cv2.BORDER_TRANSPARENT)
     brighter = cv2.subtract(after.last, cv2.dilate(aligned, _SQUARE))
     darker = cv2.subtract(cv2.erode(aligned, _SQUARE), after.last)
-    limit = max(LEAST_CHANGE, NOISE_SIGMAS * after.noise)
-    return to_cells(cv2.threshold(cv2.max(brighter, darker), limit, 255, cv2.THRESH_BINARY)[1])
+    return to_cells(cv2.threshold(cv2.max(brighter, darker), after.limit, 255, cv2.THRESH_BINARY)[1])
