@@ -28,7 +28,8 @@ class Cause(NamedTuple):
 
 NO_ANSWER = Cause("no_answer", "Nothing answers at that address. Check it, and that the camera is on.")
 NOT_A_CAMERA = Cause(
-    "not_a_camera", "Something answers there, but not with video. Check the address and its port."
+    "not_a_camera",
+    "Something answers there, but not with video. Check the address, or give the IP address alone.",
 )
 _NO_PICTURE = Cause(
     "no_picture", "The camera answers, but sends no picture that can be read. Set it to H.264 or H.265."
@@ -55,7 +56,8 @@ _CAUSES = {
         "certificate", "The camera's certificate is not trusted, so it was not given the password."
     ),
     (reasons.NO_ENCRYPTION,): Cause(
-        "encryption", "The encrypted connection failed. Check the port, or accept any certificate."
+        "encryption",
+        "The encrypted connection failed. The port may be wrong, or the camera's encryption old.",
     ),
     (reasons.LEADS_ELSEWHERE,): Cause(
         "redirect", "That address leads on to another, which was not given the password. Give that one."

@@ -45,7 +45,7 @@ class CameraRoutes:
             web.delete(camera, self._delete),
             web.post("/api/probe", self._probe),
             web.post("/api/discover", self._discover),
-            web.get("/page/choices", self._choices),
+            web.get("/page/camera-choices", self._choices),
         ]
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 import { change } from "./access.js";
 import { path, send } from "./api.js";
+import { openCameraForm } from "./camera-form.js";
 import { judge } from "./condition.js";
 import { countToday } from "./counts.js";
 import { isAnyDialogOpen } from "./dialogs.js";
@@ -26,6 +27,7 @@ export class Card {
     parts.frame.append(this.picture.node);
     parts.frame.onclick = parts.enlarge.onclick = () => hasPicture(this.picture.camera) && openStage(name, false);
     parts.edit.onclick = () => openStage(name, true);
+    parts.settings.onclick = () => openCameraForm(name, parts.settings);
     parts.history.href = `#${new URLSearchParams({ view: "history", camera: name })}`;
     parts.switch.onclick = () => this.#switch(name, !this.picture.camera.enabled);
     this.#update();

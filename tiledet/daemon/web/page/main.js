@@ -34,7 +34,6 @@ function showCards() {
     cards.set(name, new Card(name));
     byId("cameras").append(cards.get(name).node);
   }
-  byId("no-cameras").hidden = cards.size > 0;
 }
 
 function showHealth() {
