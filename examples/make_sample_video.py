@@ -58,7 +58,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("output", nargs="?", default="yard.mp4")
     path = parser.parse_args().output
-    with av.open(path, "w") as video:
+    with av.open(path, "w", options={"movflags": "faststart"}) as video:  # so that any web server can play it
         # As a camera encodes: a key frame every two seconds, and no B-frames.
         stream = video.add_stream("libx264", FPS, options={"preset": "ultrafast", "g": str(2 * FPS)})
         stream.width, stream.height = WIDTH, HEIGHT

@@ -38,13 +38,15 @@ def name_of(page):
 
 
 def follow(page, folder, languages):
-    """Do what the page says."""
+    """Do what the page says, without touching the user's own cameras."""
+    homes = {"XDG_CONFIG_HOME": str(folder / ".config"), "XDG_STATE_HOME": str(folder / ".state")}
     for mark, argument, language, code in BLOCK.findall(page.read_text()):
         if mark == "file":
+            (folder / argument).parent.mkdir(parents=True, exist_ok=True)
             (folder / argument).write_text(code)
         elif mark != "not run" and language in languages:
             command = [sys.executable, "-c", code] if language == "python" else as_script(code)
-            options = {"cwd": folder, "env": os.environ | ENVIRONMENT, "text": True}
+            options = {"cwd": folder, "env": os.environ | ENVIRONMENT | homes, "text": True}
             if mark == "serves":
                 serve(command, argument, options)
                 continue
