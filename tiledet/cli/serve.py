@@ -107,12 +107,13 @@ def serve(config: Path | None, port: int | None, check: bool) -> None:
     if port is not None:
         http = settings.http.model_copy(update={"listen": settings.http.listen._replace(port=port)})
         settings = settings.model_copy(update={"http": http})
-    state_path = settings.state_file or state.choose_state_path(config, os.environ)
     if stop is None:
+        state_path = settings.state_file or state.choose_state_path(config, os.environ)
         setups = state.StateFile(state_path).state.setups
         checks.check(config, settings, setups)
         names = merging.list_names(settings, merging.drop_overtaken_setups(settings, setups))
-        click.echo(f"{config} is valid. Cameras: {', '.join(names) or 'none'}.")
+        verdict = "is valid" if config.exists() else "does not exist, so the defaults hold"
+        click.echo(f"{config} {verdict}. Cameras: {', '.join(names) or 'none'}.")
         return
     with ExitStack() as stack:
         if folder:

@@ -103,10 +103,10 @@ class Hub:
                 self.mqtt.add_camera(name, camera.tallies)
         camera.relay.resume(scene)
         self._set_up(camera)
-        self.cameras.put(camera)
-        self.unfit.pop(name, None)
         # Home Assistant misses the events of a camera whose entities it is still making.
         camera.start(DISCOVERY_S if self.config.mqtt and self.config.mqtt.discovery and not old else 0)
+        self.cameras.put(camera)
+        self.unfit.pop(name, None)
         return camera
 
     def remove_camera(self, camera: Camera) -> None:
