@@ -79,7 +79,8 @@ class Robot:
         """The first true value of `condition()`."""
         deadline = time.monotonic() + 120
         while not (value := condition()):
-            assert self.process.poll() is None and time.monotonic() < deadline, self.log
+            assert self.process.returncode is None and time.monotonic() < deadline, self.log
+            self.process.poll()
             meanwhile()
             pause_ends = time.monotonic() + 0.1
             while (left_s := pause_ends - time.monotonic()) > 0:

@@ -155,6 +155,13 @@ def test_a_reliability_that_the_camera_does_not_offer_is_named(start):
     robot.until(lambda: "is sent best effort, and this node asks for reliable" in robot.status.message)
 
 
+def test_a_feed_that_fails_ends_the_node(start):
+    robot = start("-p tile:=16 -p overlap:=90%")
+    show = film(robot, robot.node.create_publisher(Image, "image", 1))
+    robot.until(lambda: robot.process.poll() is not None, show)
+    assert robot.process.returncode == 1 and "tiles" in robot.log and "Traceback" not in robot.log
+
+
 @pytest.mark.parametrize(
     ("parameter", "cause"),
     [("budget:=0", "budget must be"), ("camera_pitch:=20", "radians"), ("reliability:=yes", "best_effort")],

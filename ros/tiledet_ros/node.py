@@ -12,7 +12,7 @@ from sensor_msgs.msg import RegionOfInterest
 from std_msgs.msg import String
 from vision_msgs.msg import Detection2DArray
 
-from tiledet import Detector, Result, SettingError
+from tiledet import Detector, Result, SettingError, TiledetError
 from tiledet_ros.calibration import find_directions, find_positions
 from tiledet_ros.camera import Camera
 from tiledet_ros.diagnostics import Diagnostics
@@ -57,8 +57,8 @@ class DetectorNode:
         state = "in view" if self._sees_target else "lost"
         target = "none" if self._followed is None else f"{self._followed}, {state}"
         self._diagnostics.publish(self._lens_problem, target)
-        if self._feed.status.failure:
-            self._feed.close()  # raises it, so that the node ends and can be restarted
+        if failure := self._feed.status.failure:
+            raise TiledetError(f"The node ends, so that it can be restarted. {failure}")
 
     def _follow(self, order: String) -> None:
         try:
