@@ -177,6 +177,11 @@ class Hub:
         for output in self.outputs.values():
             output.add_event(event)
 
+    def name_mover(self, event: Event) -> None:
+        """No event, but whoever is alerted only to people must hear of a mover that proves to be one."""
+        if alerts := self.outputs.get("notify"):
+            alerts.add_event(event)
+
     def set_enabled(self, camera: str, enabled: bool) -> None:
         if self.mqtt:
             self.mqtt.set_enabled(camera, enabled)

@@ -9,6 +9,7 @@ import numpy as np
 from tiledet.boxes import Floats, Size, share_inside, sizes
 from tiledet.frames import Frame, Image
 from tiledet.pipeline.clock import GAP_S, Clock, tick
+from tiledet.pipeline.mover_search import MoverSearch
 from tiledet.pipeline.pursuit import Pursuit
 from tiledet.pipeline.steps import Search
 from tiledet.result import Result
@@ -62,6 +63,7 @@ class VideoPlanner:
         self._focus: Floats | None = None
         self._focus_turn = 0
         self.pursuit = Pursuit()
+        self._movers = MoverSearch(search, options)
         self._planned_for: tuple[Size, Masks] | None = None
         self._background: Background | None = None
         self._schedule: Schedule
@@ -84,7 +86,7 @@ class VideoPlanner:
         if frame.clock_s - self._clock.stamps_s[-1] > GAP_S and not frame.resting:
             self._schedule, self.quiet = self._schedule.with_full_scan(), False
         self._clock, grey = tick(self._clock, frame.clock_s, frame.resting), make_small_copy(frame.picture)
-        if self._is_idle(frame, grey):
+        if not self._movers.begin_frame() and self._is_idle(frame, grey):
             motion = Motion(np.zeros_like(self._open_cells), is_idle=True)
             self._unfinished.append(Moment(self._clock.now_s, frame.picture, motion))
             return ()
@@ -124,6 +126,7 @@ class VideoPlanner:
         first = self.pursuit.plan(moment, tracks, self._schedule.plan)
         if focus is not None and len(first) < room:
             first += self._choose_focus_sheets(focus, room - len(first), tracks)
+        first += self._movers.plan(now_s, self._schedule.plan, room - len(first))
         if self._options.every_tile or len(tiles) <= 1:
             self.quiet = not first and not (moment.motion.cells.any() or need_watching(tracks).any())
             return [*first, *tiles] if self._options.every_tile or len(first) < room else first
@@ -146,15 +149,18 @@ class VideoPlanner:
         now_s, frame_wh = moment.now_s, moment.frame_wh
         if moment.motion.is_idle:
             self._tracks_before = self._tracks
+            self._tracks = self._movers.update(self._tracks, moment, self._masks, frame.source)
         else:
             tracks = self._track(search.merge(Sightings.joined(looks), frame_wh), moment)
             tracks = confirm(tracks, now_s, search.classes, WEIGHTS if self._options.confirm else None)
+            tracks = self._movers.update(tracks, moment, self._masks, frame.source)
             tracks, self._next_id = name_objects(tracks, now_s, frame_wh, search.families, self._next_id)
             self._tracks = self.pursuit.update(tracks, moment, search.classes)
-        found, ids, ages_s = report_objects(self._tracks, now_s, frame_wh, search.thresholds)
+        tracks, self._next_id = self._movers.join(self._tracks, moment, self._next_id)
+        found, ids, ages_s = report_objects(tracks, now_s, frame_wh, search.thresholds)
         kept = search.keeps(found)
         result = search.result(frame, looks, found[kept], ids[kept], ages_s[kept])
-        return self.pursuit.describe(result, self._tracks)
+        return self.pursuit.describe(result, tracks)
 
     def _track(self, seen: Sightings, moment: Moment) -> Tracks:
         """The tracks after this frame, with their evidence."""

@@ -288,7 +288,7 @@ class Worker:
 
     def _finish(self, job: _Job) -> None:
         result = self._planner.finish(job.frame, job.sightings)
-        self.source.quiet = self._planner.quiet
+        self.source.quiet = self._planner.quiet and not self.options.movers  # they pass between key frames
         self.finished_frames += 1
         self.inferences += result.inferences
         result = _present(result, job.frame, self.options.with_images)

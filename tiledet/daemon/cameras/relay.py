@@ -17,6 +17,7 @@ from tiledet.daemon.clock import EPOCH_S
 from tiledet.daemon.events import Counts, Event, Tally, new_id
 from tiledet.errors import SettingError
 from tiledet.frames import Image
+from tiledet.labels import MOVER
 from tiledet.life.dismissals import Dismissal
 from tiledet.life.keeper import Life
 from tiledet.life.lines import Line
@@ -36,6 +37,8 @@ class Outputs(Protocol):
     """Where a camera's news goes. No method may block."""
 
     def add_event(self, event: Event) -> None: ...
+
+    def name_mover(self, event: Event) -> None: ...
 
     def set_enabled(self, camera: str, enabled: bool) -> None: ...
 
@@ -95,7 +98,10 @@ class Relay:
 
     def take_events(self) -> list[Event]:
         """What has happened since the last call, for `forward`. The counts now include it."""
-        self._scene, events = self.life.take_news()
+        before, (self._scene, events) = self._scene, self.life.take_news()
+        self._tell_of_named_movers(
+            {each.object_id for each in (*before.visits, *events) if each.label == MOVER}
+        )
         for event in events:
             if event.line in self._line_groups and event.direction:
                 key = (event.line, event.direction)
@@ -133,6 +139,22 @@ class Relay:
         if visit and (patch := visit.patch) is not None:
             return visit.label, np.dstack([patch] * 3), visit.place, self._scene.size_wh
         return None
+
+    def _tell_of_named_movers(self, were_movers: set[str]) -> None:
+        """Each as the arrival that it would have had under its class, in the picture and in its zones."""
+        for visit in self._scene.visits:
+            if visit.object_id in were_movers and visit.label != MOVER:
+                what = (
+                    visit.label,
+                    visit.score,
+                    visit.box,
+                    *self._scene.size_wh,
+                    time.time(),
+                    0.0,
+                    visit.snapshot,
+                )
+                for zone in (None, *visit.zones):
+                    self._outputs.name_mover(Event("arrival", visit.object_id, self._camera, zone, *what))
 
     def _narrow(self, shape: str, classes: Sequence[str] | None) -> Groups:
         groups: Groups = {} if classes else self._groups[None]

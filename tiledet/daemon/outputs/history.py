@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tiledet.daemon.events import Event
+from tiledet.labels import MOVER
 
 MAX_EVENTS = 500_000  # about 100 MB, and more than the default limits of a recording can hold
 UNRECORDED_EVENTS = 50_000  # without a recording: a day of a busy road, for its counts
@@ -27,6 +28,9 @@ _SCHEMA = """
 # A departure goes by the time of its arrival, as a rename itself ends the stays under the old name.
 _TODAY = "CASE WHEN {0} IS NOT NULL THEN name_today(camera, '{0}s', {0}, timestamp - duration_s) END"
 _SERIES = f"camera, {_TODAY.format('line')}, {_TODAY.format('zone')}, direction, label"
+_HAS_LABEL = "label IN ({0})"
+_HAS_HAD_LABEL = f"""({_HAS_LABEL} OR label = '{MOVER}' AND EXISTS (
+    SELECT 1 FROM events WHERE object_id = e.object_id AND {_HAS_LABEL}))"""  # a mover that was named later
 
 Cursor = tuple[float, int]  # an event's timestamp and number, which tells it from others of the same frame
 
@@ -92,7 +96,7 @@ class History:
         """As `find_events`, but one for each object. `zone` and `line` choose those that have been there."""
         has_been = "EXISTS (SELECT 1 FROM events WHERE object_id = e.object_id AND {})"
         conditions = ["zone IS NULL AND event_type = 'arrival'", *map(has_been.format, _match_shapes(query))]
-        return self._find(query, conditions)
+        return self._find(query, conditions, _HAS_HAD_LABEL)
 
     def count(self, query: Query, edges: Sequence[float]) -> dict[tuple[int, Series], int]:
         """Arrivals and crossings, by the index of their interval. Those outside the `edges` are left out."""
@@ -135,10 +139,12 @@ class History:
             ) ORDER BY rowid DESC LIMIT ?"""
         return [*map(_to_event, self._select(statement, [limit]))]
 
-    def _find(self, query: Query, conditions: list[str]) -> tuple[list[Event], Cursor | None]:
+    def _find(
+        self, query: Query, conditions: list[str], labelled: str = _HAS_LABEL
+    ) -> tuple[list[Event], Cursor | None]:
         if query.cursor:
             conditions = [*conditions, "timestamp <= :at AND (timestamp < :at OR rowid < :number)"]
-        where, values = _choose(query, conditions)
+        where, values = _choose(query, conditions, labelled)
         statement = f"""
             SELECT *, rowid FROM events AS e INDEXED BY by_time WHERE {where}
             ORDER BY timestamp DESC, rowid DESC LIMIT :limit + 1"""
@@ -168,12 +174,14 @@ class History:
                 self._count -= excess
 
 
-def _choose(query: Query, conditions: Sequence[str]) -> tuple[str, dict[str, Any]]:
+def _choose(
+    query: Query, conditions: Sequence[str], labelled: str = _HAS_LABEL
+) -> tuple[str, dict[str, Any]]:
     """The text after WHERE, and the values that it names."""
     labels = {f"label{index}": label for index, label in enumerate(query.labels)}
     filters = [
         (query.camera, "camera = :camera"),
-        (labels or None, f"label IN ({', '.join(f':{key}' for key in labels)})"),
+        (labels or None, labelled.format(", ".join(f":{key}" for key in labels))),
         (query.after, "timestamp > :after"),
         (query.before, "timestamp < :before"),
     ]

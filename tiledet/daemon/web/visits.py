@@ -8,6 +8,7 @@ from tiledet.daemon.hub import Hub
 from tiledet.daemon.refusal import RefusalError
 from tiledet.daemon.web.downloads import write_time
 from tiledet.daemon.web.queries import name_today
+from tiledet.labels import MOVER
 
 Visit = dict[str, Any]
 
@@ -40,10 +41,12 @@ def describe_visit(hub: Hub, events: Sequence[Event]) -> Visit:
     # An arrival has the belief that just sufficed. It has usually grown since.
     view = camera.view if (camera := hub.cameras.get(first["camera"])) else None
     present = view.result.present if view else ()
-    scores_now = [each.score for each in present if each.object_id == first["object_id"]]
+    now = [each for each in present if each.object_id == first["object_id"]]
+    labels = [*(event.label for event in events), *(each.label for each in now)]  # a mover may be named
     return {
-        **{key: first[key] for key in ("object_id", "camera", "label", "box", "width", "height")},
-        "score": round(max([*scores_now, *(event.score for event in events)]), 3),
+        **{key: first[key] for key in ("object_id", "camera", "box", "width", "height")},
+        "label": next((label for label in labels if label != MOVER), MOVER),
+        "score": round(max([*(each.score for each in now), *(event.score for event in events)]), 3),
         **whole,
         "zones": stays,
         "crossings": crossings,

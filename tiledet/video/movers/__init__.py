@@ -1,0 +1,1 @@
+"""What travels like a body before a fixed camera, though the model cannot name it."""
