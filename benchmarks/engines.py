@@ -1,19 +1,21 @@
-"""OpenVINO beside LiteRT: the whole command's speed on 1080p stills, and how well their boxes agree.
+"""OpenVINO beside LiteRT and `auto`: the command's speed on 1080p stills, and how well their boxes agree.
 
 python -m benchmarks.engines [speed] [agreement] [--pictures N]
 
 The agreement only counts, so it needs no idle machine.
 """
 
-import statistics
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import SHARED, list_pictures, run_parts, run_tiledet, seconds
+from benchmarks.common import REFERENCE, SHARED, list_pictures, run_parts, run_tiledet
 from tiledet import Detector, ModelError
 from tiledet.boxes import iou
 
-ROUNDS = 2
+ROUNDS, PICTURES = 2, 9
+DEVICES = ("cpu", "openvino", "auto")
+MODELS = ("builtin", REFERENCE, SHARED / "models/detectors/yolox_nano_320.tflite")
 CONFIDENT, REPORTED, SAME_IOU = 0.5, 0.3, 0.5
 ANCHORS = {
     "yolofastest_320": "12,18 37,49 52,132 115,73 119,199 242,238",
@@ -22,16 +24,24 @@ ANCHORS = {
 
 
 def measure_speed(most):
-    """From the start of the process to its end, in turns."""
-    pictures = list_pictures("near", most)
-    rounds = [
-        [seconds(lambda d=device: run_tiledet(*pictures, "--device", d)) for device in ("cpu", "openvino")]
-        for _ in range(ROUNDS)
-    ]
-    for litert_s, openvino_s in rounds:
-        print(f"cpu {litert_s:.2f} s, openvino {openvino_s:.2f} s")
-    gain = statistics.median(litert_s / openvino_s for litert_s, openvino_s in rounds)
-    print(f"{gain:.2f} times as fast on {len(pictures)} pictures")
+    """From the start of the process to its last result, in turns. `auto` has made its choice before."""
+    pictures = list_pictures("near", most or PICTURES)
+    for model in MODELS:
+        with Detector(model) as detector:
+            (chosen,) = detector.devices
+        rounds = [
+            {device: run_tiledet(*pictures, "-m", model, "--device", device) for device in DEVICES}
+            for _ in range(ROUNDS)
+        ]
+        times_s = {device: min(each[device].line_times_s[-1] for each in rounds) for device in DEVICES}
+        figures = (
+            f"{name} {times_s[name]:.2f} s and {run.peak_mb:.0f} MB" for name, run in rounds[0].items()
+        )
+        ratio = times_s["auto"] / min(times_s["cpu"], times_s["openvino"])
+        print(
+            f"{Path(model).stem}: {', '.join(figures)}. auto takes {chosen}: {ratio:.2f} of the faster",
+            flush=True,
+        )
 
 
 def detect_all(model, device, pictures, tile):

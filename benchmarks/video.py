@@ -3,6 +3,7 @@
 python -m benchmarks.video [speed] [host] [identities] [size]
 """
 
+import functools
 import itertools
 import json
 import statistics
@@ -15,7 +16,7 @@ import cv2
 import lap
 import numpy as np
 
-from benchmarks.common import DATA, REFERENCE, seconds, tool
+from benchmarks.common import DATA, REFERENCE, run_tiledet, seconds, tool
 from tiledet import Detector
 from tiledet.boxes import iou, share_inside
 from tiledet.cores import usable_cores
@@ -28,6 +29,7 @@ from tiledet.sources.opening import open_source
 from tiledet.tiling.masks import Masks
 
 WIDE, PLAZA = DATA / "wide.mp4", DATA / "plaza.mp4"
+WIDE_FRAMES, SAHI_FRAMES, ROUNDS = 280, 10, 3
 
 
 def frames_of(path):
@@ -35,15 +37,23 @@ def frames_of(path):
 
 
 def speed():
-    """SAHI does the same work on every frame, so 15 frames before and after give its rate."""
+    """Ours is the whole process. SAHI does the same on every frame, so a few in each round give its time."""
     peers = tool("peers")
     sahi = peers["run"]("sahi", peers["Yolo"](REFERENCE, 0.1, usable_cores()), WIDE)
     next(sahi)
-    sahi_s = seconds(lambda: list(itertools.islice(sahi, 15)))
-    with Detector(REFERENCE, device="cpu", threshold=0.1) as detector:
-        ours_s = seconds(lambda: list(detector.stream(WIDE))) / 280
-    sahi_s = (sahi_s + seconds(lambda: list(itertools.islice(sahi, 15)))) / 30
-    print(f"wide.mp4: {1 / ours_s:.1f} fps, SAHI {1 / sahi_s:.2f} fps: {sahi_s / ours_s:.1f} times its speed")
+    Detector(REFERENCE).close()  # `auto` times its engines only once
+    jobs = {"SAHI": lambda: list(itertools.islice(sahi, SAHI_FRAMES))}
+    for device in ("cpu", "auto"):
+        jobs[device] = functools.partial(
+            run_tiledet, WIDE, "-m", REFERENCE, "--threshold", 0.1, "--device", device
+        )
+    rounds = [{name: seconds(job) for name, job in jobs.items()} for _ in range(ROUNDS)]
+    sahi_s = statistics.median(each["SAHI"] for each in rounds) * WIDE_FRAMES / SAHI_FRAMES
+    for device in ("cpu", "auto"):
+        ours_s = statistics.median(each[device] for each in rounds)
+        print(
+            f"wide.mp4 on {device}: {ours_s:.2f} s, SAHI {sahi_s:.0f} s: {sahi_s / ours_s:.1f} times as fast"
+        )
 
 
 def host():
