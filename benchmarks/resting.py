@@ -7,8 +7,8 @@
     python -m benchmarks.resting latency    # from an active RTSP camera's frame to its result
 
 A quiet camera is docs/sample.jpg with sensor noise and a ticking clock, as H.264 at 15 frames a second with a
-key frame every 2 s. It goes through mediamtx to a daemon. The start, until all rest,
-is told apart. `visits` and `brief` take no timing, so they may share the machine.
+key frame every 2 s. It goes through mediamtx to a daemon. The start is told apart.
+ `visits` and `brief` take no timing, so they may share the machine.
 It needs the `test` extra.
 """
 
@@ -34,6 +34,7 @@ from benchmarks.common import DATA, ROOT, tool
 from tests.conftest import wait_until
 from tests.support.daemon import Daemon
 from tests.support.servers import RtspCamera, ffmpeg
+from tests.support.watching import BlindWatcher
 from tiledet import Detector
 from tiledet.frames import Source
 from tiledet.sources.base import SourceOptions
@@ -44,6 +45,7 @@ from tiledet.sources.opening import open_source
 from tiledet.sources.packets import Encoding, Packet
 
 SCENES_FPS = 5
+QUIET_CLIP_S = 4
 WALK = range(153, 177)  # the frames of the brief visit
 SECOND_LOOKS_S = 8  # after the first scan, in which a camera costs more than it will later
 
@@ -55,22 +57,28 @@ def encode_as_camera(path, reading, fps, filters, rate):
     return path
 
 
-def make_quiet_clip(folder, height):
-    reading = ["-framerate", 15, "-i", ROOT / "docs/sample.jpg", "-frames:v", 60]
-    clock = "drawtext=text='%{eif\\:t\\:d\\:2}':x=40:y=40:fontsize=h/30:fontcolor=white"
-    filters = f"scale=-2:{height},format=yuv420p,loop=-1:1,noise=alls=4:allf=t,{clock}"
+def make_quiet_clip(folder, height, scene="sample"):
+    """The sample picture with its objects and a clock, or an empty house."""
+    picture = ROOT / "docs/sample.jpg" if scene == "sample" else min((DATA / "empty").glob("house*"))
+    reading = ["-framerate", 15, "-i", picture, "-frames:v", 15 * QUIET_CLIP_S]
+    clock = ",drawtext=text='%{eif\\:t\\:d\\:2}':x=40:y=40:fontsize=h/30:fontcolor=white" * (
+        scene == "sample"
+    )
+    filters = (
+        f"scale={height * 16 // 9}:{height},setsar=1,format=yuv420p,loop=-1:1,noise=alls=4:allf=t{clock}"
+    )
     rate = f"{height // 270}M"  # 8 Mbit/s for 4K and 4 for 1080p, as cameras are sold
     limits = ["-b:v", rate, "-maxrate", rate, "-bufsize", rate]
-    return encode_as_camera(folder / f"quiet-{height}.mp4", reading, 15, filters, limits)
+    return encode_as_camera(folder / f"{scene}-{height}.mp4", reading, 15, filters, limits)
 
 
 @contextmanager
-def serve(url, modes):
+def serve(url, modes, device):
     """A daemon with a camera for each of the modes."""
     cameras = "".join(
         f'cameras.c{n} = {{ source = "{url}", idle_decode = "{mode}" }}\n' for n, mode in enumerate(modes)
     )
-    config = f'detector.device = "cpu"\nhttp.listen = "127.0.0.1:0"\n{cameras}'
+    config = f'detector.device = "{device}"\nhttp.listen = "127.0.0.1:0"\n{cameras}'
     with tempfile.TemporaryDirectory() as folder, Daemon(Path(folder), config) as daemon:
         yield daemon
 
@@ -109,22 +117,24 @@ def watch(daemon, seconds, until_resting=False):
     return cpu_s / seconds
 
 
-def compare_cost(arguments, camera):
+def compare_cost(arguments, url):
     cores = {}
     for mode in ("all", arguments.mode):
-        with serve(camera.url, [mode]) as daemon:
+        with serve(url, [mode], arguments.device) as daemon:
             wait_until(lambda: daemon.cameras()["c0"]["available"], 60)
             print(f"{mode}, starting: ", end="")
             watch(daemon, SECOND_LOOKS_S if mode == "all" else arguments.start_up, until_resting=True)
+            time.sleep(SECOND_LOOKS_S * (mode != "all"))
             print(f"{mode}, settled: ", end="")
             cores[mode] = watch(daemon, arguments.seconds)
     print(f"{arguments.mode} / all: {cores[arguments.mode] / cores['all']:.3f}")
 
 
-def run_many(arguments, camera):
-    with serve(camera.url, [arguments.mode] * arguments.cameras) as daemon:
+def run_many(arguments, url):
+    with serve(url, [arguments.mode] * arguments.cameras, arguments.device) as daemon:
         print("starting: ", end="")
-        watch(daemon, arguments.start_up, until_resting=True)
+        watch(daemon, arguments.start_up)
+        print(f"{daemon.metric('tiledet_dropped_frames_total'):.0f} frames dropped since its launch")
         print("settled: ", end="")
         watch(daemon, arguments.seconds)
 
@@ -229,15 +239,16 @@ def film_walker(height, codec, rate, noise, seed):
 def follow_walker(packets, codec, mode):
     """Whether the walker's frames are decoded, by a processor that has room for a camera that is worth it."""
     source, given, start_s = Source(), set(), time.monotonic() + 1e6
-    source.name, source.quiet = "camera", True
+    source.name, source.watcher = "camera", BlindWatcher()
     encoding, resting = Encoding({"x264": "h264", "x265": "hevc"}[codec]), []
     live = LiveDecoder(source, SourceOptions(idle_decode=mode), Decoder(encoding))
     with patch("tiledet.sources.decoding.resting.LEAST_COST", 0):
         for index, (payload, is_key) in enumerate(packets):
             resting.append(source.resting)
             time_s = start_s + index / 15
-            captures = live.decode(Packet(payload, is_key, time_s, time_s, encoding))
-            given |= {round((capture.clock_s - start_s) * 15) for capture in captures}
+            for capture in live.decode(Packet(payload, is_key, time_s, time_s, encoding)):
+                given.add(round((capture.clock_s - start_s) * 15))
+                source.watcher.see(capture.picture, capture.clock_s)
     if not given >= set(WALK):
         return "seen in a key frame only" if given.intersection(WALK) else "missed"
     return "woken" if resting[WALK[0]] else "awake"
@@ -303,10 +314,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("job", choices=["cost", "many", "visits", "brief", "latency"])
     parser.add_argument("--seconds", type=float, default=20)
-    parser.add_argument("--start-up", type=float, default=60, help="the longest wait for all to rest")
+    parser.add_argument("--start-up", type=float, default=30, help="seconds that count as the start")
     parser.add_argument("--cameras", type=int, default=8)
     parser.add_argument("--height", type=int, default=2160)
     parser.add_argument("--mode", default="keyframes", help="idle_decode, for `cost` and `many`")
+    parser.add_argument("--device", default="auto", help="for `cost` and `many`")
+    parser.add_argument(
+        "--scene", choices=["sample", "house"], default="sample", help="for `cost` and `many`"
+    )
+    parser.add_argument("--looped", action="store_true", help="play the file itself, with no RTSP server")
     parser.add_argument("--codecs", nargs="+", default=["x264", "x265"], help="for `brief`")
     parser.add_argument("--scenes", default="*")
     parser.add_argument("--clips", type=Path, help="a folder in which to keep the encoded clips")
@@ -321,8 +337,9 @@ def main():
             return compare_brief_visits(arguments)
         if arguments.job == "latency":
             return measure_latency(arguments, folder)
-        camera = stack.enter_context(RtspCamera(make_quiet_clip(arguments.clips, arguments.height), folder))
-        return (compare_cost if arguments.job == "cost" else run_many)(arguments, camera)
+        clip = make_quiet_clip(arguments.clips, arguments.height, arguments.scene)
+        url = clip if arguments.looped else stack.enter_context(RtspCamera(clip, folder)).url
+        return (compare_cost if arguments.job == "cost" else run_many)(arguments, url)
 
 
 if __name__ == "__main__":

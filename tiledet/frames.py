@@ -95,6 +95,22 @@ class Frame:
         return replace(self, pixels=self.picture.rotate(degrees), opaque=opaque)
 
 
+class Watcher:
+    """What a source asks of its stream before it rests. The stream alone knows which motion is harmless."""
+
+    quiet = False  # nothing moves and no track is in doubt, so the source may rest
+    has_scanned = True  # its first frame, which takes a search of every tile
+    harmless_share = 0.0  # of the picture, where motion is passed over
+
+    def is_news(self, picture: Picture) -> bool:
+        """Whether it differs from the last frame that was taken in, other than harmlessly."""
+        return True
+
+    def wait_for_frames(self, count: int, timeout_s: float) -> bool:
+        """Whether so many frames have been taken in, in time."""
+        return True
+
+
 class Source:
     """Frames, one after another.
 
@@ -112,7 +128,7 @@ class Source:
     dropped_frames: int = 0  # lost before they reached the stream, as when decoding falls behind
     resting: bool = False  # it decodes only key frames for now
     frozen_s: float = 0.0  # how long a camera has been sending the very same picture
-    quiet: bool = False  # set by the stream: nothing moves and no track is in doubt, so the source may rest
+    watcher = Watcher()  # set by the stream
     full: bool = False  # set by the stream: it has no use for another frame yet, so none need be made
     stalled: bool = False  # set by the stream: it has had no room for a frame for a second
 

@@ -15,6 +15,7 @@ from av.video.frame import PictureType
 from tests.conftest import SAMPLE, wait_until
 from tests.support.daemon import Daemon
 from tests.support.servers import RtspCamera, make_clip
+from tests.support.watching import BlindWatcher
 from tiledet import SettingError
 from tiledet.frames import Picture, Source
 from tiledet.sources import hardware
@@ -59,21 +60,23 @@ def film(codec="h264", interval_s=2, b_frames=0, count=COUNT, **scene):
     ]
 
 
-def watch(packets, mode="keyframes", busy=(), stalled=(), full=(), hardware=None, **options):
+def watch(packets, mode="keyframes", busy=(), stalled=(), full=(), hardware=None, scanning=(), **options):
     """Each capture by its packet's number, and the number of the packet at which it came out."""
     source = Source()
-    source.name = "camera"
+    source.name, source.watcher = "camera", BlindWatcher()
     live = LiveDecoder(
         source, SourceOptions(idle_decode=mode, **options), Decoder(packets[0].encoding, hardware)
     )
     captures, told = {}, {}
     for now, packet in enumerate(packets):
-        source.quiet, source.stalled, source.full = now not in busy, now in stalled, now in full
+        source.watcher.quiet, source.stalled, source.full = now not in busy, now in stalled, now in full
+        source.watcher.has_scanned = now not in scanning
         for capture in live.decode(packet):
             index = round((capture.clock_s - START_S) * FPS)
             assert index > max(captures, default=-1), "in order, and never twice"
             assert source.resting is True or not capture.resting
             captures[index], told[index] = capture, now
+            source.watcher.see(capture.picture, capture.clock_s)
     return captures, told
 
 
@@ -141,14 +144,34 @@ def test_no_more_cameras_rest_than_must(monkeypatch):
     monkeypatch.setattr(resting.RestRule, "add_cost", lambda rule, _: rule._current.costs_s.append(0.3 / FPS))
     sources = [Source() for _ in range(5)]
     for source in sources:
-        source.name, source.quiet = "camera", True
+        source.name, source.watcher = "camera", BlindWatcher()
     cameras = [
         LiveDecoder(each, SourceOptions(idle_decode="auto"), Decoder(Encoding("h264"))) for each in sources
     ]
     for packet in film():
-        for camera in cameras:
-            list(camera.decode(packet))
+        for source, camera in zip(sources, cameras, strict=True):
+            for capture in camera.decode(packet):
+                source.watcher.see(capture.picture, capture.clock_s)
     assert [source.resting for source in sources] == [True, True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("scene", "busy", "given"),
+    [
+        ({"clock": True}, range(35), [0, *range(20, COUNT, 10)]),
+        ({}, range(COUNT), [0, 20, 30, 40, *range(41, COUNT)]),
+        ({"visit": range(73, 79)}, range(25), [0, *range(20, 71, 10), *range(71, 81)]),
+    ],
+    ids=["quiet", "busy", "visited"],
+)
+def test_one_of_many_cameras_starts_at_rest(monkeypatch, scene, busy, given):
+    monkeypatch.setattr(live_decoder, "CORES", 0)
+    assert list(watch(film(**scene), busy=busy, scanning=range(15))[0])[: len(given)] == given
+
+
+def test_a_camera_with_room_starts_awake(monkeypatch):
+    monkeypatch.setattr(live_decoder, "CORES", 99)
+    assert list(watch(film()[:15], scanning=range(15))[0]) == list(range(15))
 
 
 def test_a_camera_that_keeps_falling_behind_rests(monkeypatch):

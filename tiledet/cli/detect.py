@@ -89,7 +89,7 @@ _source_options = group_options(
         type=click.Choice(["all", "auto", "keyframes"]),
         default="all",
         metavar="MODE",
-        help="Of a camera in which nothing moves: all (default), keyframes or auto.",
+        help="Of a camera or recording while nothing moves: all (default), keyframes or auto.",
     ),
     click.option(
         "--no-verify-tls",

@@ -20,8 +20,6 @@ from tiledet.tiling.sightings import Sightings
 class StillPlanner:
     """A picture takes two rounds, `plan` and `plan_closer_look`. Their sheets are decoded by `search`."""
 
-    quiet = False  # only a camera can rest
-
     def __init__(self, search: Search, masks: Masks, quick: bool = False) -> None:
         self.search = replace(search, faintest_score=SIGN_SCORE) if quick else search
         self._masks, self._quick = masks, quick

@@ -1,13 +1,14 @@
 """One video's memory: its background, its schedule and its tracks."""
 
 import math
+import threading
 from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
 
-from tiledet.boxes import Floats, Size, share_inside, sizes
-from tiledet.frames import Frame, Image
+from tiledet.boxes import Flags, Floats, Size, share_inside, sizes
+from tiledet.frames import Frame, Image, Picture, Watcher
 from tiledet.pipeline.clock import GAP_S, Clock, tick
 from tiledet.pipeline.mover_search import MoverSearch
 from tiledet.pipeline.pursuit import Pursuit
@@ -30,6 +31,7 @@ from tiledet.video.motion.change import (
     is_unchanged,
     make_small_copy,
 )
+from tiledet.video.motion.harmless import EmptyLooks, is_news
 from tiledet.video.motion.weather import Weather, remove_shake, remove_specks
 from tiledet.video.scheduling.schedule import MOVING_CAMERA_SHEETS, Allowance, choose_sheets, is_quiet
 from tiledet.video.scheduling.state import Schedule
@@ -51,14 +53,14 @@ _IDLE_SWEEP_SHARE = 0.05  # or more often, to keep a short sweep on time
 _EMPTY_PLANS = 2  # on end before a frame may be idle, since planning lags a frame behind the sightings
 
 
-class VideoPlanner:
+class VideoPlanner(Watcher):
     """Plans frames and takes in their boxes. Planning may run a frame ahead.
 
-    One thread calls `plan` and `finish`. Any thread may call `set_masks` and `look_at`.
+    One thread calls `plan` and `finish`. Any thread may call `set_masks`, `look_at` and a watcher's own.
     """
 
     def __init__(self, search: Search, masks: Masks, options: StreamOptions) -> None:
-        self.quiet = False  # nothing moves and nothing is in doubt, so the source may rest
+        self.has_scanned = False
         self._search, self._masks, self._options = search, masks, options
         self._focus: Floats | None = None
         self._focus_turn = 0
@@ -74,6 +76,8 @@ class VideoPlanner:
         self._weather, self._past = Weather(), Past()
         self._unfinished: deque[Moment] = deque()
         self._observed_s, self._empty_plans = 0.0, 0  # of the frames that were not idle
+        self._view: tuple[Background, Flags, EmptyLooks] | None = None  # for the source's thread
+        self._planned, self._has_planned = 0, threading.Condition()
 
     def set_masks(self, masks: Masks) -> None:
         self._masks, self.quiet = masks, False
@@ -81,17 +85,30 @@ class VideoPlanner:
     def look_at(self, xyxy: Sequence[float] | Floats | None) -> None:
         self._focus, self.quiet = None if xyxy is None else np.array(xyxy, float), False
 
+    def is_news(self, picture: Picture) -> bool:
+        return (view := self._view) is None or is_news(picture, *view)
+
+    def wait_for_frames(self, count: int, timeout_s: float) -> bool:
+        with self._has_planned:
+            return self._has_planned.wait_for(lambda: self._planned >= count, timeout_s)
+
     def plan(self, frame: Frame, affordable: int | None = None) -> Sequence[Sheet]:
         before_s = self._clock.now_s
         if frame.clock_s - self._clock.stamps_s[-1] > GAP_S and not frame.resting:
             self._schedule, self.quiet = self._schedule.with_full_scan(), False
         self._clock, grey = tick(self._clock, frame.clock_s, frame.resting), make_small_copy(frame.picture)
+        sheets: Sequence[Sheet] = ()
         if not self._movers.begin_frame() and self._is_idle(frame, grey):
             motion = Motion(np.zeros_like(self._open_cells), is_idle=True)
             self._unfinished.append(Moment(self._clock.now_s, frame.picture, motion))
-            return ()
-        sheets = self._choose_sheets(frame, grey, self._clock.now_s - before_s, affordable)
-        self._empty_plans = 0 if sheets else self._empty_plans + 1
+        else:
+            sheets = self._choose_sheets(frame, grey, self._clock.now_s - before_s, affordable)
+            self._empty_plans, looks = 0 if sheets else self._empty_plans + 1, self._schedule.empty_looks
+            self._view = self._background and (self._background, self._open_cells, looks)
+            self.harmless_share = np.count_nonzero(looks.harmless) / looks.counts.size
+        with self._has_planned:
+            self._planned += 1
+            self._has_planned.notify_all()
         return sheets
 
     def _is_idle(self, frame: Frame, grey: Image) -> bool:
@@ -146,7 +163,7 @@ class VideoPlanner:
 
     def finish(self, frame: Frame, looks: Sequence[Sightings]) -> Result:
         moment, search = self._unfinished.popleft(), self._search
-        now_s, frame_wh = moment.now_s, moment.frame_wh
+        now_s, frame_wh, self.has_scanned = moment.now_s, moment.frame_wh, True
         if moment.motion.is_idle:
             self._tracks_before = self._tracks
             self._tracks = self._movers.update(self._tracks, moment, self._masks, frame.source)

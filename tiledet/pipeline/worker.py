@@ -148,6 +148,8 @@ class Worker:
         self.frame_wh: Size | None = None  # of the latest frame
         self.turned_at = time.monotonic()
         self._planner, self._search = make_planner(source, search, options)
+        if isinstance(self._planner, VideoPlanner) and not options.movers:  # they pass between key frames
+            source.watcher = self._planner
         self._share = share
         self._jobs: deque[_Job] = deque()  # in the order of their frames
         self._batches: dict[_Job, Batch[Sightings]] = {}  # in the order that the pool got them
@@ -288,7 +290,6 @@ class Worker:
 
     def _finish(self, job: _Job) -> None:
         result = self._planner.finish(job.frame, job.sightings)
-        self.source.quiet = self._planner.quiet and not self.options.movers  # they pass between key frames
         self.finished_frames += 1
         self.inferences += result.inferences
         result = _present(result, job.frame, self.options.with_images)

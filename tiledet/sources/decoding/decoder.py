@@ -3,7 +3,7 @@
 from collections import deque
 from contextlib import suppress
 from fractions import Fraction
-from typing import cast
+from typing import Any, cast
 
 import av
 
@@ -15,9 +15,18 @@ from tiledet.sources.packets import Encoding
 
 class Decoder:
     def __init__(
-        self, encoding: Encoding, hardware: str | None = None, context: av.VideoCodecContext | None = None
+        self,
+        encoding: Encoding,
+        hardware: str | None = None,
+        context: av.VideoCodecContext | None = None,
+        may_lag: bool = False,
     ) -> None:
-        """A file's own `context` knows more than `encoding`, such as the size of uncompressed frames."""
+        """A file's own `context` knows more than `encoding`, such as the size of uncompressed frames.
+
+        One that `may_lag` decodes two frames at once. Its frames, and news of damage, come a packet later.
+        """
+        self.is_threaded = may_lag and not hardware and encoding.codec in nal_units.CODECS
+        self._awaits_picture = False  # the packet that is under way on the other thread holds one
         self.encoding = encoding
         self.is_sound = True  # False from a damaged or skipped packet until the next key frame
         self.damages = 0
@@ -33,7 +42,8 @@ class Decoder:
         if created or not context:
             context = created or cast(av.VideoCodecContext, av.CodecContext.create(codec, "r"))
             context.extradata = self.encoding.extradata
-        context.thread_count = 1  # each further thread would hold a frame back, and its memory
+        # With more than two threads, PyAV would lose good frames that come out together with an error.
+        context.thread_type, context.thread_count = "FRAME", 1 + self.is_threaded
         # The H.264 decoder flags a damaged frame. The H.265 one says nothing unless it is told to be strict.
         strict = {"err_detect": "explode"} if codec == "hevc" else {}
         context.options = {"max_pixels": str(ffmpeg.MAX_PIXELS)} | strict
@@ -43,15 +53,15 @@ class Decoder:
     def pixel_aspect(self) -> float:
         return self.encoding.pixel_aspect or float(self.context.sample_aspect_ratio or 1)
 
+    def holds_picture(self, packet: av.Packet) -> bool:  # type: ignore[type-arg]
+        return packet.is_corrupt or not nal_units.holds_no_picture(self._split(packet), self.encoding.codec)
+
     def decode(self, packet: av.Packet) -> list[av.VideoFrame]:  # type: ignore[type-arg]
-        codec = self.encoding.codec
-        units = nal_units.split_units(bytes(packet), self.encoding) if codec in nal_units.CODECS else []
+        codec, units = self.encoding.codec, self._split(packet)
         if codec == "hevc":
             packet = self._remove_messages(packet, units)
         if not packet.is_corrupt and nal_units.holds_no_picture(units, codec):
-            with suppress(av.FFmpegError):  # FFmpeg takes in the headers, and then misses the picture
-                return self._keep_whole(self.context.decode(packet))
-            return []
+            return self._send(packet, holds_picture=False)
         self.pictures += not packet.is_discard
         if not (self.is_sound or packet.is_keyframe or packet.is_corrupt):
             return []
@@ -59,19 +69,30 @@ class Decoder:
             self.damages += 1
             return self.drain()
         self.is_sound = True
-        try:
-            frames = self.context.decode(packet)
-        except av.FFmpegError:
-            return self._give_up()
-        return self._keep_whole(frames)
+        return self._send(packet)
 
     def drain(self) -> list[av.VideoFrame]:
         """The frames that are held back for reordering. Decoding starts again at the next key frame."""
-        frames = []
-        if self.is_sound and self.context.is_open:
-            with suppress(av.FFmpegError):
-                frames = self._keep_whole(self.context.decode(None))
+        frames = self._send(None, holds_picture=False) if self.is_sound and self.context.is_open else []
         return frames + self.skip_to_key_frame()
+
+    def _split(self, packet: av.Packet) -> list[bytes]:  # type: ignore[type-arg]
+        is_known = self.encoding.codec in nal_units.CODECS
+        return nal_units.split_units(bytes(packet), self.encoding) if is_known else []
+
+    def _send(self, packet: Any, holds_picture: bool = True) -> list[av.VideoFrame]:
+        """Without a picture, FFmpeg takes in the headers and then fails, which is no damage."""
+        was_picture, damages = self._awaits_picture if self.is_threaded else holds_picture, self.damages
+        self._awaits_picture = holds_picture
+        try:
+            frames = self._keep_whole(self.context.decode(packet))
+        except av.FFmpegError:
+            frames = self._give_up() if was_picture else []
+        is_fresh_start = packet is not None and (packet.is_keyframe or not holds_picture)
+        if self.is_threaded and self.damages > damages and is_fresh_start:
+            self.is_sound = holds_picture  # the damage was before it, and it was thrown out with that
+            frames += self._send(packet, holds_picture)
+        return frames
 
     def skip_to_key_frame(self) -> list[av.VideoFrame]:
         """Forget what is half decoded. Returns the frame that waited to be deinterlaced, if there is one."""
@@ -80,7 +101,7 @@ class Decoder:
                 self.context.flush_buffers()
             else:  # FFmpeg's V4L2 decoders ignore a flush, and stay drained
                 self.context = self._create_context()
-        self.is_sound = False
+        self.is_sound = self._awaits_picture = False
         return self._deinterlacer.drain()
 
     def _remove_messages(self, packet: av.Packet, units: list[bytes]) -> av.Packet:  # type: ignore[type-arg]

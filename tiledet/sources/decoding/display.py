@@ -89,13 +89,6 @@ class Converter:
             return Picture(_apply_matrix(stretched, matrix), _apply_matrix(stored, matrix))
         return Picture(_apply_matrix(stored, matrix))
 
-    def read_grey(self, frame: av.VideoFrame) -> Image:
-        """The frame's brightness: the decoder's own plane, uncopied, where it has one."""
-        if frame.format.is_planar and not frame.format.is_rgb and frame.format.components[0].bits == 8:
-            plane: Any = frame.planes[0]
-            return np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
-        return self._convert_colours(frame)[..., 1]
-
     def _convert_colours(self, frame: av.VideoFrame) -> Image:
         first, *others = frame.format.components
         if not others and 8 < first.bits <= 16:  # a thermal camera's, which uses a sliver of its range

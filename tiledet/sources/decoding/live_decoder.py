@@ -23,6 +23,7 @@ from tiledet.sources.rate_limit import RateLimit
 STALE_S = 1.0  # a packet that has waited longer is skipped, with all up to the next key frame
 CATCH_UP_S = 5.0  # after a wake, packets may be this late for this long: they queued behind the replay
 CORES = usable_cores()
+CROWD_A_CORE = 2  # with more cameras, their first scans last seconds, and they start at rest
 MOST_OF_CORES = 0.5  # for decoding quiet cameras. The rest is for searching, and for cameras that wake
 MOST_OF_ONE_CORE = 0.8  # for one camera, whose decoder has one thread
 
@@ -75,15 +76,18 @@ class LiveDecoder:
         if self._rule is None:
             yield from self._decode_awake(packet)
             return
+        is_waiting = self._given_s > -math.inf and not self._source.watcher.has_scanned and _is_crowded()
+        if is_waiting:
+            self._rule.start_at_rest()
         rule, earlier, was_resting = self._rule, self._held, self._rule.is_resting
-        rule.see_packet(packet, self._source.quiet)
+        rule.see_packet(packet, self._source.watcher.quiet)
         self._hold(packet)
         if not was_resting:
             yield from self._decode_awake(packet)
-        elif packet.is_key:
+        elif packet.is_key and not is_waiting:
             yield from self._decode_key_frame_alone(packet, rule)
         self._source.resting = rule.is_resting
-        if rule.is_resting and self._options.idle_decode == "auto" and not rule.is_watchful:
+        if rule.is_resting and self._options.idle_decode == "auto" and rule.may_miss_visits:
             self._warn_of_brief_visits(rule)
         if was_resting and not rule.is_resting:
             yield from self._replay([*earlier, packet])
@@ -152,7 +156,9 @@ class LiveDecoder:
         key = next((frame for frame in frames if frame.pict_type in types), None)
         self._awaits_key_frame &= key is None
         if self._rule and key:
-            self._rule.see_key_frame(self._converter.read_grey(key))
+            watcher, picture = self._source.watcher, self._converter.convert(key, self._decoder.pixel_aspect)
+            is_news = not watcher.quiet or watcher.is_news(picture.rotate(self._options.rotate))
+            self._rule.see_key_frame(is_news, watcher.harmless_share)
         return key is not None
 
     def _convert(self, frames: list[av.VideoFrame], packet: Packet, is_spare: bool = False) -> list[Capture]:
@@ -167,6 +173,10 @@ class LiveDecoder:
             self._given_s = packet.clock_s
         aspect = self._decoder.pixel_aspect
         return [Capture(self._converter.convert(frame, aspect), packet.clock_s) for frame in admitted]
+
+
+def _is_crowded() -> bool:
+    return len(_rules) > CROWD_A_CORE * CORES
 
 
 def _has_room(rule: RestRule) -> bool:

@@ -1,18 +1,15 @@
-"""When a camera may rest on its key frames, and what wakes it. Pure: packets and small grey pictures in.
+"""When a camera may rest on its key frames, and what wakes it. Pure: packets and the stream's verdicts in.
 
-The stream says whether it is quiet, since it knows the masks, the tracks and which motion is nothing. What
-changes while it is quiet, such as a clock in the corner, is learnt here and wakes nobody.
+The stream judges the pictures, since it knows the masks, the tracks and which motion is harmless. The sizes
+of the packets between them are judged here.
 """
 
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from tiledet.sources.packets import Packet
 
@@ -25,13 +22,9 @@ LEAST_COST = 0.05  # of a core: under this, "auto" saves too little to be worth 
 BRIEFEST_VISIT_S = 1.1  # with key frames no further apart, one of them shows anybody who stays for a second
 MOST_HELD_BYTES = 16_000_000  # 8 s of a 4K camera's usual 16 Mbit/s
 
-_LEAST_CHANGE = 12  # grey levels. Key frames of one still scene differ by less once they are shrunk
-_MOST_SHRINK = 6  # with more, a 16 px object would vanish
-_CELL = 8  # pixels of the small picture to a cell's side
-_LEAST_CELL_PIXELS = 2  # a 16 px object covers this many, even in 4K
-_REMEMBER_S = 130.0  # a cell that changed while all was quiet; a clock's minutes change within it
-_MOST_IGNORED = 0.1  # of the cells. With more, a visitor could cross unseen among the leaves
-_LIGHTS_SHARE = 0.5  # of the cells: more is a change of light, which says nothing about any one of them
+_GRACE_KEY_FRAMES = 3  # of a start at rest, for second looks, and to learn what is harmless
+_START_INTERVALS = 3  # quiet ones, before it heeds the sizes of packets: a false alarm would wake them all
+_MOST_HARMLESS = 0.1  # of the picture. With more, a visitor could cross unseen among the leaves
 _INTERVALS_KEPT = 12  # quiet ones, from which the usual sizes of packets are learnt
 _MOST_LAGS = 4  # of those intervals, after which it cannot keep up. A busy moment makes one or two
 _LAG_REMEMBERED_S = 600.0  # then it tries again, at the price of some dropped frames
@@ -48,16 +41,6 @@ class _Interval:
     sizes: list[int] = field(default_factory=list)  # of the packets after the key frame
     costs_s: list[float] = field(default_factory=list)  # of each packet that was decoded
     has_lagged: bool = False  # packets were dropped, since decoding fell behind
-    changed: NDArray[np.bool_] | None = None  # the cells in which the two key frames differ
-
-
-def shrink_grey(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Key frames are compared at about 480 px, which averages out their noise."""
-    factor = min(
-        max(math.ceil(max(grey.shape) / 480), 2), _MOST_SHRINK, *grey.shape
-    )  # whole: OpenCV's fast way
-    small: Any = cv2.resize(grey, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
-    return np.pad(small, [(0, -side % _CELL) for side in small.shape], "edge")
 
 
 class RestRule:
@@ -73,12 +56,18 @@ class RestRule:
         self._current: _Interval | None = None
         self._ended: _Interval | None = None  # its closing key frame is being decoded
         self._unjudged: _Interval | None = None  # the stream may not have seen all of its frames yet
-        self._key_picture: NDArray[np.uint8] | None = None
-        self._harmless_s: NDArray[np.float64] = np.zeros((0, 0))  # when each cell last changed for nothing
         self._quiet_sizes: deque[list[int]] = deque(maxlen=_INTERVALS_KEPT)
         self._size_limits = [0.0]
         self._lags: deque[bool] = deque(maxlen=_INTERVALS_KEPT)
         self._lagged_s = -math.inf
+        self._is_starting = self._has_woken = False  # at rest, before it has learnt what is usual
+        self._grace = 0
+
+    def start_at_rest(self) -> None:
+        """For a camera that starts with many others. Awake, they would only drop one another's frames."""
+        if not self._has_woken:
+            self.is_resting = self._is_starting = True
+            self._grace = _GRACE_KEY_FRAMES
 
     def add_cost(self, seconds: float) -> None:
         if self._current:
@@ -97,6 +86,11 @@ class RestRule:
         """
         return self.interval_s <= BRIEFEST_VISIT_S
 
+    @property
+    def may_miss_visits(self) -> bool:
+        """For longer than its start."""
+        return not (self.is_watchful or self._is_starting)
+
     def see_packet(self, packet: Packet, is_quiet: bool) -> None:
         self._now_s = packet.clock_s
         self._quiet_since_s = min(self._quiet_since_s, self._now_s) if is_quiet else math.inf
@@ -107,27 +101,29 @@ class RestRule:
                 self._weigh(self._ended)
         elif self._current:
             self._current.sizes.append(len(packet.payload))
-        if self.is_resting and not (is_quiet and self._is_uneventful()):
+        if self.is_resting and not ((is_quiet or self._grace) and self._is_uneventful()):
             self.wake()
 
-    def see_key_frame(self, grey: NDArray[np.uint8]) -> None:
-        """Give the brightness of each key packet's frame."""
-        grey = shrink_grey(grey)
+    def see_key_frame(self, is_news: bool, harmless_share: float) -> None:
+        """Give the stream's verdict on each key packet's frame."""
         ended, self._ended = self._ended, None
-        before, self._key_picture = self._key_picture, grey
-        if before is None or before.shape != grey.shape:
-            self._harmless_s, self._unjudged = np.full(np.array(grey.shape) // _CELL, -math.inf), None
-            self.wake()
-        elif ended:
-            ended.changed = _find_changed_cells(before, grey)
+        if ended:
             judged, self._unjudged = self._unjudged, ended
             was_quiet = judged is not None and self._quiet_since_s <= judged.start_s
-            if judged and was_quiet:
-                self._learn(judged)
-            self.is_resting = was_quiet and self._may_rest(ended)
+            if judged and was_quiet and judged.sizes:
+                self._quiet_sizes.append(judged.sizes)
+                self._size_limits = _choose_size_limits(self._quiet_sizes)
+            self._is_starting &= len(self._quiet_sizes) < _START_INTERVALS
+            if self._is_starting and (self._grace or not is_news):
+                self._grace = max(self._grace - 1, 0)
+            elif was_quiet and not is_news and self._may_rest(ended, harmless_share):
+                self.is_resting, self._grace = True, 0
+            else:
+                self.wake()
 
     def wake(self) -> None:
-        self.is_resting = False
+        self._has_woken |= self.is_resting
+        self.is_resting, self._is_starting, self._grace = False, False, 0
 
     def _is_uneventful(self) -> bool:
         assert self._current
@@ -136,7 +132,7 @@ class RestRule:
             return True
         limit = self._size_limits[min(len(sizes), len(self._size_limits)) - 1]
         is_overdue = self._now_s - self._current.start_s > self._longest_s or sum(sizes) > MOST_HELD_BYTES
-        return sizes[-1] <= limit and not is_overdue
+        return (sizes[-1] <= limit or self._is_starting) and not is_overdue
 
     def _weigh(self, ended: _Interval) -> None:
         """The cost is kept while it rests. Lags count only while all is quiet, and no search causes them."""
@@ -147,26 +143,15 @@ class RestRule:
         if sum(self._lags) >= _MOST_LAGS:
             self._lagged_s = self._now_s
 
-    def _learn(self, interval: _Interval) -> None:
-        assert interval.changed is not None
-        if interval.changed.mean() < _LIGHTS_SHARE:
-            near = cv2.dilate(interval.changed.view(np.uint8), np.ones((3, 3), np.uint8))
-            self._harmless_s[near > 0] = self._now_s
-        if interval.sizes:
-            self._quiet_sizes.append(interval.sizes)
-            self._size_limits = _choose_size_limits(self._quiet_sizes)
-
-    def _may_rest(self, ended: _Interval) -> bool:
-        assert ended.changed is not None
-        ignored = self._harmless_s > self._now_s - _REMEMBER_S
-        if (ended.changed & ~ignored).any() or self._now_s - self._quiet_since_s < QUIET_S:
+    def _may_rest(self, ended: _Interval, harmless_share: float) -> bool:
+        if self._now_s - self._quiet_since_s < QUIET_S:
             return False
         if not ended.sizes or self.interval_s > self._longest_s:
             return False
         if not self._is_auto:
             return True
         must_rest = self._now_s < self._lagged_s + _LAG_REMEMBERED_S or not self._has_room(self)
-        is_worth_it = self.cost >= LEAST_COST and float(ignored.mean()) <= _MOST_IGNORED
+        is_worth_it = self.cost >= LEAST_COST and harmless_share <= _MOST_HARMLESS
         return is_worth_it and (self.is_watchful or must_rest)
 
 
@@ -177,11 +162,3 @@ def _choose_size_limits(intervals: Sequence[list[int]]) -> list[float]:
     usual = np.median(sizes, axis=0)
     excess = np.quantile((sizes - usual).max(axis=1), _USUAL_SHARE)
     return list(usual * (1 + _LEAST_SLACK) + _EXCESS_FACTOR * excess + _LEAST_SLACK_BYTES)
-
-
-def _find_changed_cells(before: NDArray[np.uint8], after: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    difference: Any = cv2.subtract(after, before, dtype=cv2.CV_16S)
-    exposure = int(np.median(difference[::7, ::7]))
-    changed = np.abs(difference - exposure) > _LEAST_CHANGE
-    rows, columns = np.array(changed.shape) // _CELL
-    return changed.reshape(rows, _CELL, columns, _CELL).sum(axis=(1, 3)) >= _LEAST_CELL_PIXELS

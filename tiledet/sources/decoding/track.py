@@ -2,8 +2,8 @@
 
 import itertools
 from collections import deque
-from collections.abc import Generator, Iterator
-from typing import Any
+from collections.abc import Generator, Iterable, Iterator
+from typing import Any, TypeVar
 
 import av
 from av.container import InputContainer
@@ -13,6 +13,7 @@ from tiledet.sources.decoding.clock import Stamped
 from tiledet.sources.decoding.decoder import Decoder
 
 _Numbered = tuple[int, av.VideoFrame]
+_Place = TypeVar("_Place")
 
 MOST_REORDERED = 16  # frames that H.264 may hold back
 
@@ -49,7 +50,7 @@ class Track:
         """Like FFmpeg, it goes by the stamps of decoding where a muxer has shuffled those of showing."""
         last: tuple[int | None, int | None] = None, None
         shuffled, previous = 0, None
-        for count, (number, frame) in enumerate(_drop_smeared(self._number_frames(decoder), decoder)):
+        for count, (number, frame) in enumerate(drop_smeared(self._number_frames(decoder), decoder)):
             shuffled += _steps_back(last[0], frame.pts) - _steps_back(last[1], frame.dts)
             last = frame.pts, frame.dts
             stamp = (
@@ -58,6 +59,20 @@ class Track:
             if stamp is not None:
                 previous = stamp = self._undo_false_wrap(stamp, previous)
             yield Stamped(number, self.to_seconds(stamp)), frame
+
+    @property
+    def is_reordered(self) -> bool:
+        return bool(self._stream.codec_context.has_b_frames)
+
+    def number_stamps(
+        self, stamps: Iterable[tuple[int | None, int | None]]
+    ) -> Iterator[tuple[Stamped, int | None]]:
+        """From each frame's `pts` and `dts`, its stamp with its `pts`."""
+        previous = None
+        for number, (pts, dts) in enumerate(stamps):
+            if (stamp := dts if pts is None else pts) is not None:
+                previous = stamp = self._undo_false_wrap(stamp, previous)
+            yield Stamped(number, self.to_seconds(stamp)), pts
 
     def to_seconds(self, stamp: int | None) -> float | None:
         return None if stamp is None or not self._stream.time_base else float(stamp * self._stream.time_base)
@@ -91,7 +106,7 @@ class Track:
         number, has_started, has_lost = 0, False, False
         backlog = 0  # the pictures that go in ahead of the frames that come out, while nothing is lost
         for packet in itertools.chain(self.read_packets(), [None]):
-            depth = decoder.context.reorder_depth
+            depth = decoder.context.reorder_depth + decoder.is_threaded
             if packet is not None and packet.is_keyframe and not (has_started or number):
                 # A recording may start between key frames, undamaged.
                 has_started, has_lost, decoder.damages, backlog = True, False, 0, decoder.pictures + depth
@@ -106,12 +121,14 @@ class Track:
                 backlog = max(backlog, decoder.pictures - number)
 
 
-def _drop_smeared(batches: Iterator[tuple[list[_Numbered], bool]], decoder: Decoder) -> Iterator[_Numbered]:
+def drop_smeared(
+    batches: Iterator[tuple[list[tuple[_Place, av.VideoFrame]], bool]], decoder: Decoder
+) -> Iterator[tuple[_Place, av.VideoFrame]]:
     """B-frames wait for the frame after them, since they build on it and its damage shows only then."""
-    waiting: list[_Numbered] = []
+    waiting: list[tuple[_Place, av.VideoFrame]] = []
     for frames, is_damaged in batches:
-        for number, frame in frames:
-            waiting.append((number, frame))
+        for place, frame in frames:
+            waiting.append((place, frame))
             is_between = frame.pict_type == PictureType.B and decoder.context.has_b_frames
             if not is_between or len(waiting) > MOST_REORDERED:
                 yield from waiting

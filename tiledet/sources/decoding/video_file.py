@@ -15,13 +15,14 @@ import av
 from av.container import InputContainer
 
 from tiledet.errors import SourceError
-from tiledet.frames import Frame
+from tiledet.frames import POLL_S, Frame
 from tiledet.sources import deadlines, ffmpeg, urls
 from tiledet.sources.base import BaseSource, Frames, SourceOptions
 from tiledet.sources.decoding.clock import Stamped, measure_rate, tell_times
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.display import Converter, UnconvertibleError, read_matrix
 from tiledet.sources.decoding.live_decoder import LiveDecoder
+from tiledet.sources.decoding.skimming import Place, Skimmer
 from tiledet.sources.decoding.track import MOST_REORDERED, Track
 from tiledet.sources.packets import Encoding, Packet
 from tiledet.sources.pictures.images import check_pixels
@@ -68,7 +69,8 @@ class VideoFile(BaseSource):
 
     def _read(self, stop: threading.Event) -> Frames:
         with self._open() as (container, stream):
-            decoder = Decoder(self._describe(stream), self._options.hardware_decode, stream.codec_context)
+            encoding, hardware = self._describe(stream), self._options.hardware_decode
+            decoder = Decoder(encoding, hardware, stream.codec_context, may_lag=not self._options.loop)
             try:
                 if self._options.loop:
                     yield from self._play(decoder, stop)
@@ -82,12 +84,29 @@ class VideoFile(BaseSource):
     ) -> Frames:
         """Damage is reported after the last good frame."""
         converter, limit = Converter(self.name, decoder.encoding.matrix), RateLimit(self._options.max_fps)
-        track, count = Track(container, stream), 0
-        for number, time_s, frame in tell_times(track.read_frames(decoder), 1 / self._native_fps):
+        track, period_s, count, given = Track(container, stream), 1 / self._native_fps, 0, 0
+
+        def is_uneventful(key: av.VideoFrame | None) -> bool:
+            while not self.watcher.wait_for_frames(given, POLL_S):  # so that timing changes nothing
+                if stop.is_set():
+                    return False
+            if key is None or not self.watcher.quiet:
+                return self.watcher.quiet
+            return not self.watcher.is_news(
+                converter.convert(key, decoder.pixel_aspect).rotate(self._options.rotate)
+            )
+
+        if self._options.idle_decode == "keyframes":
+            frames = Skimmer(track, decoder, period_s, is_uneventful).read_frames()
+        else:
+            timed = tell_times(track.read_frames(decoder), period_s)
+            frames = ((Place(number, time_s, frame.pts), frame) for number, time_s, frame in timed)
+        for (number, time_s, _, self.resting), frame in frames:
             if stop.is_set():
                 return
             if limit.admits(time_s):
-                yield Frame(converter.convert(frame, decoder.pixel_aspect), self.name, number, time_s, time_s)
+                picture, given = converter.convert(frame, decoder.pixel_aspect), given + 1
+                yield Frame(picture, self.name, number, time_s, time_s, resting=self.resting)
             count += 1
         stated_s = (container.duration or 0) / av.time_base
         if not count:

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from tiledet.boxes import Flags, Floats
+from tiledet.frames import Picture
+from tiledet.video.motion.change import Background, find_motion, make_small_copy
 
 _WEATHER_LOOKS = 3  # in vain, after which a place's motion gets only spare room
 _REPEATED_LOOKS = 1.1  # in vain, and not for the first time in a minute: a clock's slow digits wake no camera
@@ -33,11 +36,6 @@ class EmptyLooks:
         """Where motion is not worth keeping a camera awake."""
         return self.counts >= _REPEATED_LOOKS
 
-    @property
-    def suspect(self) -> Flags:
-        """Where motion will be harmless if its next look shows nothing."""
-        return self.counts + 1 >= _REPEATED_LOOKS
-
     def fade(self, elapsed_s: float) -> "EmptyLooks":
         return replace(self, counts=self.counts * np.float32(np.exp(-elapsed_s / _FORGET_S)))
 
@@ -46,3 +44,18 @@ class EmptyLooks:
         counted = looked & (self.counted_s <= now_s - _LOOK_EVERY_S)
         counts = np.minimum(self.counts + counted, 2 * _WEATHER_LOOKS) * ~found
         return EmptyLooks(counts, np.where(counted, now_s, self.counted_s))
+
+
+def stirs(cells: Flags) -> bool:
+    """A lone cell is a key frame's flicker, unless its crop starts a track."""
+    return np.count_nonzero(cells) > 1
+
+
+def is_news(picture: Picture, background: Background, open_cells: Flags, looks: EmptyLooks) -> bool:
+    """Whether a key frame differs from the background, but for where one more empty look excuses it."""
+    grey = make_small_copy(picture)
+    if grey.shape != background.last.shape:
+        return True
+    motion = find_motion(background, grey, picture.size_wh, 0, open_cells)[1]
+    excused = cv2.dilate((looks.counts + 1 >= _REPEATED_LOOKS).view(np.uint8), np.ones((3, 3), np.uint8))
+    return motion.new_scene or motion.camera is not None or stirs(motion.cells & (excused == 0))

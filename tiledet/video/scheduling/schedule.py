@@ -12,6 +12,7 @@ from tiledet.tiling.plan import Plan
 from tiledet.tiling.sheets import Sheet
 from tiledet.video.motion.cells import any_within
 from tiledet.video.motion.change import Background, Motion
+from tiledet.video.motion.harmless import stirs
 from tiledet.video.scheduling.needs import crop_for_fixed_camera, crop_for_moving_camera
 from tiledet.video.scheduling.state import Schedule, advance
 from tiledet.video.tracking.tracks import (
@@ -69,8 +70,7 @@ def is_quiet(state: Schedule, motion: Motion, tracks: Tracks) -> bool:
     once decoding leaves it the processor.
     """
     changing = (motion.cells | state.cell_waiting) & ~state.empty_looks.harmless
-    stirs = changing.sum() > 1  # a lone cell is a key frame's flicker, unless its crop starts a track
-    return not (state.camera_moving or stirs or need_watching(tracks).any())
+    return not (state.camera_moving or stirs(changing) or need_watching(tracks).any())
 
 
 class _Choice(NamedTuple):
