@@ -1,6 +1,6 @@
 """False objects and missed visits on fifteen real fixed cameras, beside two ByteTrack peers.
 
-python -m benchmarks.alarms [builtin] [candidate] [reference] [no-confirm] [peers] [--each-clip]
+python -m benchmarks.alarms [builtin] [reference] [no-confirm] [peers] [--each-clip]
 
 Each camera is run with the weights that `benchmarks.weighing` fitted without it.
 """
@@ -10,7 +10,7 @@ import json
 from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.common import CANDIDATE, DATA, REFERENCE, tool
+from benchmarks.common import DATA, REFERENCE, tool
 from benchmarks.weighing.footage import CAMERAS
 from tiledet import Detector
 from tiledet.cores import usable_cores
@@ -41,10 +41,9 @@ def run_peer(name):
 if __name__ == "__main__":
     parts = {
         "builtin": {"tiledet, built-in model": run_ours("builtin")},
-        "candidate": {"tiledet, candidate model": run_ours(CANDIDATE)},
         "reference": {"tiledet, reference model": run_ours(REFERENCE)},
         "no-confirm": {
-            "`--no-confirm`, candidate model": run_ours(CANDIDATE, False),
+            "`--no-confirm`, built-in model": run_ours("builtin", False),
             "`--no-confirm`, reference model": run_ours(REFERENCE, False),
         },
         "peers": {

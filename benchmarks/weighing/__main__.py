@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.alarms import HEAD, LEFT_OUT_PATH, ROW
-from benchmarks.common import CANDIDATE, REFERENCE
+from benchmarks.common import REFERENCE
 from benchmarks.weighing.fitting import (
     ALARMS,
     NAMES,
@@ -23,10 +23,11 @@ from benchmarks.weighing.fitting import (
 )
 from benchmarks.weighing.footage import list_cameras, list_stills, list_variants
 from benchmarks.weighing.recording import Model, record, replay
+from tiledet.model.catalogue import BUILTIN
 from tiledet.video.confirming.weighing import WEIGHTS_PATH
 
 MODELS = {
-    "candidate": CANDIDATE,
+    "built-in": BUILTIN,
     "reference": REFERENCE,
     "YOLOX": REFERENCE.with_name("yolox_nano_320.tflite"),
 }

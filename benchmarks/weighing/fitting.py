@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.common import tool
-from tiledet.boxes import clipped, iou, share_inside
+from tiledet.boxes import Boxes, clipped, iou, share_inside
 from tiledet.settings import THRESHOLD
 from tiledet.video.confirming.measurements import measure
 from tiledet.video.tracking.objects import is_present
+from tiledet.video.tracking.pairing import are_parts
 from tiledet.video.tracking.tracks import TRACK, Classes, is_candidate, predict_boxes
 
 ALARMS = tool("alarms")
@@ -16,9 +17,10 @@ FALSE, RIGHT, ALLOWED, PART = range(4)
 
 # What a mistake costs, where missing a whole visit costs 1.
 FALSE_COST = 2.5  # a false object, however briefly it is reported
+PART_COST = 0.7  # a second box on a real thing, which may become a second id
 ALLOWED_COST = 0.5  # missing what a clip allows but does not ask for, which is mostly a parked car
 STILLS_SHARE = 0.25  # of each cost, in a still picture: a few of those hold hundreds of objects
-STEADY_SCORE = 0.45  # a promise that binds the fit: what stands alone and keeps scoring this is reported
+STEADY_SCORE = 0.4  # a promise that binds the fit: what stands alone and keeps scoring this is reported
 RIDGE = 0.3
 
 
@@ -37,7 +39,8 @@ class Rows(NamedTuple):
 
 def measure_steady():
     track = np.zeros(1, TRACK)
-    track["mean_score"], track["hit_rate"], track["looks"] = STEADY_SCORE, 1, 2
+    track["mean_score"] = track["best_score"] = STEADY_SCORE
+    track["class_lead"], track["hit_rate"], track["looks"] = 2 * STEADY_SCORE, 1, 2
     return {"bias": np.ones(1)} | measure(track, 0, Classes(np.zeros(1, int), np.full(1, THRESHOLD)))
 
 
@@ -71,7 +74,7 @@ def judge(labels, frame, xyxy, groups, strengths):
 
 def list_rows(clip, steps, search):
     groups = np.array([ALARMS["GROUP"].get(name, "") for name in search.model.names])
-    frames = [(np.zeros((0, len(NAMES) - 1)), *np.zeros((3, 0), int))]
+    frames = [(np.zeros((0, len(NAMES) - 1)), *np.zeros((4, 0), int))]
     for frame, (now_s, frame_wh, _, tracks, ids) in enumerate(steps):
         rows = is_candidate(tracks, search.classes) & is_present(tracks, now_s) & ~tracks["exempt"]
         if (rows := rows & (groups[tracks["class_id"]] != "")).any():
@@ -80,15 +83,19 @@ def list_rows(clip, steps, search):
             xyxy = clipped(predict_boxes(tracks, now_s), np.array([0, 0, *frame_wh]))
             strengths = tracks["score"] * tracks["sightings"].clip(0, 4) / 4
             judged = judge(clip.labels, frame, xyxy, groups[tracks["class_id"]], strengths)
-            frames.append((values, ids[rows], *judged))
-    values, ids, verdicts, lengths = map(np.concatenate, zip(*frames, strict=True))
-    is_false = (np.bincount(ids, np.where(verdicts == FALSE, 1, -1)) > 0)[ids] & (verdicts == FALSE)
+            boxes = Boxes(xyxy, strengths, tracks["class_id"])
+            frames.append((values, ids[rows], *judged, are_parts(boxes, boxes, search.families)))
+    values, ids, verdicts, lengths, is_part = map(np.concatenate, zip(*frames, strict=True))
+    counts, is_wrong = np.bincount(ids)[ids], np.isin(verdicts, (FALSE, PART))
+    is_false, is_spare = (
+        rows & (2 * np.bincount(ids, rows)[ids] > counts) for rows in (verdicts == FALSE, is_wrong)
+    )
     costs = np.select(
-        [verdicts == RIGHT, verdicts == ALLOWED, is_false],
-        [1 / lengths, ALLOWED_COST / np.bincount(ids)[ids], FALSE_COST],
+        [verdicts == RIGHT, (verdicts == ALLOWED) & (is_part == 0), is_false, is_spare],
+        [1 / lengths, ALLOWED_COST / counts, FALSE_COST, PART_COST],
     )
     costs *= STILLS_SHARE if clip.camera == "stills" else 1
-    rows = Rows(np.c_[np.ones(len(ids)), values], ~is_false, costs, ids, np.full(len(ids), clip.camera))
+    rows = Rows(np.c_[np.ones(len(ids)), values], ~is_wrong, costs, ids, np.full(len(ids), clip.camera))
     return rows.select(costs > 0)
 
 

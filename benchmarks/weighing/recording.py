@@ -3,18 +3,21 @@
 import functools
 import hashlib
 import pickle
+import threading
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
-from tiledet.devices.interpreter import Interpreter
+from benchmarks.weighing.footage import CAMERAS
+from tiledet.devices.openvino import load_engines
 from tiledet.frames import Frame
 from tiledet.model.loading import load_model
 from tiledet.pipeline.steps import Search
 from tiledet.pipeline.video_planner import VideoPlanner
 from tiledet.settings import StreamOptions, Tiling
+from tiledet.sources.opening import open_source
 from tiledet.tiling.masks import Masks
 from tiledet.tiling.sightings import Sightings
 from tiledet.video.confirming.weighing import confirm
@@ -35,8 +38,8 @@ class Model:
         self.key = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
 
     @functools.cached_property
-    def interpreter(self):
-        return Interpreter(self.path)
+    def run(self):
+        return load_engines(self.search.model, 1)[0]
 
 
 class Recorder(VideoPlanner):
@@ -48,8 +51,11 @@ class Recorder(VideoPlanner):
 
     def finish(self, frame, looks):
         moment = self._unfinished.popleft()
-        seen = self._search.merge(Sightings.joined(looks), frame.size_wh)
-        tracks = self._tracks = self._track(seen, moment)
+        if moment.motion.is_idle:
+            tracks = self._tracks_before = self._tracks
+        else:
+            seen = self._search.merge(Sightings.joined(looks), frame.size_wh)
+            tracks = self._tracks = self._track(seen, moment)
         new = np.flatnonzero(tracks["object_id"] == 0)
         tracks["object_id"][new], self._next_id = (
             self._next_id + np.arange(len(new)),
@@ -59,17 +65,23 @@ class Recorder(VideoPlanner):
         self.steps.append(Step(moment.now_s, frame.size_wh, len(looks), kept, kept["object_id"].copy()))
 
 
+def read_frames(clip):
+    """A real camera's come from the product's own decoder, so that its figures are those of a real run."""
+    if clip.name in CAMERAS:
+        return open_source(CAMERAS[clip.name]).frames(threading.Event())
+    return (Frame(image, clip.name, n, clock_s=n / clip.fps) for n, image in enumerate(clip.read()))
+
+
 def record(model, clip, cache: Path, track_again=False):
     """The clip's steps. The sightings of each sheet are kept too, so tracking again costs few inferences."""
     path, search = cache / f"{model.key}-{clip.name}.pickle", model.search
     sightings, steps = pickle.loads(path.read_bytes()) if path.exists() else ({}, None)
     if steps is None or track_again:
         recorder = Recorder(search)
-        for number, image in enumerate(clip.read()):
-            frame = Frame(image, clip.name, number, clock_s=number / clip.fps)
+        for number, frame in enumerate(read_frames(clip)):
             sheets = recorder.plan(frame)
             for sheet in (sheet for sheet in sheets if (number, sheet) not in sightings):
-                outputs = model.interpreter.run(search.prepare(image, sheet))
+                outputs = model.run(search.prepare(frame.image, sheet))
                 sightings[number, sheet] = search.decode(outputs, sheet)
             recorder.finish(frame, [sightings[number, sheet] for sheet in sheets])
         path.write_bytes(pickle.dumps((sightings, steps := recorder.steps)))

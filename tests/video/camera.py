@@ -57,8 +57,8 @@ class Camera:
 class ModelCamera(Camera):
     """Its sheets go through the built-in model. The threshold suits the cut-out, who scores about 0.45."""
 
-    def __init__(self, classes=("person",), **options):
-        super().__init__(classes, 0.25, **options)
+    def __init__(self, classes=("person",), threshold=0.25, **options):
+        super().__init__(classes, threshold, **options)
         self.interpreter = Interpreter(BUILTIN)
 
     def see(self, image, after_s=0.1):

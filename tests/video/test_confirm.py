@@ -78,8 +78,15 @@ def test_a_car_parked_since_before_the_start_is_reported_from_the_start():
 
 @pytest.mark.parametrize("label", ["person", "vehicle", "animal"])
 def test_what_stands_alone_and_goes_on_being_seen_is_reported_after_a_second_look(label):
-    results = ScriptedCamera().watch(14, CAR._replace(label=label, score=0.46))
+    results = ScriptedCamera().watch(14, CAR._replace(label=label, score=0.41))
     assert not results[0] and all(results[2:]) and list_objects(results) == [(1, label)]
+
+
+@pytest.mark.parametrize("threshold", [0.5, 0.7, 0.9])
+def test_a_higher_threshold_asks_no_more_of_what_stands_than_that_it_is_reached(threshold):
+    cars = [CAR._replace(x=x, score=threshold + more) for x, more in ((100, 0.02), (400, -0.02))]
+    results = ScriptedCamera(threshold=threshold).watch(14, *cars)
+    assert [len(result) for result in results[2:]] == [1] * 68
 
 
 def test_a_lower_threshold_lets_fainter_things_stand():
@@ -87,10 +94,10 @@ def test_a_lower_threshold_lets_fainter_things_stand():
 
 
 def test_a_faint_car_is_believed_in_a_car_park_but_not_alone_or_among_other_faint_ones():
-    faint = CAR._replace(score=0.41, y=100)
+    faint = CAR._replace(score=0.37, y=100)
     others = [CAR._replace(x=x) for x in range(50, 900, 130)]
     assert len(ScriptedCamera().watch(2, faint, *others)[-1]) == len(others) + 1
-    assert not ScriptedCamera().watch(2, faint, *(car._replace(score=0.41) for car in others))[-1]
+    assert not ScriptedCamera().watch(2, faint, *(car._replace(score=0.37) for car in others))[-1]
     people = [Thing("person", 0.8, x, 300) for x in range(50, 900, 130)]
     assert len(ScriptedCamera().watch(2, faint, *people)[-1]) == len(people)
 
@@ -119,7 +126,7 @@ def test_somebody_who_sits_down_stays_reported_with_the_score_of_a_rock(camera):
     steps = walk(0.8, 8)
     results = [camera.see(step) for step in steps] + camera.watch(40, steps[-1]._replace(score=0.32))
     results += [camera.see(step) for step in walk(0.8, 8, x=steps[-1].x)]
-    assert all(results) and list_objects(results) == PERSON
+    assert [len(result) for result in results] == [1] * 216 and list_objects(results) == PERSON
 
 
 def blow_leaves(rng):
@@ -246,6 +253,46 @@ def test_a_parked_car_does_not_lend_its_id_to_a_longer_one_that_passes_before_it
         result = camera.see(CAR._replace(score=0.8 * (not 280 <= x <= 420)), van)
         assert all(found.box[2] - found.box[0] < 100 for found in result if found.track_id == 1)
     assert list_objects(camera.watch(2, CAR)[-1:]) == VEHICLE
+
+
+def test_a_parked_car_does_not_lend_its_id_to_another_of_its_size_that_drives_over_its_place():
+    camera = ScriptedCamera()
+    camera.watch(6, CAR)
+    for x in range(200, 700, 20):
+        result = camera.see(CAR._replace(score=0.8 * (abs(x - CAR.x) > 50)), CAR._replace(x=x, pattern=5))
+        assert all(iou(np.array(found.box), CAR.box) > 0.8 for found in result if found.track_id == 1)
+    assert list_objects(camera.watch(2, CAR)[-1:]) == VEHICLE
+
+
+def test_an_id_does_not_move_to_a_tree_beside_which_its_walker_has_vanished(camera):
+    results = [camera.see(step) for step in walk(0.8, 8)]
+    after = camera.watch(4, Thing("person", 0.2, 215, 190, pattern=4))
+    assert list_objects(results) == PERSON and not any(after)
+
+
+def test_faint_boxes_that_come_and_go_side_by_side_are_not_one_thing_that_travels(camera):
+    blots = [
+        Thing("vehicle", 0.31 if n == 0 else 0.2, 200 + 45 * n, 200, 50, 30, pattern=n) for n in range(8)
+    ]
+    assert not any(camera.see(blot) for blot in blots)
+
+
+def test_the_letters_of_a_caption_do_not_vouch_for_one_another():
+    letters = [Thing("vehicle", 0.31 + n % 3 / 100, 40 + 36 * n, 20, 30, 30, pattern=n) for n in range(17)]
+    assert not any(ScriptedCamera().watch(12, *letters))
+
+
+@pytest.mark.parametrize("confirm", [True, False])
+def test_a_visitor_who_never_quite_reaches_the_threshold_is_reported_once_it_has_walked_a_way(confirm):
+    camera = ScriptedCamera(confirm=confirm)
+    camera.watch(4)
+    results = [camera.see(step) for step in walk(0.26, 12)]
+    assert not results[0] and all(results[6:]) and list_objects(results) == PERSON
+
+
+def test_no_box_is_left_on_the_road_by_a_car_that_drives_out_of_the_picture(camera):
+    results = [camera.see(CAR._replace(x=x)) for x in range(WIDTH - 410, WIDTH - 80, 40)]
+    assert all(results) and not any(camera.watch(2))
 
 
 def test_a_box_ends_with_its_object_but_follows_one_that_only_the_model_has_lost(camera):

@@ -51,6 +51,14 @@ def compare_patches(patch: Patch, window: Patch) -> float:
     return find_patch(patch, window)[0]
 
 
+def correlate_patches(a: Patch, b: Patch) -> Floats:
+    """For each pair, with no search for a better place: near 1 for the same pixels, and 0 for plain ones."""
+    rows = np.array([a, b], np.float32).reshape(2, len(a), PATCH_PX**2)
+    rows -= rows.mean(axis=2, keepdims=True)
+    variances = (rows * rows).mean(axis=2) + _NOISE_LEVELS**2
+    return (rows[0] * rows[1]).mean(axis=1) / np.sqrt(variances[0] * variances[1])
+
+
 def sample_colours(image: Image, xyxy: Floats) -> Floats:
     """[boxes, BANDS, 3]: the mean of a few pixels in each band, so a large box costs no more than a small."""
     size_wh = sizes(xyxy)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tiledet.boxes import Flags, Floats
+from tiledet.settings import THRESHOLD
 from tiledet.video.confirming.measurements import measure
 from tiledet.video.tracking.tracks import Classes, Tracks, is_candidate
 
@@ -31,7 +32,9 @@ def weigh(
 def confirm(tracks: Tracks, now_s: float, classes: Classes, weights: Mapping[str, float] | None) -> Tracks:
     """A copy with its verdicts. Without weights, every track that has reached the threshold is believed."""
     tracks = tracks.copy()
-    thresholds, were_believed = classes.thresholds[tracks["class_id"]], tracks["believed"].copy()
+    # A higher threshold asks for a higher score. It must not also ask more of what stands still.
+    thresholds = classes.thresholds[tracks["class_id"]].clip(0, THRESHOLD)
+    were_believed = tracks["believed"].copy()
     tracks["final_score"], tracks["believed"] = tracks["score"], is_candidate(tracks, classes)
     if weights is not None and (weighed := tracks["believed"] & ~tracks["exempt"]).any():
         beliefs, believed = weigh(measure(tracks, now_s, classes), weights, thresholds, were_believed)

@@ -4,9 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from tiledet.boxes import Boxes, Flags, Floats, Ints, Size, areas, clipped, iou, share_inside
+from tiledet.boxes import (
+    Boxes,
+    Flags,
+    Floats,
+    Ints,
+    Size,
+    areas,
+    around,
+    centres,
+    clipped,
+    iou,
+    share_inside,
+    sizes,
+)
 from tiledet.video.appearance import compare_colours
-from tiledet.video.tracking.pairing import LEAST_IOU, SAME_BOX_IOU, are_parts, compare_looks, measure_nearness
+from tiledet.video.tracking.pairing import SAME_BOX_IOU, are_parts, compare_looks
 from tiledet.video.tracking.tracks import (
     COAST_S,
     LOST_MISSES,
@@ -18,8 +31,8 @@ from tiledet.video.tracking.tracks import (
 )
 
 _REACH_SIZES, _MOST_REACH = 2.0, 7.0  # a lost object's. A mover's grows by one a second, as a walker covers
+_NEAR_IOU = 0.2  # of two boxes that have been grown by that reach. With less, neighbours in a crowd swap
 _INSIDE_SHARE = 0.7  # with less of it in the frame, it has left, and what comes there is somebody else
-_SAME_COLOURS, _CLOSE_IOU = 0.5, 0.35  # with both, a box of another size is the object, partly hidden
 _DOUBLE_IOU = 0.25  # two boxes on one object overlap more, and two people side by side mostly less
 _DOUBLE_S = 0.9  # after longer, a box there must look like the object: it may be of whoever hides it
 _APART_SCORE = 0.6  # with less, a track that lies mostly on an object gets no id until it parts or stands
@@ -81,13 +94,13 @@ def _reidentify(tracks: Tracks, index: int, now_s: float, frame_wh: Size, famili
     if not len(lost := tracks[candidates]):
         return None
     a, b, gone_s = predict_boxes(lost, now_s), track["xyxy"], now_s - lost["seen_s"]
-    reach = np.minimum(_REACH_SIZES + gone_s * is_moving(lost), _MOST_REACH)
-    nearness, colour = measure_nearness(a, b, reach), compare_colours(lost["colours"], track["colours"])
+    reach = np.minimum(_REACH_SIZES + gone_s * is_moving(lost), _MOST_REACH)[:, None]
+    nearness = iou(*(around(centres(xyxy), sizes(xyxy) * reach) for xyxy in (a, b)))
+    colour = compare_colours(lost["colours"], track["colours"])
     related = families[lost["class_id"]] == families[track["class_id"]]
     is_inside = share_inside(a, np.array([0, 0, *frame_wh])) > _INSIDE_SHARE
     is_sized, is_alike = compare_looks(a, b, colour, frame_wh)
-    is_half_hidden = is_sized & (colour > _SAME_COLOURS) & (nearness > _CLOSE_IOU)
-    has_returned = related & is_inside & ((is_alike & (nearness > LEAST_IOU)) | is_half_hidden)
+    has_returned = related & is_inside & is_alike & (nearness > _NEAR_IOU)
     least_iou = np.where(related & ~is_stationary(lost), _DOUBLE_IOU, SAME_BOX_IOU)
     fits = has_returned | (is_sized & (iou(a, b) > least_iou) & (gone_s < _DOUBLE_S))
     return int(candidates[np.where(fits, nearness * (1 + colour), 0).argmax()]) if fits.any() else None

@@ -51,8 +51,8 @@ _FIRST_SPEED_S = 0.1  # between two sightings, at least, for their speed to coun
 # How far one sighting moves a track's box, colours or score towards its own.
 _USUAL_SHARE = 0.7  # of a track's score. A weaker box is often a piece or a neighbour, and steers less
 _BOX_GAIN = 0.7  # with less the box trails a turn, and with more it jitters
+_GUESS_S = 0.3  # after much longer unseen, the expected box is worth nothing beside a sighting
 _POOR_LOOK_GAIN = 0.3  # a cut or coarse sighting hardly moves a still object's box
-_COLOUR_GAIN = 0.15  # times its score, which is low when something is in front
 # A score rises faster than it falls, since a bad pose lowers it more often than chance raises it.
 _RISE_GAIN, _FALL_GAIN, _DOUBTFUL_FALL_GAIN = 0.5, 0.3, 0.15
 # What a miss leaves of the score. Where the picture has not changed, it is more likely the model's fault.
@@ -132,10 +132,12 @@ def _add_sightings(tracks: Tracks, expected: Floats, new: Tracks, is_cut: Flags)
     poor_look = is_cut | (new["scale"] < _FAIR_SCALE * _needed_scales(tracks))
     still_gain = scores / (scores + tracks["score"]) * np.where(poor_look, _POOR_LOOK_GAIN, 1)
     trust = np.where(is_second, 1, np.minimum(scores / (_USUAL_SHARE * tracks["score"]), 1))
-    gain = trust * np.where(active, np.where(is_second, 1, _BOX_GAIN), still_gain)
+    moving_gain = np.where(is_second, 1, np.maximum(_BOX_GAIN, 1 - np.exp(-gap_s / _GUESS_S)))
+    gain = trust * np.where(active, moving_gain, still_gain)
+    surprise = (centres(new["xyxy"]) - centres(expected)) / gap_s[:, None]
+    surprise -= tracks["velocity"] * (1 - COAST_S / gap_s).clip(0)[:, None]  # `expected` went no further
     xyxy = tracks["xyxy"] = expected + gain[:, None] * (new["xyxy"] - expected)
     tracks["patch_shift"] = new["xyxy"] - xyxy
-    surprise = (centres(new["xyxy"]) - centres(expected)) / gap_s[:, None]
     first_gain = _BOX_GAIN * np.minimum(gap_s / _FIRST_SPEED_S, 1)
     speed_gain = trust * np.where(is_second, first_gain, 1 - np.exp(-gap_s / _SPEED_S))
     moved = iou(xyxy, tracks["rest_xyxy"]) < _REST_IOU
@@ -146,11 +148,12 @@ def _add_sightings(tracks: Tracks, expected: Floats, new: Tracks, is_cut: Flags)
     fall_gain = np.where(poor_look | ~active, _DOUBTFUL_FALL_GAIN, _FALL_GAIN)
     tracks["score"] += np.where(scores > tracks["score"], _RISE_GAIN, fall_gain) * (scores - tracks["score"])
     tracks["best_score"] = np.maximum(tracks["best_score"], scores)
+    vote_share = scores / (scores + tracks["class_lead"])  # low when something is in front
+    tracks["colours"] += vote_share[:, None, None] * (new["colours"] - tracks["colours"])
     lead = tracks["class_lead"] + np.where(new["class_id"] == tracks["class_id"], scores, -scores)
     tracks["class_id"] = np.where(lead < 0, new["class_id"], tracks["class_id"])
     tracks["class_lead"] = np.minimum(np.abs(lead), _MOST_CLASS_LEAD)
     tracks["scale"] = np.where(poor_look, tracks["scale"], new["scale"])
-    tracks["colours"] += _COLOUR_GAIN * scores[:, None, None] * (new["colours"] - tracks["colours"])
     tracks["sightings"] += 1
     tracks["looks"] += 1
     tracks["last_score"], tracks["patch"], tracks["visible"] = scores, new["patch"], True
