@@ -193,7 +193,7 @@ def test_a_bird_above_a_walker_is_a_mover_and_the_walker_is_reported_as_without_
 
 def test_a_mover_takes_its_class_under_its_id_and_keeps_it_when_the_model_loses_it():
     def list_things(time_s):
-        return [Thing("animal", 0.8 * (3 < time_s < 5), 30 + 25 * time_s, 100, 16, 14, pattern=3)] * (
+        return [Thing("animal", 0.8 * (3 < time_s < 5), 30 + 25 * time_s, 100, 16, 14, pattern=3)] * int(
             time_s > 0.3
         )
 
