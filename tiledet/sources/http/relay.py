@@ -66,7 +66,7 @@ class Relay:
 
 def _send_as_it_comes(answer: Answer, near: socket.socket) -> None:
     """In chunks if it has no length, so that FFmpeg can still tell a broken end from a proper one."""
-    headers = {name: answer.headers[name] for name in ("Content-Type", "Content-Range", "Accept-Ranges")}
+    headers = {name: answer.headers.get(name) for name in ("Content-Type", "Content-Range", "Accept-Ranges")}
     is_chunked = answer.length is None or answer.is_packed
     headers |= {"Transfer-Encoding": "chunked"} if is_chunked else {"Content-Length": str(answer.length)}
     near.sendall(_make_head(answer.status, headers))
