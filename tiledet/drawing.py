@@ -66,10 +66,11 @@ def draw_detections(
 
 
 def draw_line(canvas: Image, ends: Sequence[Sequence[float]], left_text: str, right_text: str) -> None:
-    """A counting line, in fractions of the picture, with an arrow and a text for each way across it."""
+    """A counting line, in fractions of the picture, with a dot at its start and an arrow each way."""
     zoom, (start, end) = _choose_zoom(canvas), np.array(ends) * canvas.shape[1::-1]
     middle, (dx, dy) = (start + end) / 2, (end - start) / np.linalg.norm(end - start)
     _draw_stroke(canvas, [start, end], _LINE_COLOUR)
+    cv2.circle(canvas, start.astype(int).tolist(), round(6 * zoom), _LINE_COLOUR, cv2.FILLED, cv2.LINE_AA)
     for sign, text in ((-1, left_text), (1, right_text)):
         way, along = sign * np.array([-dy, dx]), np.array([dx, dy])
         tip, barb = middle + way * _ARROW_PX * zoom, _ARROW_PX * zoom / 4

@@ -1,5 +1,6 @@
 """A real Dask scheduler with two worker processes, on loopback."""
 
+import json
 import socket
 import subprocess
 import sys
@@ -9,10 +10,11 @@ from pathlib import Path
 import pytest
 from distributed import Client, LocalCluster
 
-from tests.batch.conftest import SETTINGS, read_tree, save_picture, search
+from tests.batch.conftest import SETTINGS, bison, read_tree, save_picture, search
 from tests.batch.test_maps import save_long_map
+from tests.daemon.door import film
 from tiledet import DeviceError, SettingError
-from tiledet.batch import Outputs, search_files
+from tiledet.batch import Outputs, run, search_files
 from tiledet.batch.searching import cluster
 
 # Run in each worker: a line in its folder for each time that it loads a model.
@@ -55,18 +57,28 @@ def test_the_outputs_equal_a_local_runs_though_a_worker_is_killed(scheduler, wor
         save_picture(f"card/{number % 2}/{number // 2}.jpg", number)
     Path("card/0/3.jpg").write_text("damaged")
     save_long_map("card/map.tif", [4000])
-    outputs = Outputs(annotated="out", csv="a.csv", coco="a.json", crops="crops", save_labels="set")
+    for name in ("0/a.mp4", "1/b.mp4", "1/c.mp4"):
+        film(f"card/{name}", (0.5, bison()))
+    answers = {"visits": "v.csv", "counts": "c.csv", "clips": "clips", "sort": "sorted", "megadetector": "md"}
+    outputs = Outputs(
+        annotated="out", csv="a.csv", coco="a.json", crops="crops", save_labels="set", **answers
+    )
     summaries = []
     for folder, address in (("local", None), ("cluster", scheduler.scheduler_address)):
         Path(folder).mkdir()
         with monkeypatch.context() as patch:
             patch.chdir(folder)
+            if address:  # no video is searched here
+                patch.setattr(run, "open_detector", None)
             kill = (lambda result: workers[0].kill()) if address else None
             summaries.append(
                 search_files("../card", outputs, recursive=True, dask=address, on_result=kill, **SETTINGS)
             )
     assert workers[0].wait(30) == -9
-    assert read_tree("cluster") == read_tree("local") and summaries[1].pictures == 20
+    ours, theirs = read_tree("local"), read_tree("cluster")
+    entries = [json.loads(tree.pop("md"))["images"] for tree in (ours, theirs)]  # a failure says where it was
+    assert [each["detections"] for each in entries[0]] == [each["detections"] for each in entries[1]]
+    assert ours == theirs and (summaries[1].pictures, summaries[1].visits) == (20, {"animal": 3})
     assert "On a Dask worker" in str(summaries[1].errors[0]) and "3.jpg" in str(summaries[1].errors[0])
     assert [path.read_text().count("Loaded") for path in Path("workers").glob("loads-*")] == [1, 1]
     monkeypatch.setattr(cluster, "__version__", "99")

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -22,11 +23,14 @@ from tests.batch.answers.road import (
 )
 from tests.batch.conftest import read_rows, read_tree
 from tests.conftest import json_lines, tiledet
+from tests.life.yard import WITH_CAR, Yard
 from tiledet import SettingError
 from tiledet.batch import Outputs, streams
 from tiledet.batch.run import Run
+from tiledet.batch.saving.overlay import Overlay
 from tiledet.batch.searching import processes
 from tiledet.cli import report
+from tiledet.life.shapes import make_lines
 from tiledet.sources.decoding.video_file import VideoFile
 
 SHAPES = {"lines": GATE, "zones": EAST}
@@ -113,8 +117,30 @@ def test_the_command_ends_with_the_totals_draws_them_and_keeps_names_as_text():
         ("=gate", "right")
     ]
     with av.open("out.mp4") as video:
-        blue, green, red = next(video.decode(video=0)).to_ndarray(format="bgr24")[58, 32]
-    assert max(green, red) > 150 or blue > 150  # the line or the zone's edge, on grey ground
+        frames = [frame.to_ndarray(format="bgr24") for frame in video.decode(video=0)]
+    assert is_yellow(frames[0][50:58, 32]).all() and not is_yellow(frames[0][50:58, 10]).any()
+
+
+def is_yellow(pixels):
+    return (pixels[..., 1:].min(axis=-1) > 200) & (pixels[..., 0] < 150)
+
+
+def test_the_counts_that_are_drawn_rise():
+    overlay, yard = Overlay(make_lines(GATE, None), []), Yard()
+    yard.life.revise(zones=[], lines=make_lines(GATE, None))
+    drawn = []
+    for start, end in ((200, 250), (250, 300), (300, 400)):
+        yard.walk(start, end)
+        drawn.append(overlay.draw(WITH_CAR.copy(), replace(yard.result, events=yard.life.take_events())))
+    changed_xs = (drawn[1] != drawn[2]).any(axis=(0, 2)).nonzero()[0]
+    assert (drawn[0] == drawn[1]).all() and changed_xs.min() > 320
+
+
+def test_plan_draws_a_line_where_its_fractions_say():
+    road = record("road.mp4", wait(1))
+    assert tiledet("plan", road, "--line", "a=0.25,0,0.25,1", "-o", "plan.png").returncode == 0
+    row = cv2.imread("plan.png")[150]
+    assert is_yellow(row).nonzero()[0].mean() / len(row) == pytest.approx(0.25, abs=0.005)
 
 
 @pytest.mark.parametrize(
