@@ -168,6 +168,7 @@ def test_resuming_refuses_another_model_other_settings_or_a_later_format(card):
     for change, words in [
         ({"threshold": 0.5}, "threshold was 0.4 and is now 0.5"),
         ({"rotate": 90}, "rotate"),
+        ({"idle_decode": "keyframes"}, "idle_decode was all"),
     ]:
         with pytest.raises(SettingError, match=words):
             search(card, RESUME | change, csv="a.csv")

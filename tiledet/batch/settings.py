@@ -26,7 +26,7 @@ _SOURCE_OPTIONS = (
 )
 _VIDEO_OPTIONS = ("budget", "every_tile", "sweep_s", "lines", "zones")
 # These change a result by rounding at most, or through the model and its class names, which are compared.
-_FREE_TO_CHANGE = ("labels", "device", "threads", "transport", "verify_tls", "idle_decode")
+_FREE_TO_CHANGE = ("labels", "device", "threads", "transport", "verify_tls")
 # A record says whether its model was the built-in one, but for those of 0.2.0, which have only its SHA-256.
 _BUILT_IN_OF_0_2_0 = "7ba4cb3fe7fdf7c9c3b74178c4a5f02b6e81f69fd4677dbfe263855ee84eb344"
 
@@ -78,6 +78,7 @@ class Settings:
         """
         was_built_in = before.get("built-in", before.get("model") == _BUILT_IN_OF_0_2_0)
         defaults = json.loads(json.dumps(Settings({}).describe(), default=to_plain))
+        defaults["idle_decode"] = now["idle_decode"]  # which had no effect on the files of 0.2.0
         defaults["key frames only"] = now["key frames only"]  # 0.2.0 took the option, but skipped nothing
         before = defaults | {name: before[name] for name in before if name in now or name.startswith("-")}
         before["built-in"] = self._is_built_in  # otherwise the checksum decides
