@@ -87,12 +87,12 @@ def gather_evidence(trails: Trails, clutter: Floats, named: Tracks, now_s: float
 
 def measure(trails: Trails) -> dict[str, Floats]:
     size_px, clarity = measure_sizes_px(trails["xyxy"]), np.log(trails["speck"]["clarity"])
+    haste = np.log1p(np.hypot(*trails["stride_xy"].T) / size_px / _WALKING_SIZES)
     return {
         # Its path. Chance links a few specks that lie far apart, but not many, and not smoothly.
         "strides": np.log(trails["strides"].clip(1, _MOST_STRIDES)),
-        "haste": np.log1p(np.hypot(*trails["stride_xy"].T) / size_px / _WALKING_SIZES),
         "straightness": np.hypot(*trails["heading_xy"].T),
-        "swerving": trails["swerving"],
+        "swerving": trails["swerving"] * np.minimum(haste, 1),  # a slow animal stops and starts
         # Its body.
         "swelling": np.interp(trails["swelling"], _SWELLINGS, (0, 1)),
         "clarity": np.minimum(trails["clarity"], clarity).clip(0, _MOST_CLARITY) * (trails["misses"] == 0),
@@ -100,8 +100,8 @@ def measure(trails: Trails) -> dict[str, Floats]:
         "sheerness": np.sqrt(trails["sheerness"]),
         "bulk": np.log(size_px.clip(*_BULKS_PX) / _BULKS_PX[0]),
         # Its surroundings.
-        "clutter": np.sqrt(trails["clutter"]),
-        "crowding": np.sqrt(trails["crowding"]),
+        "clutter": trails["clutter"],
+        "crowding": trails["crowding"],
         "shower": np.sqrt(trails["shower"]),
         "contact": np.interp(trails["contact"], _COMPANY_SHARES, (0, 1)),
         "escort": np.interp(trails["escort"], _COMPANY_SHARES, (0, 1)),
