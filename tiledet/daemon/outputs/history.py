@@ -3,6 +3,7 @@
 So it is never stale or damaged, wears no SD card, and goes on working when the disk is full.
 """
 
+import math
 import sqlite3
 import threading
 from bisect import bisect_right
@@ -26,7 +27,8 @@ _SCHEMA = """
     CREATE INDEX by_object ON events (object_id, zone);
 """
 # A departure goes by the time of its arrival, as a rename itself ends the stays under the old name.
-_TODAY = "CASE WHEN {0} IS NOT NULL THEN name_today(camera, '{0}s', {0}, timestamp - duration_s) END"
+_TODAY = """CASE WHEN :has_renames AND {0} IS NOT NULL
+    THEN name_today(camera, '{0}s', {0}, timestamp - duration_s) ELSE {0} END"""
 _SERIES = f"camera, {_TODAY.format('line')}, {_TODAY.format('zone')}, direction, label"
 _HAS_LABEL = "label IN ({0})"
 _HAS_HAD_LABEL = f"""({_HAS_LABEL} OR label = '{MOVER}' AND EXISTS (
@@ -57,6 +59,7 @@ class Query:
     limit: int = 500
     # Of a camera's "zones" or "lines", the one that had a name at a time.
     name_today: Callable[[str, str, str, float], str] = lambda camera, kind, name, timestamp: name
+    has_renames: bool = False  # if not, `name_today` is spared a call for each event
     by_former_name: bool = False  # `zone` and `line` also choose by the names that the events themselves have
 
 
@@ -68,6 +71,7 @@ class History:
         self._database = sqlite3.connect(":memory:", check_same_thread=False)
         self._database.executescript(_SCHEMA + "PRAGMA temp_store = MEMORY;")
         self._waiting: deque[Event] = deque(maxlen=max_events)  # for the query that is running
+        self._spans: dict[Series, tuple[float, float]] = {}  # the times of its first and last event
         self._lock = threading.Lock()
 
     def add(self, event: Event) -> None:
@@ -115,9 +119,19 @@ class History:
 
     def list_series(self, query: Query) -> list[Series]:
         """All that the query's camera has had, at any time."""
-        where, values = _choose(Query(camera=query.camera), ["event_type != 'departure'"])
-        statement = f"SELECT DISTINCT {_SERIES} FROM events WHERE {where}"
-        return [Series(*row) for row in self._select(statement, values, name_today=query.name_today)]
+        oldest = self.find_oldest_time() or 0
+        with self._lock:
+            spans = [each for each in self._spans.items() if query.camera in (None, each[0].camera)]
+        today = (
+            series._replace(
+                line=series.line and query.name_today(series.camera, "lines", series.line, timestamp),
+                zone=series.zone and query.name_today(series.camera, "zones", series.zone, timestamp),
+            )
+            for series, span in spans
+            for timestamp in span
+            if span[1] >= oldest
+        )
+        return list(dict.fromkeys(today))
 
     def list_object_events(self, object_id: str) -> list[Event]:
         """Oldest first."""
@@ -167,11 +181,19 @@ class History:
     def _insert(self, events: Iterable[Event]) -> None:
         with self._database:
             statement = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-            self._count += self._database.executemany(statement, map(_to_row, events)).rowcount
+            self._count += self._database.executemany(statement, map(self._note, events)).rowcount
             if (excess := self._count - self._max_events) > 0:
                 oldest = "SELECT rowid FROM events ORDER BY rowid LIMIT ?"
                 self._database.execute(f"DELETE FROM events WHERE rowid IN ({oldest})", [excess])
                 self._count -= excess
+
+    def _note(self, event: Event) -> tuple[Any, ...]:
+        """Gives its row. Finding the series in the table would take a second, each time a filter is shown."""
+        if event.event_type != "departure":
+            series = Series(event.camera, event.line, event.zone, event.direction, event.label)
+            first, last = self._spans.get(series, (math.inf, -math.inf))
+            self._spans[series] = min(first, event.timestamp), max(last, round(event.timestamp, 3))
+        return _to_row(event)
 
 
 def _choose(

@@ -35,6 +35,7 @@ def parse_query(hub: Hub, request: web.Request, default_limit: int = 1, max_limi
         cursor=_parse_cursor(request.query.get("cursor")),
         limit=min(int(limit or default_limit), max_limit),  # the cursor leads to the rest
         name_today=partial(name_today, hub),
+        has_renames=any(each.state.renames for each in cameras),
         by_former_name=not any(asked[kind] in each.shapes[kind] for each in cameras for kind in asked),
     )
 

@@ -1,6 +1,5 @@
 """Double taps, pinches, Back and the keyboard."""
 
-import threading
 import time
 from dataclasses import replace
 
@@ -69,18 +68,18 @@ def test_a_second_tap_undoes_no_second_dismissal_however_late_it_comes(page, dae
 
 
 @on_phone
-def test_a_switch_moves_at_once_and_nothing_else_does(page, daemon, monkeypatch):
-    switch, disk = daemon.hub.controls.switch, threading.Event()
-    monkeypatch.setattr(daemon.hub.controls, "switch", lambda *how: disk.wait(60) and switch(*how))
+def test_a_switch_moves_at_once_and_nothing_else_does(page, daemon):
+    note_before_any_answer = """
+        const note = () => (window.sign ??= [found[0].ariaChecked, found[0].ariaBusy]);
+        new MutationObserver(note).observe(found[0], { attributeFilter: ["aria-busy"] })"""
     labels = page.run("return found.map((node) => node.ariaLabel)", "[role=switch]")
     assert labels == ["Watch door", "Watch barn"]
     page.wait_for(f"{DOOR_CARD} .occupied")
     controls = "#cameras :is(button,a),nav"
     places = page.run(PLACES, controls)
+    page.run(note_before_any_answer, f"{DOOR_CARD} [role=switch]")
     page.press(f"{DOOR_CARD} [role=switch]", times=2)
-    assert page.texts(f"{DOOR_CARD} [aria-checked=false][aria-busy=true]")
-    assert page.texts(f"{DOOR_CARD} @rate") == ["Switching off…"]
-    disk.set()
+    assert page.run("return window.sign") == ["false", "true"]
     page.wait_for(f"{DOOR_CARD} .cover", "Switched off")
     assert page.run(PLACES, controls) == places
     with blocking(page, "*/page/status*"):

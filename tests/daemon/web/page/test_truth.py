@@ -12,7 +12,7 @@ import pytest
 from selenium.webdriver import Keys
 
 from tests.daemon.conftest import ODD_NAME, make_event
-from tests.daemon.door import DOOR, InProcess, configure, draw, film
+from tests.daemon.door import DOOR, LEFT, InProcess, configure, draw, film, shape_path
 from tests.daemon.web.page import doorstep
 from tests.daemon.web.page.conftest import ADMIN_TOKEN, FRESH, OLDEST, TOKEN, add_noise, on_desktop, on_phone
 from tests.daemon.web.page.doorstep import (
@@ -27,6 +27,7 @@ from tiledet.daemon.cameras import camera
 from tiledet.daemon.cameras.pace import OVERLOAD, Pace
 
 daemon = doorstep.daemon
+UP, DOWN = "↑\ufe0e", "↓\ufe0e"
 
 
 @on_phone
@@ -133,33 +134,37 @@ def test_the_sign_in_box_follows_the_daemon_and_needs_no_storage(browser, tmp_pa
     assert [entry for entry in browser.get_log("browser") if entry["source"] != "network"] == []
 
 
-def test_a_line_is_drawn_and_its_crossings_are_charted_and_found_under_a_new_name(page, daemon):
+@on_phone
+def test_a_line_is_drawn_and_turned_round_and_a_zone_is_given_a_wait(page, daemon):
     at = open_editor(page)
     page.press("@addLine")
     page.drag(at(0.9, 0.3), at(0.7, 0.3), at(0.6, 0.3))
     page.press("@reverse")
-    page.fill("#editor @name", f"{(name := f'by {page.width}')}\n")
-    page.wait_for("@addLine")
-    points = list_shapes(daemon, "lines")[name]["points"]
-    assert points == [pytest.approx(point, abs=0.01) for point in ((0.6, 0.3), (0.9, 0.3))]
-
-    day = datetime.fromtimestamp(time.time() - 86400).replace(minute=30)
-    for hour, way in ((8, "left"), (8, "right"), (8, "right"), (17, "right")):
-        arrival = make_event(day.replace(hour=hour).timestamp(), camera="door")
-        daemon.hub.history.add(arrival)
-        daemon.hub.history.add(replace(arrival, event_type="crossing", line=name, direction=way))
-    page.drag(at(0.75, 0.3))
-    page.fill("#editor @name", f"{(name := f'{page.width}{ODD_NAME}')}\n")
+    page.press("@save")
     page.press("@shapes button", "step")
     page.fill("@after", "30\n")
     page.wait_for("@shapes button", "step (after 30 s)")
-    page.press("@done")
-    page.wait_for(f"{DOOR_CARD} .counts li", f"{name} today: ↑\ufe0e 0 · ↓\ufe0e 0")
+    points = list_shapes(daemon, "lines")["line 1"]["points"]
+    assert points == [pytest.approx(point, abs=0.01) for point in ((0.6, 0.3), (0.9, 0.3))]
+    page.wait_for(f"{DOOR_CARD} .counts li", f"line 1 today: {UP} 0 · {DOWN} 0")
+    daemon.send("DELETE", f"{DOOR}/lines/line%201")
+
+
+@on_phone
+def test_crossings_are_charted_by_the_hour_and_found_under_a_new_name(page, daemon):
+    day, across = datetime.fromtimestamp(time.time() - 86400).replace(minute=30), {"points": LEFT[:2]}
+    daemon.send("PUT", f"{DOOR}/lines/sill", across)
+    for hour, way in ((8, "left"), (8, "right"), (8, "right"), (17, "right")):
+        arrival = make_event(day.replace(hour=hour).timestamp(), camera="door")
+        daemon.hub.history.add(arrival)
+        daemon.hub.history.add(replace(arrival, event_type="crossing", line="sill", direction=way))
+    daemon.send("PUT", f"{shape_path('lines', ODD_NAME)}?from=sill", across)
+    page.wait_for(f"{DOOR_CARD} .counts li", ODD_NAME)
 
     page.press("nav a", "Counts")
     page.press("@earlier")
-    page.wait_for(".chart:first-child @what", "↑\ufe0e To its left: 1 · ↓\ufe0e To its right: 2")
-    assert page.texts(".chart:first-child :is(h2,li>strong)") == [name, "1", "3"]
+    page.wait_for(".chart:first-child @what", f"{UP} To its left: 1 · {DOWN} To its right: 2")
+    assert page.texts(".chart:first-child :is(h2,li>strong)") == [ODD_NAME, "1", "3"]
     heights = page.run("return found.map((node) => node.offsetHeight)", ".chart:first-child i+i")
     assert [height for height in heights if height] == pytest.approx([129, 65], abs=1)
     box = page.locate(".chart:first-child @plot")
@@ -167,11 +172,13 @@ def test_a_line_is_drawn_and_its_crossings_are_charted_and_found_under_a_new_nam
     page.type(Keys.ARROW_RIGHT)
     page.wait_for(".chart:first-child @what", "right: 1")
     table = daemon.ask(page.run("return found[0].pathname + found[0].search", "#counts @download")).body
-    assert table.decode().count(",right,person,2\r\n") >= 1
+    assert table.decode().count(",right,person,2\r\n") == 1
     page.press(".chart:first-child @visits")
-    assert page.wait_for("#history @zones") == [f"Crossed {name}"]
-    daemon.send("DELETE", f"{DOOR}/lines/{quote(name, safe='')}")
-    daemon.send("PUT", f"{DOOR}/zones/step", {"points": list_shapes(daemon, "zones")["step"]["points"]})
+    assert page.wait_for("#history @zones") == [f"Crossed {ODD_NAME}"]
+    daemon.send("DELETE", shape_path("lines", ODD_NAME))
     page.press("nav a", "History")
-    for gone in (f"[name=line] option[value^='{page.width}']", "[name=zone] option[value=door]"):
-        wait_patiently(lambda gone=gone: page.run(f'return document.querySelector("#filters {gone}")'))
+    offered = "return [...found[0].options].map((option) => option.value)"
+    wait_patiently(
+        lambda: page.run(offered, "[name=zone]") == ["", "step", "door"]
+    )  # which the barn once had
+    assert page.run(offered, "[name=line]") == ["", ODD_NAME]

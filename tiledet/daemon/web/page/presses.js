@@ -7,7 +7,7 @@ const SECOND_TAP_PX = 24; // a finger lands this far from where it did before
 let last = null; // where and when the last press ended
 let isSecond = false;
 
-const findRepeating = ({ target }) => target.closest("[data-repeats], label, input, select, textarea");
+const findRepeating = ({ target }) => target.closest("[data-repeats], label, input, select, textarea, video");
 
 /** The last tap has opened something on a control that repeats, so its second half is dropped after all. */
 export function spendTap() {
