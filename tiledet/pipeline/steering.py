@@ -9,7 +9,7 @@ import numpy as np
 
 from tiledet.boxes import Floats, Size, areas, clipped, stretch
 from tiledet.frames import Frame
-from tiledet.pipeline.pursuit import find_sighted
+from tiledet.pipeline.pursuit import find_object
 from tiledet.result import Result
 from tiledet.tiling.masks import Masks
 
@@ -63,7 +63,7 @@ class Steering:
         choice = self._choice
         if result.frame >= choice.first_frame or not self.used:
             return result
-        return replace(result, target=find_sighted(result, choice.track_id))
+        return replace(result, target=find_object(result, choice.track_id))
 
 
 def clip_to_frame(box: Floats, frame_wh: Size) -> Floats | None:

@@ -96,6 +96,7 @@ class VideoPlanner(Watcher):
         before_s = self._clock.now_s
         if frame.clock_s - self._clock.stamps_s[-1] > GAP_S and not frame.resting:
             self._schedule, self.quiet = self._schedule.with_full_scan(), False
+            self.pursuit.note_outage()
         self._clock, grey = tick(self._clock, frame.clock_s, frame.resting), make_small_copy(frame.picture)
         sheets: Sequence[Sheet] = ()
         if not self._movers.begin_frame() and self._is_idle(frame, grey):
@@ -168,11 +169,12 @@ class VideoPlanner(Watcher):
             self._tracks_before = self._tracks
             self._tracks = self._movers.update(self._tracks, moment, self._masks, frame.source)
         else:
-            tracks = self._track(search.merge(Sightings.joined(looks), frame_wh), moment)
+            seen = search.merge(Sightings.joined(looks), frame_wh)
+            tracks = self._track(seen, moment)
             tracks = confirm(tracks, now_s, search.classes, WEIGHTS if self._options.confirm else None)
             tracks = self._movers.update(tracks, moment, self._masks, frame.source)
             tracks, self._next_id = name_objects(tracks, now_s, frame_wh, search.families, self._next_id)
-            self._tracks = self.pursuit.update(tracks, moment, search.classes)
+            self._tracks = self.pursuit.update(tracks, seen.boxes, moment, search.classes)
         tracks, self._next_id = self._movers.join(self._tracks, moment, self._next_id)
         found, ids, ages_s = report_objects(tracks, now_s, frame_wh, search.thresholds)
         kept = search.keeps(found)

@@ -59,13 +59,17 @@ def correlate_patches(a: Patch, b: Patch) -> Floats:
     return (rows[0] * rows[1]).mean(axis=1) / np.sqrt(variances[0] * variances[1])
 
 
-def sample_colours(image: Image, xyxy: Floats) -> Floats:
-    """[boxes, BANDS, 3]: the mean of a few pixels in each band, so a large box costs no more than a small."""
+def sample_pixels(image: Image, xyxy: Floats, down: Floats, across: Floats) -> Image:
+    """[boxes, down, across, 3]: at these shares of each box, so a large box costs no more than a small."""
     size_wh = sizes(xyxy)
-    rows = (xyxy[:, 1:2] + size_wh[:, 1:] * _DOWN).astype(int).clip(0, image.shape[0] - 1)
-    columns = (xyxy[:, :1] + size_wh[:, :1] * _ACROSS).astype(int).clip(0, image.shape[1] - 1)
-    pixels = (rows[:, :, None] * image.shape[1] + columns[:, None]).reshape(-1, BANDS, len(_MEAN))
-    return _MEAN @ image.reshape(-1, 3).take(pixels, axis=0)
+    rows = (xyxy[:, 1:2] + size_wh[:, 1:] * down).astype(int).clip(0, image.shape[0] - 1)
+    columns = (xyxy[:, :1] + size_wh[:, :1] * across).astype(int).clip(0, image.shape[1] - 1)
+    return image.reshape(-1, 3).take(rows[:, :, None] * image.shape[1] + columns[:, None], axis=0)
+
+
+def sample_colours(image: Image, xyxy: Floats) -> Floats:
+    """[boxes, BANDS, 3]: the mean of a few pixels in each band."""
+    return _MEAN @ sample_pixels(image, xyxy, _DOWN, _ACROSS).reshape(-1, BANDS, len(_MEAN), 3)
 
 
 def compare_colours(a: Floats, b: Floats) -> Floats:
