@@ -1,6 +1,7 @@
 """What the user reads: JSON lines or a short summary, and progress on a terminal."""
 
 import os
+import shutil
 import sys
 import time
 from collections import Counter
@@ -53,7 +54,7 @@ class Report(Listener):
         if pieces_done:
             _say(f"Resuming: {pieces_done:,} of {format_count(pieces, unit)} done.", err=True)
         if pieces > 1:
-            self._bar = _open_bar(pieces, unit, initial=pieces_done)
+            self._bar = _open_bar(pieces, unit=unit, initial=pieces_done)
         self._started_s = self._last_s = time.monotonic()
 
     def on_piece(self) -> None:
@@ -67,7 +68,7 @@ class Report(Listener):
     @contextmanager
     def on_stream(self, source: Source, detector: Detector | None, stream: Stream | None) -> Iterator[None]:
         has_progress = bool(source.length) and os.path.isfile(source.name)  # noqa: PTH113
-        with _open_bar(source.length, "frame", is_wanted=not has_progress) as bar:
+        with _open_bar(source.length, not has_progress, unit="frame") as bar:
             self._video = video = _VideoReport(detector, source, bar)
             try:
                 yield
@@ -97,7 +98,7 @@ class Report(Listener):
 
     def close(self) -> None:
         if self._bar is not None:
-            self._bar.close()
+            _close_bar(self._bar)
         if self._progress:
             self._progress.close()
 
@@ -121,9 +122,7 @@ class _Progress:
     """Through all the video files of a run: a bar on a terminal, and otherwise a line now and then."""
 
     def __init__(self) -> None:
-        self._bar = tqdm(
-            total=1, bar_format=_PROGRESS, delay=1, miniters=0, smoothing=0, leave=False, disable=None
-        )
+        self._bar = _open_bar(1, bar_format=_PROGRESS, miniters=0, smoothing=0)
         self._started_s = self._told_s = time.monotonic()
 
     def show(self, share: float) -> None:
@@ -133,7 +132,7 @@ class _Progress:
             _say(f"{share:.0%} of the video searched, {tqdm.format_interval(left_s)} left", err=True)
 
     def close(self) -> None:
-        self._bar.close()
+        _close_bar(self._bar)
 
 
 class _VideoReport:
@@ -172,17 +171,16 @@ class _VideoReport:
         return f"{self._source.name}: tracked {tracked} ({', '.join(facts)})"
 
 
-def _open_bar(total: int | None, unit: str, initial: int = 0, is_wanted: bool = True) -> "tqdm[Any]":
+def _open_bar(total: int | None, is_wanted: bool = True, **options: Any) -> "tqdm[Any]":
     """Shown only on a terminal, and only once the work has taken a second."""
-    return tqdm(
-        total=total,
-        unit=unit,
-        initial=initial,
-        delay=1,
-        smoothing=0.05,
-        leave=False,
-        disable=None if is_wanted else True,
-    )
+    columns, rows = shutil.get_terminal_size()  # tqdm shows nothing on a serial console, which has no size
+    usual = {"smoothing": 0.05, "ncols": (columns or 80) - 1, "nrows": rows or 24}
+    return tqdm(total=total, delay=1, leave=False, disable=None if is_wanted else True, **usual | options)
+
+
+def _close_bar(bar: "tqdm[Any]") -> None:
+    bar.clear()  # a line that is printed draws it, even before its delay is over
+    bar.close()
 
 
 def _say(line: str, *, err: bool = False) -> None:

@@ -23,7 +23,7 @@ def _parse(
             points = list(zip(values[::2], values[1::2], strict=True))
         except ValueError:
             points = []
-        if not (name and points):
+        if not (name and name.isprintable() and points):
             raise click.BadParameter(
                 f"give a name and each point's x and y, as in {_EXAMPLES[str(option.name)]}, not {text!r}. "
                 "They are fractions of the picture, which `tiledet plan VIDEO -o plan.png` shows."

@@ -260,3 +260,9 @@ def test_progress_rises_through_all_the_videos_and_tells_the_time_left(monkeypat
     Run(["night"], Outputs(), SETTINGS, report.Report(False), **manner).search()
     lines = [line for line in capsys.readouterr().err.splitlines() if line.endswith(" left")]
     assert [int(line.partition("%")[0]) for line in lines] == list(range(5, 100, 5))
+
+
+def test_a_skimmed_recording_has_its_visit_and_all_its_intervals():
+    road = record("road.mp4", wait(5), travel(), wait(13), options={"g": "30", "sc_threshold": "0"})
+    search(road, {"lines": GATE, "idle_decode": "keyframes"}, counts="c.csv", interval=1, clips="clips")
+    assert len(counts := list_counts(direction="right")) == 20 and counts.index(1) == 6 and sum(counts) == 1

@@ -13,6 +13,7 @@ _TAGS = ("com.apple.quicktime.creationdate", "creation_time", "date")  # Apple's
 _EARLIEST_YEAR = 2001  # a clock that was never set starts in 1904, 1970, 1980 or 2000
 _ZONE_STEP_S, _FARTHEST_ZONE_S = 900, 14 * 3600
 _SAVING_S = 60  # by which a file's tag may follow its name, or its last frame
+_UNKNOWN = "its name and tags have none. Give --start-time, or name it like yard-20310517-060000.mp4"
 
 _DATE = r"(?<!\d)(?P<year>(?:19|20)\d\d)[-_.:/]?(?P<month>\d\d)[-_.:/]?(?P<day>\d\d)"
 _CLOCK = r"(?P<hour>\d\d)[-_.:h]?(?P<minute>\d\d)[-_.:m]?(?P<second>\d\d)"
@@ -50,7 +51,7 @@ def find_start_time(
     tagged = next((stamp for stamp in stamps if stamp.year >= _EARLIEST_YEAR), None)
     if not (named and tagged):
         time = named or tagged
-        return time, None if time else "neither its name nor its tags have one. Give --start-time"
+        return time, None if time else _UNKNOWN
     # A name is mostly in local time, and a tag in UTC. Some cameras write the tag as they finish.
     ahead_s = (named.replace(tzinfo=None) - tagged.replace(tzinfo=None)).total_seconds()
     for zone_s in (ahead_s, ahead_s + length_s):
