@@ -67,7 +67,6 @@ class Settings:
         """As the record holds them."""
         settings = _DETECTOR_DEFAULTS | self.detector | self.source | self.video
         settings["built-in"] = self._is_built_in
-        settings["key frames only"] = self.source["idle_decode"] == "keyframes"
         return {name: value for name, value in settings.items() if name not in (*_FREE_TO_CHANGE, "model")}
 
     def compare(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
@@ -79,7 +78,6 @@ class Settings:
         was_built_in = before.get("built-in", before.get("model") == _BUILT_IN_OF_0_2_0)
         defaults = json.loads(json.dumps(Settings({}).describe(), default=to_plain))
         defaults["idle_decode"] = now["idle_decode"]  # which had no effect on the files of 0.2.0
-        defaults["key frames only"] = now["key frames only"]  # 0.2.0 took the option, but skipped nothing
         before = defaults | {name: before[name] for name in before if name in now or name.startswith("-")}
         before["built-in"] = self._is_built_in  # otherwise the checksum decides
         if was_built_in and self._is_built_in:

@@ -66,6 +66,8 @@ class Step(NamedTuple):
 
 def advance(scene: Scene, result: Result, picture: Picture, tick: Tick, rules: Rules) -> Step:
     """What one frame's objects make of the scene."""
+    if not (len(result) or scene.visits):  # as on most of a camera's frames
+        return Step(Scene(tick.size_wh, []), [])
     detections = list(result)
     seen, hidden, events = _follow_tracks(_fit(scene, tick.size_wh).visits, detections, picture, tick, rules)
     new, hidden = _meet_new_tracks(seen.keys(), hidden, detections, picture, tick, rules)

@@ -105,7 +105,10 @@ class Decoder:
         return self._deinterlacer.drain()
 
     def _remove_messages(self, packet: av.Packet, units: list[bytes]) -> av.Packet:  # type: ignore[type-arg]
-        """Cameras send malformed side messages beside good pictures, which a strict decoder would refuse."""
+        """Cameras send malformed side messages beside good pictures, which a strict decoder would refuse.
+
+        FFmpeg's `filter_units` needs a container's stream, and without one drops packets in MP4's layout.
+        """
         kept = [unit for unit in units if not nal_units.is_hevc_message(unit)]
         if packet.is_discard or packet.is_corrupt or not 0 < len(kept) < len(units):
             return packet

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tiledet.boxes import Flags, Floats, sizes, touching
+from tiledet.boxes import Flags, Floats, Ints, share_inside, sizes, touching
 from tiledet.tiling.packing import Crops
 from tiledet.video.motion.cells import any_within, outline_patches
 from tiledet.video.scheduling.crops import crop_motion, crop_objects
@@ -23,6 +23,7 @@ _RECHECK_S = 1.0  # between looks for a lost track, and between second looks in 
 _SEARCH_S = 3.0  # after this long in vain, a lost track is left to motion and the sweep
 _SURE_SCORE = 0.6  # a still thing that scores less gets second looks, as its first one may mislead
 _SECOND_LOOK_ZOOM = 1.4  # at another scale a far person scores higher, and a rock that fooled the model lower
+_PART_SHARE, _MOST_PARTS = 0.8, 3  # inside the whole. A still smaller thing needs a finer crop of its own
 _LIKELY_SCORE = 0.4  # a still thing that scores less is seldom believed
 _SCENERY_PATIENCE = 3  # scenery whose pixels stay is checked after this many times its age,
 _MOST_SCENERY_SWEEPS = 6  # and at least once in so many sweeps
@@ -58,7 +59,8 @@ def crop_for_fixed_camera(state: Schedule, tracks: Tracks, expected: Floats, swe
         wanted | missing | (is_due & (tracks["score"] < _SURE_SCORE)) | (~lost & (unseen_s > check_s / 2))
     )
     zooms = np.where(is_calm(tracks) & (tracks["looks"] % 2 == 1), _SECOND_LOOK_ZOOM, 1)[chosen]
-    of_tracks, track_scales = crop_objects(expected[chosen], tracks["xyxy"][chosen], state.plan, zooms)
+    wholes = _find_wholes(tracks, expected)[chosen]
+    of_tracks, track_scales = crop_objects(expected[wholes], tracks["xyxy"][wholes], state.plan, zooms)
 
     unexplained = state.cell_waiting & ~state.paint(of_tracks[wanted[chosen]])
     patches = [
@@ -77,6 +79,20 @@ def crop_for_fixed_camera(state: Schedule, tracks: Tracks, expected: Floats, swe
     )
     deferrable = urgencies < np.concatenate([fresh_s[chosen], np.full(len(of_motion), FRESH_S)])
     return Crops(xyxy, scales, urgencies, optional, deferrable)
+
+
+def _find_wholes(tracks: Tracks, expected: Floats) -> Ints:
+    """Each track's own index, or that of a stronger one of which it may be a part that stands still.
+
+    In a crop of its own, the top half of a person would pass for a person at every look.
+    """
+    part, whole = touching(expected, expected)
+    size_px, scores, wholes = sizes(expected).max(axis=1), tracks["score"], np.arange(len(tracks))
+    is_part = is_calm(tracks)[part] & (tracks["class_id"][part] == tracks["class_id"][whole])
+    is_part &= (scores[part] < scores[whole]) & (size_px[whole] < _MOST_PARTS * size_px[part])
+    is_part &= share_inside(expected[part], expected[whole]) > _PART_SHARE
+    wholes[part[is_part]] = whole[is_part]
+    return wholes
 
 
 def _time_checks(tracks: Tracks, sweep_s: float) -> Floats:

@@ -33,7 +33,11 @@ class Sweep:
     def start(plan: Plan, now_s: float) -> "Sweep":
         tiles = len(plan.sheets)
         return Sweep(
-            plan, np.full(tiles, now_s), np.ones(tiles, bool), np.zeros(tiles, np.intp), (None,) * tiles
+            plan,
+            np.full(tiles, now_s, float),
+            np.ones(tiles, bool),
+            np.zeros(tiles, np.intp),
+            (None,) * tiles,
         )
 
     def advance(self, elapsed_s: float, sweep_s: float, rescans: bool) -> "Sweep":
