@@ -105,7 +105,7 @@ class VideoPlanner(Watcher):
         else:
             sheets = self._choose_sheets(frame, grey, self._clock.now_s - before_s, affordable)
             self._empty_plans, looks = 0 if sheets else self._empty_plans + 1, self._schedule.empty_looks
-            self._view = self._background and (self._background, self._open_cells, looks)
+            self._view = (self._background, self._open_cells, looks) if self._background else None
             self.harmless_share = np.count_nonzero(looks.harmless) / looks.counts.size
         with self._has_planned:
             self._planned += 1

@@ -48,7 +48,7 @@ class EmptyLooks:
 
 def stirs(cells: Flags) -> bool:
     """A lone cell is a key frame's flicker, unless its crop starts a track."""
-    return np.count_nonzero(cells) > 1
+    return int(np.count_nonzero(cells)) > 1
 
 
 def is_news(picture: Picture, background: Background, open_cells: Flags, looks: EmptyLooks) -> bool:

@@ -24,6 +24,7 @@ _SEARCH_S = 3.0  # after this long in vain, a lost track is left to motion and t
 _SURE_SCORE = 0.6  # a still thing that scores less gets second looks, as its first one may mislead
 _SECOND_LOOK_ZOOM = 1.4  # at another scale a far person scores higher, and a rock that fooled the model lower
 _PART_SHARE, _MOST_PARTS = 0.8, 3  # inside the whole. A still smaller thing needs a finer crop of its own
+_DUE_SHARE = 0.9  # of the sweep's time, so that the next frame still comes within it
 _LIKELY_SCORE = 0.4  # a still thing that scores less is seldom believed
 _SCENERY_PATIENCE = 3  # scenery whose pixels stay is checked after this many times its age,
 _MOST_SCENERY_SWEEPS = 6  # and at least once in so many sweeps
@@ -98,7 +99,7 @@ def _find_wholes(tracks: Tracks, expected: Floats) -> Ints:
 def _time_checks(tracks: Tracks, sweep_s: float) -> Floats:
     """How long each may go unseen while its pixels stay. That grows with its age, up to the sweep's time."""
     age_s = tracks["looked_s"] - tracks["born_s"]
-    of_likely = np.minimum(np.maximum(age_s / 2, STATIONARY_S), sweep_s)
+    of_likely = np.minimum(np.maximum(age_s / 2, STATIONARY_S), _DUE_SHARE * sweep_s)
     of_faint = np.clip(
         _SCENERY_PATIENCE * age_s * is_scenery(tracks), sweep_s, _MOST_SCENERY_SWEEPS * sweep_s
     )
