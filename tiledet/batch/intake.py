@@ -54,6 +54,7 @@ class Intake:
     ) -> None:
         """Write a source's files, and only then record it as done. Its rows do not depend on its files."""
         settled, files, labels = self.settled.get(item.key, set()), set[Path](), set[str]()
+        still_labels: set[str] = set()  # which count only for a video that has no visit
         is_live = source is not None and source.kind == "live"
         is_resumable = self._record.path is not None and not is_live
         is_video = source is not None and source.kind != "stills"
@@ -78,6 +79,7 @@ class Intake:
                 if account:
                     keep(account.follow(found.result, entry.notes.get("crops", ())))
                 labels.update(each.label for each in (found.result.events if is_video else found.result))
+                still_labels.update(each.label for each in found.still or ())
                 self.has_watched_camera |= is_live
                 yield entry
                 if failure:
@@ -85,7 +87,7 @@ class Intake:
 
         def file_away() -> None:
             spans = account.stretches.spans if account else []
-            if filed := self._writer.file_away(item, source, labels, spans, files, settled):
+            if filed := self._writer.file_away(item, source, labels or still_labels, spans, files, settled):
                 keep([filed])
 
         self._record.begin()
@@ -96,7 +98,7 @@ class Intake:
             finally:
                 keep(account.finish() if account else ())
         except SourceError:
-            if labels:  # what a damaged video showed is kept. That it showed nothing proves nothing
+            if labels or still_labels:  # a damaged video is filed by what it showed, and never as empty
                 with self.survive_failure():
                     file_away()
             raise

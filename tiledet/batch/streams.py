@@ -10,7 +10,15 @@ from tiledet.batch.searching.cluster import Cluster
 from tiledet.batch.searching.lanes import Lanes, Search
 from tiledet.batch.searching.local import Found, blame_source
 from tiledet.batch.searching.processes import Processes
-from tiledet.batch.searching.videos import Job, add_images, measure_share, read_stream, search_video, unpack
+from tiledet.batch.searching.videos import (
+    Job,
+    add_images,
+    add_still,
+    measure_share,
+    read_stream,
+    search_video,
+    unpack,
+)
 from tiledet.batch.settings import Settings
 from tiledet.batch.summary import Listener
 from tiledet.cores import usable_cores
@@ -41,8 +49,7 @@ class Streams:
         self._all_bytes, self._done_bytes = sum(self._sizes[item.name] for item in videos), 0
         self._lanes: Lanes | None = None
         if videos and (way := self._choose_way(len(videos), cluster)):
-            jobs = (Job(item.name, settings.source, settings.video, writer.needs_crops) for item in videos)
-            self._lanes = self._stack.enter_context(closing(Lanes(jobs, *way)))
+            self._lanes = self._stack.enter_context(closing(Lanes(map(self._make_job, videos), *way)))
 
     @contextmanager
     def open(self, item: Input) -> Iterator[tuple[Iterator[Found], Source]]:
@@ -65,11 +72,16 @@ class Streams:
                     detector.stream(source, with_images=self._writer.needs_images, **options)
                 )
                 stack.enter_context(self._listener.on_stream(source, detector, stream))
-                results = self._follow_progress(item, read_stream(item.name, stream), source)
+                results = add_still(read_stream(item.name, stream), detector, self._make_job(item))
+                results = self._follow_progress(item, results, source)
             yield results, source
 
     def close(self) -> None:
         self._stack.close()
+
+    def _make_job(self, item: Input) -> Job:
+        settings, writer = self._settings, self._writer
+        return Job(item.name, settings.source, settings.video, writer.needs_crops, writer.needs_stills)
 
     def _choose_way(self, videos: int, cluster: Cluster | None) -> tuple[Search, int] | None:
         """What searches a video, and how many at once. None to search one at a time, here."""

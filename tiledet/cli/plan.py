@@ -1,7 +1,5 @@
 """`tiledet plan SOURCE|WxH`"""
 
-import threading
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +8,13 @@ import numpy as np
 
 from tiledet.batch.files import check_writable, refuse_inputs, write_output
 from tiledet.batch.reading.maps import read_map, read_window
+from tiledet.batch.searching.videos import read_first_image
 from tiledet.batch.searching.windows import plan_windows
 from tiledet.cli.options import GroupedCommand, model_options, rotate_option, tile_options
 from tiledet.cli.plan_picture import draw_plan, draw_shapes
 from tiledet.cli.shape_options import shape_options
 from tiledet.devices.choose import find_model
-from tiledet.errors import SourceError
-from tiledet.frames import Image, rotate_image
+from tiledet.frames import rotate_image
 from tiledet.life.shapes import make_lines, make_zones
 from tiledet.settings import Tiling, parse_size
 from tiledet.sources.opening import open_source
@@ -52,7 +50,7 @@ def plan(source: str, output: Path | None, rotate: int | None, **options: Any) -
     if windows:
         image = read_window(source, windows[len(windows) // 2])[0]  # a map's corners are often empty
     else:
-        image = np.full((1, 1, 3), 90, np.uint8) if frame_wh else _read_first_image(source)
+        image = np.full((1, 1, 3), 90, np.uint8) if frame_wh else read_first_image(open_source(source))
     if rotate and not windows:
         image, frame_wh = (
             rotate_image(image, rotate),
@@ -77,11 +75,3 @@ def plan(source: str, output: Path | None, rotate: int | None, **options: Any) -
         write_output(output, encode_image(picture, output.suffix))
     what = "lines and zones" if lines or zones else "tiles"
     click.echo(f"Wrote {output}" if output else f"Add `-o plan.png` to draw the {what}.")
-
-
-def _read_first_image(source: str) -> Image:
-    with closing(open_source(source).frames(threading.Event())) as frames:  # type: ignore[type-var]
-        first = next(frames, SourceError(f"{source} holds no frames."))
-    if isinstance(first, SourceError):
-        raise first
-    return first.image

@@ -9,7 +9,9 @@ import cv2
 import pytest
 
 from tests.batch.answers.road import record, search, show, travel, wait
-from tests.batch.conftest import read_tree
+from tests.batch.conftest import make_result, read_tree
+from tiledet.batch import streams
+from tiledet.batch.answers.megadetector import Searched, write_megadetector
 from tiledet.batch.answers.sorting import choose_folders
 from tiledet.labels import COCO_80
 
@@ -111,3 +113,20 @@ def test_megadetectors_own_validator_takes_the_file(card):
     options.check_image_existence, options.relative_path_base = True, str(card)
     verdict = validator.validate_batch_results("md.json", options)["validation_results"]
     assert verdict["errors"] == verdict["warnings"] == [] and verdict["detection_category_id_to_count"]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_video_with_no_visit_is_filed_as_its_first_frame_would_be(monkeypatch, threads):
+    monkeypatch.setattr(streams, "_PROCESSOR_DEVICES", set())  # so that its lanes are threads of this process
+    for name, left in (("seen", 20), ("unseen", None)):
+        record(f"card/{name}.mp4", wait(0.1, left))  # without confirming, an arrival takes two sightings
+    summary = search("card", {"threads": threads, "confirm": False}, sort="sorted")
+    assert not summary.visits and sorted(read_tree("sorted")) == ["empty/unseen.mp4", "parcel/seen.mp4"]
+
+
+def test_megadetectors_file_has_that_frames_boxes():
+    still = [("dog", 0.5, [0.1, 0.2, 0.3, 0.4])]
+    video = Searched("a.mp4", lambda: iter([make_result([], (64, 64))] * 2), True, 10.0, "damaged", still)
+    write_megadetector(Path("md.json"), [video], COCO_80, "model")
+    (entry,) = json.loads(Path("md.json").read_text())["images"]
+    assert entry["detections"] == [{"category": "1", "conf": 0.5, "bbox": still[0][2], "frame_number": 0}]

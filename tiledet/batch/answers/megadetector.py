@@ -5,6 +5,7 @@ It is written as it is read from the record, so that a card of any size takes no
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -16,6 +17,8 @@ from tiledet.result import Result
 _CATEGORIES = ("animal", "person", "vehicle")  # from 1. Some readers go by these numbers, and not by names
 _NO_RATE = -1.0  # of a video that could not be read
 
+Boxes = list[tuple[str, float, list[float]]]
+
 
 class Searched(NamedTuple):
     file: str  # below the folder that the reader is given
@@ -23,6 +26,7 @@ class Searched(NamedTuple):
     is_video: bool
     fps: float | None
     failure: str | None
+    still: Boxes  # of a video's first frame as a picture, which count if it has no others
 
 
 def write_megadetector(path: Path, files: Iterable[Searched], names: Sequence[str], model: str) -> None:
@@ -48,18 +52,27 @@ def _describe(searched: Searched, categories: Mapping[str, str]) -> dict[str, An
     if searched.is_video:
         entry["frame_rate"] = searched.fps or _NO_RATE
         entry["frames_processed"] = (result.frame for result in searched.read_results())
-    if searched.failure and not any(map(len, searched.read_results())):
-        return entry | {"failure": searched.failure, "detections": None}
-    return entry | {"detections": _list_detections(searched, categories)}
+    shown = ((result.frame, list_boxes(result)) for result in searched.read_results())
+    if not any(map(len, searched.read_results())):
+        if searched.failure and not searched.still:
+            return entry | {"failure": searched.failure, "detections": None}
+        shown = ((result.frame, searched.still) for result in islice(searched.read_results(), 1))
+    detections = (
+        {"category": categories[label], "conf": conf, "bbox": bbox}
+        | ({"frame_number": frame} if searched.is_video else {})
+        for frame, boxes in shown
+        for label, conf, bbox in boxes
+    )
+    return entry | {"detections": detections}
 
 
-def _list_detections(searched: Searched, categories: Mapping[str, str]) -> Iterator[dict[str, Any]]:
-    for result in searched.read_results():
-        for label, _, score, (x1, y1, x2, y2), *_ in result:
-            sides = zip((x1, y1, x2 - x1, y2 - y1), (result.width, result.height) * 2, strict=True)
-            bbox = [round(side / whole, 5) for side, whole in sides]
-            found = {"category": categories[label], "conf": round(score, 3), "bbox": bbox}
-            yield found | ({"frame_number": result.frame} if searched.is_video else {})
+def list_boxes(result: Result) -> Boxes:
+    """Each object's label and score, and its left, top, width and height in fractions of the picture."""
+    boxes = []
+    for label, _, score, (x1, y1, x2, y2), *_ in result:
+        sides = zip((x1, y1, x2 - x1, y2 - y1), (result.width, result.height) * 2, strict=True)
+        boxes.append((label, round(score, 3), [round(side / whole, 5) for side, whole in sides]))
+    return boxes
 
 
 def _dump(value: Any, file: IO[str]) -> None:

@@ -57,12 +57,14 @@ class AnswerTables:
             for item in self._inputs:
                 if item.state and (item.key in failures or self._record.has(item.key)):
                     recording = next(self._record.read_answers(item.key, Recording), None)
+                    first = next(self._record.read(item.key), None)
                     yield megadetector.Searched(
                         Path(os.path.relpath(item.name, top)).as_posix(),
                         partial(self._read_results, item.key),
                         not item.is_picture_file,
                         recording and recording.fps,
                         failures.get(item.key),
+                        first.notes.get("still", []) if first else [],
                     )
 
         megadetector.write_megadetector(path, list_files(), self._engine.names, self._engine.model_path.name)

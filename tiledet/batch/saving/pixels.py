@@ -42,7 +42,7 @@ class Pixels:
 
     def encode_crop(self, index: int) -> bytes:
         """Of that object of the result."""
-        result, _, _, crops = self._found
+        result, crops = self._found.result, self._found.crops
         return crops[index] if crops else encode_image(self.cut(frame_crop(result[index], result)), ".jpg")
 
     def cut(self, rect: Rect) -> Image:

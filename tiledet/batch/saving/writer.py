@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from tiledet.batch.answers.account import Filed
 from tiledet.batch.answers.clips import Span, write_clips
+from tiledet.batch.answers.megadetector import list_boxes
 from tiledet.batch.answers.sorting import choose_folders, place_copy
 from tiledet.batch.files import (
     check_writable,
@@ -64,6 +65,7 @@ class Writer:
             bool(outputs.annotated or outputs.save_labels),
             bool(outputs.crops),
         )
+        self.needs_stills = bool(outputs.sort or outputs.megadetector)  # which call a video empty
         self.needs_images = self.needs_frames or self.needs_crops
         folders = [*FOLDER_OPTIONS, *["-o"] * bool(self._targets and self._targets.is_folder)]
         self._places = {path: option in folders for option, path in list_paths(outputs).items()}
@@ -147,6 +149,8 @@ class Writer:
             notes |= geojson.locate_objects(item.map.placement, found.result)
         if self._outputs.csv and found.result.track_ids is None and len(found.result):
             notes |= table.note_time_and_place(found.metadata, notes)
+        if found.still:
+            notes["still"] = list_boxes(found.still)
         return notes
 
     @contextmanager

@@ -33,6 +33,7 @@ class Found(NamedTuple):
     metadata: Metadata | None = None  # of a picture's file
     original: bytes | None = None  # the file itself, for a data set
     crops: Mapping[int, bytes] | None = None  # by object, of a frame whose pixels stayed elsewhere
+    still: Result | None = None  # of a video's first frame, searched as a picture
 
 
 Outcome = Found | TiledetError

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tiledet.batch.searching.local import Found, Outcome, blame_source, frame_crop
 from tiledet.detector import Detector
 from tiledet.errors import SourceError, TiledetError
-from tiledet.frames import Source
+from tiledet.frames import Image, Source
 from tiledet.sources.opening import open_source
 from tiledet.sources.pictures.images import encode_image
 from tiledet.stream import Stream
@@ -27,6 +27,7 @@ class Job(NamedTuple):
     source_options: dict[str, Any]
     stream_options: dict[str, Any]
     with_crops: bool  # they are cut where the pixels are, which spares decoding the video again
+    with_still: bool
 
 
 class Pack(NamedTuple):
@@ -43,6 +44,25 @@ def read_stream(name: str, stream: Stream) -> Iterator[Found]:
         yield Found(result)
 
 
+def add_still(results: Iterable[Found], detector: Detector, job: Job) -> Iterator[Found]:
+    """A video needs more evidence than a picture, and an animal that stands from the start gives none."""
+    for number, found in enumerate(results):
+        if job.with_still and not number:
+            with blame_source(job.path):
+                source = open_source(job.path, **job.source_options | dict[str, Any](idle_decode="all"))
+                with detector.stream(read_first_image(source), movers=False) as stream:
+                    found = found._replace(still=next(stream))
+        yield found
+
+
+def read_first_image(source: Source) -> Image:
+    with closing(source.frames(threading.Event())) as frames:  # type: ignore[type-var]
+        first = next(frames, SourceError(f"{source.name} holds no frames."))
+    if isinstance(first, SourceError):
+        raise first
+    return first.image
+
+
 def measure_share(source: Source, time_s: float) -> float:
     """By time, since frames may be skipped."""
     return min(time_s * source.fps / source.length, 1.0) if source.fps and source.length else 0.0
@@ -56,13 +76,13 @@ def search_video(detector: Detector, job: Job) -> Generator[Pack, None, None]:
         with blame_source(job.path):
             source = open_source(job.path, **job.source_options)
         with detector.stream(source, with_images=job.with_crops, **job.stream_options) as stream:
-            for result, *_ in read_stream(job.path, stream):
+            for result, *_, still in add_still(read_stream(job.path, stream), detector, job):
                 crops = {}
                 for index, found in enumerate(result if result.best_views else ()):
                     if found.track_id in result.best_views and result.image is not None:
                         x1, y1, x2, y2 = frame_crop(found, result)
                         crops[index] = encode_image(result.image[y1:y2, x1:x2], ".jpg")
-                outcomes.append(Found(replace(result, image=None), crops=crops))
+                outcomes.append(Found(replace(result, image=None), crops=crops, still=still))
                 if time.monotonic() - packed_at >= _PACK_S:
                     yield Pack(measure_share(source, result.timestamp), _pack(outcomes))
                     outcomes, packed_at = [], time.monotonic()
