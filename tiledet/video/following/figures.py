@@ -89,6 +89,11 @@ def predict_shifts(figures: Figures, gap_s: Floats) -> Floats:
     return figures["velocity"][:, None] * (-_COURSE_S * np.expm1(-gap_s / _COURSE_S))[..., None]
 
 
+def predict_places(figures: Figures, gap_s: Floats) -> Floats:
+    """Each one's box after its own time out of sight."""
+    return figures["xyxy"] + doubled(predict_shifts(figures, gap_s[:, None])[:, 0])
+
+
 def move_figures(figures: Figures, shift_xy: Floats, doubt_px: float) -> Figures:
     """Where the camera's move has put them."""
     figures = figures.copy()

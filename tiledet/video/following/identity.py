@@ -6,8 +6,8 @@ is made only when all other explanations together are unlikely: a known stranger
 
 import numpy as np
 
-from tiledet.boxes import centres, iou
-from tiledet.video.following.figures import LAST_SIGHTING, Figures, extend_figures
+from tiledet.boxes import centres, iou, share_inside
+from tiledet.video.following.figures import LAST_SIGHTING, Figures, extend_figures, predict_places
 from tiledet.video.following.looks import measure_unlikeness
 from tiledet.video.following.odds import (
     LONGEST_GAP_S,
@@ -20,16 +20,18 @@ from tiledet.video.following.odds import (
 
 UNBROKEN_S = 0.5  # a model misses a person for less. After longer, whoever is there starts a new figure
 _SLOWEST_S = 1.1  # between frames, for a figure to be unbroken all the same
-POSSIBLE, _SURE, _SURE_AT_ONCE = 0.1, 0.9, 0.99  # probabilities. The last needs no second sighting
+# Probabilities. With the last, a return needs no second sighting.
+POSSIBLE, _SURE_IN_VIEW, _SURE_TO_RETURN, _SURE_AT_ONCE = 0.1, 0.9, 0.95, 0.995
 # The odds that the look alone must give, however well the place fits.
-_LOOK_IN_VIEW, _LOOK_TO_RETURN, _LOOK_AT_ONCE = 0.1, 1.0, 5.0
+_LOOK_IN_VIEW, _LOOK_SHARED, _LOOK_TO_RETURN, _LOOK_AT_ONCE = 0.1, 1.0, 1.3, 5.0
 _SIZE_TO_RETURN = 0.15  # likewise. Half as tall again gives less, after a second or two
 # How many turn up in an area of a figure's size squared: sightings that continue nothing, and new people.
-_STRAY_SIGHTINGS, _NEWCOMERS, _NEWCOMERS_AT_EDGE = 0.05, 0.01, 0.05
+_STRAY_SIGHTINGS, _NEWCOMERS, _NEWCOMERS_AT_EDGE = 0.05, 0.005, 0.025
 _LOST_WEIGHT = 0.2  # the chance that a lost figure comes out on any one frame
 _LOOK_DRIFT = 0.03  # by which a look may be more unlike after each second out of sight
 _CLAIM_KEPT = 0.9  # at each sighting, so that one bad view does not make a stranger of the target
 _APART_IOU = 0.2  # with more, a box may be a second one on the target
+_CROSSING_S, _SHARED = 1.5, 0.3  # how long a stranger may be unseen, and how much of them in the box
 _KNOWN_SIGHTINGS = 3  # fewer may be a fluke
 _FORGET_S = 8.0
 _MOST_FIGURES = 120
@@ -57,8 +59,15 @@ def identify(figures: Figures, new: Figures, now_s: float, before_s: float) -> F
 def _link(figures: Figures, new: Figures, since_s: float, even: float) -> Figures:
     """Continue the figures seen since then. A sighting that may be the target's goes to no stranger."""
     looks = weigh_looks(measure_unlikeness(figures["usual_look"][:, None], new["look"]), even)
+    # Two people who cross get one box. It teaches nothing, and may go on with either of them.
+    gap_s = new["seen_s"][0] - figures["seen_s"]
+    is_near = figures["is_stranger"] & (figures["sightings"] >= _KNOWN_SIGHTINGS) & (gap_s < _CROSSING_S)
+    is_shared = (share_inside(predict_places(figures, gap_s)[is_near, None], new["xyxy"]) > _SHARED).any(
+        axis=0
+    )
     # One who turns round or steps into the sun soon looks unusual, but still much as a moment ago.
-    looks[0] = np.maximum(looks[0], weigh_looks(measure_unlikeness(figures["look"][0], new["look"]), even))
+    lately = weigh_looks(measure_unlikeness(figures["look"][0], new["look"]), even)
+    looks[0] = np.maximum(looks[0], lately * (new["is_plain"] & ~is_shared))
     odds = weigh_places(figures, new["born_xy"], new["born_s"]) * weigh_sizes(figures, new) * looks
     in_view = figures["seen_s"] >= since_s
     weights = np.where(in_view, 1, _LOST_WEIGHT) * np.minimum(figures["sightings"] / _KNOWN_SIGHTINGS, 1)
@@ -66,10 +75,12 @@ def _link(figures: Figures, new: Figures, since_s: float, even: float) -> Figure
     chances = share_out(odds)
     may_be_target = figures["born_s"] > figures["seen_s"][0]
     allowed = (odds > 1) & (may_be_target[:, None] | (chances[0] < POSSIBLE))
-    allowed[0] = (chances[0] > _SURE) & (looks[0] > _LOOK_IN_VIEW)
+    allowed[0] = (chances[0] > _SURE_IN_VIEW) & (looks[0] > np.where(is_shared, _LOOK_SHARED, _LOOK_IN_VIEW))
     chances *= allowed & in_view[:, None]
     rows = chances.argmax(axis=0)
     linked = (chances.argmax(axis=1)[rows] == np.arange(len(new))) & (chances.max(axis=0) > POSSIBLE)
+    new = new.copy()
+    new["is_plain"] &= ~(is_shared & linked & (rows == 0))
     figures = np.concatenate([figures, new[~linked]], dtype=figures.dtype)
     figures[rows[linked]] = extend_figures(figures[rows[linked]], new[linked])
     return figures
@@ -99,9 +110,10 @@ def _reidentify(figures: Figures, strangers: Figures, now_s: float, even: float)
     odds = places * sizes * looks / newcomers
     chances = share_out(odds * (earlier["seen_s"][:, None] < later["born_s"]))
 
-    sure = (chances > _SURE) & (looks > _LOOK_TO_RETURN) & (sizes > _SIZE_TO_RETURN)
+    sure = (chances > _SURE_TO_RETURN) & (looks > _LOOK_TO_RETURN) & (sizes > _SIZE_TO_RETURN)
     sure[1:] &= later["sightings"] >= _KNOWN_SIGHTINGS
-    sure[0] &= (later["sightings"] > 1) | ((chances[0] > _SURE_AT_ONCE) & (looks[0] > _LOOK_AT_ONCE))
+    is_obvious = (chances[0] > _SURE_AT_ONCE) & (looks[0] > _LOOK_AT_ONCE) & later["is_plain"]
+    sure[0] &= (later["sightings"] > 1) | is_obvious
     figures["claim"][seen] = np.maximum(chances[0], _CLAIM_KEPT * later["claim"])
     rows, columns = np.nonzero(sure)
     for field in (*LAST_SIGHTING, "look", "size_px", "velocity"):

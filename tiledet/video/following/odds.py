@@ -15,8 +15,8 @@ _SIZE_JITTER, _SIZE_DRIFT = 0.1, 0.04  # of a size's logarithm; the second is fo
 _SIZE_RANGE = 0.35  # likewise, among different people in one part of the picture
 
 # Looks differ three times less in grey than in colour, so unlikeness is judged against the scene's own.
-_EVEN_SPREADS = 2.2  # of the target's sightings. So unlike, a figure is as likely another as the target
-_EVEN_SHARE = 0.65  # the same point, as a share of how unlike the target strangers mostly are
+_EVEN_SPREADS = 2.0  # of the target's sightings. So unlike, a figure is as likely another as the target
+_EVEN_SHARE = 0.6  # the same point, as a share of how unlike the target strangers mostly are
 _MOST_EVEN = 0.3  # only other clothes differ by more
 _SHARPNESS = 5  # the odds fall by this power of the unlikeness
 _BEST_SHARE = 0.3  # of the even point. A closer match tells no more

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tiledet.boxes import Floats, Size, around, centres, clipped, doubled, hull, sizes
-from tiledet.video.following.figures import Figures, predict_shifts
+from tiledet.boxes import Floats, Size, around, centres, clipped, hull, sizes
+from tiledet.video.following.figures import Figures, predict_places
 from tiledet.video.following.identity import POSSIBLE, UNBROKEN_S
 from tiledet.video.following.odds import LONGEST_GAP_S, WALK
 
@@ -18,7 +18,7 @@ def surround(xyxy: Floats) -> Floats:
 def choose_region(figures: Figures, now_s: float, turn: int, frame_wh: Size, sheet_px: int) -> Floats:
     """The rectangle to search. While the target is hidden, the places where it may come out take turns."""
     gap_s = now_s - figures["seen_s"]
-    expected = figures["xyxy"] + doubled(predict_shifts(figures, gap_s.clip(0, LONGEST_GAP_S)[:, None])[:, 0])
+    expected = predict_places(figures, gap_s.clip(0, LONGEST_GAP_S))
     frame, size_px = np.array([0, 0, *frame_wh]), figures["size_px"][0]
     if gap_s[0] <= UNBROKEN_S and figures["doubt_px"][0] < size_px:
         return surround(expected[0])
