@@ -37,7 +37,7 @@ def measure_latency(_):
                         feed.follow(result[0].track_id)
         latency_ms, invoke_ms = 1000 * np.median(times_s, axis=0)
         print(
-            f"{device.name}, {'with' if is_following else 'without'} a target: {latency_ms:.1f} ms from put to "
+            f"{device.name}, {'with' if is_following else 'without'} a target: {latency_ms:.1f} ms to the "
             f"result, {invoke_ms:.1f} ms a bare invoke: {latency_ms / invoke_ms:.2f}x"
         )
 

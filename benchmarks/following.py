@@ -42,7 +42,7 @@ def choose_trials(clip):
 
 
 def follow(detector, trial, budget):
-    """The target's box on each frame, or None if the person was not found in time; and all the model's boxes."""
+    """The target's boxes by frame, or None if the person was not found in time; and the model's boxes."""
     targets, sightings, merge = None, [], Search.merge
 
     def listen(*arguments):
