@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from tiledet.boxes import Box, Size
 from tiledet.daemon.cameras.camera import Camera
-from tiledet.daemon.cameras.dismissals import StoredDismissal, make_dismissal
+from tiledet.daemon.cameras.dismissals import make_dismissal
 from tiledet.daemon.cameras.renames import MAX_RENAMES, Rename
 from tiledet.daemon.cameras.state import KINDS, Edit, Kind, Shape, StateFile, list_configured
 from tiledet.daemon.config.loading import explain_mistakes
@@ -88,7 +88,7 @@ class Controls:
             dismissal = make_dismissal(label, pixels, box, size_wh, round(time.time(), 3))
             # It is listed and undone as one thing, but is known by each of its looks.
             alike = (each.same_as or key for key, each in dismissals.items() if each.is_same_thing(dismissal))
-            dismissal = StoredDismissal(**dismissal.model_dump() | {"same_as": next(alike, None)})
+            dismissal = dismissal.model_copy(update={"same_as": next(alike, None)})
             self._commit(camera, dismissals={object_id: dismissal} | dismissals)
 
     def undo_dismissal(self, object_id: str) -> None:

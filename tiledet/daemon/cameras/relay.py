@@ -100,7 +100,8 @@ class Relay:
         """What has happened since the last call, for `forward`. The counts now include it."""
         before, (self._scene, events) = self._scene, self.life.take_news()
         self._tell_of_named_movers(
-            {each.object_id for each in (*before.visits, *events) if each.label == MOVER}
+            {visit.object_id for visit in before.visits if visit.label == MOVER}
+            | {event.object_id for event in events if event.label == MOVER}
         )
         for event in events:
             if event.line in self._line_groups and event.direction:

@@ -121,6 +121,20 @@ def test_a_visit_holds_still_as_its_clip_comes_and_it_ends(page, daemon, monkeyp
     assert page.run(PLACES, controls) == places
 
 
+def test_rows_hold_still_under_the_readers_hand(page, daemon):
+    page.wait_for("#recent .visit")
+    box = page.locate("#recent li:nth-child(2)")
+    point = (box["x"] + 50, box["y"] + 30)
+    page.hover(*point)
+    under = f"return document.elementFromPoint{point}.closest('li').dataset.id"
+    before = page.run(under)
+    daemon.hub.add_event(make_event(time.time(), camera="barn"))
+    page.wait_for("#recent @fresh", "new")
+    assert page.run(under) == before
+    page.press("#recent @fresh")
+    wait_patiently(lambda: page.run("return found[0].dataset.id", "#recent li:nth-child(2)") != before)
+
+
 @on_phone
 def test_new_visits_are_brought_into_view(page, daemon):
     page.press(f"{BARN_CARD} @history")

@@ -114,19 +114,6 @@ def test_an_alerts_link_opens_its_visit_and_the_clip_plays(page, daemon):
     wait_patiently(lambda: page.run("return found[0]?.currentTime > 0 && found[0].videoWidth", "video"))
 
 
-def test_rows_hold_still_under_the_readers_hand(page):
-    page.wait_for("#recent .visit")
-    box = page.locate("#recent li:nth-child(2)")
-    point = (box["x"] + 50, box["y"] + 30)
-    page.hover(*point)
-    under = f"return document.elementFromPoint{point}.closest('li').dataset.id"
-    before = page.run(under)
-    page.wait_for("#recent @fresh", "new")
-    assert page.run(under) == before
-    page.press("#recent @fresh")
-    wait_patiently(lambda: page.run("return found[0].dataset.id", "#recent li:nth-child(2)") != before)
-
-
 def test_a_camera_that_is_off_never_looks_empty(page, daemon):
     page.press(f"{STILL} [role=switch]")
     page.wait_for(f"{STILL} .cover", "Switched off")
