@@ -12,6 +12,7 @@ cost       processor time at 1080p
 import argparse
 import itertools
 import json
+import pickle
 import tempfile
 import time
 from collections import Counter, defaultdict
@@ -25,14 +26,11 @@ from benchmarks.movers import peer
 from benchmarks.movers.fitting import LEFT_OUT_PATH, fit_all, list_specks
 from benchmarks.movers.painting import ALARMS, Body, make_path, paint_bodies, paint_over, seed
 from benchmarks.weighing.footage import CAMERAS, list_cameras
+from benchmarks.weighing.recording import Model, read_frames
 from tiledet import Detector
-from tiledet.devices.interpreter import Interpreter
-from tiledet.frames import Frame
 from tiledet.model.catalogue import BUILTIN
-from tiledet.model.loading import load_model
-from tiledet.pipeline.steps import Search
 from tiledet.pipeline.video_planner import VideoPlanner
-from tiledet.settings import StreamOptions, Tiling
+from tiledet.settings import StreamOptions
 from tiledet.tiling.masks import Masks
 from tiledet.tiling.sightings import Sightings
 from tiledet.video.movers.objects import WEIGHTS, WEIGHTS_PATH
@@ -52,28 +50,35 @@ def list_clips(name):
     )
 
 
-def search(clip, choices, with_model=True):
-    """The results with and without the option. The planners share their inferences, to save time."""
-    model = Search.of(load_model(BUILTIN), Tiling(), "seam", None, None).with_movers()
-    planners = [VideoPlanner(model, Masks(), StreamOptions(movers=movers)) for movers in choices]
-    interpreter, runs = Interpreter(BUILTIN) if with_model else None, [[] for _ in choices]
+def search(clip, model, choices, recorded=(), is_blind=False):
+    """The results for each choice of the option. The planners share their inferences, to save time."""
+    classes, runs = model.search.with_movers(), [[] for _ in choices]
+    planners = [VideoPlanner(classes, Masks(), StreamOptions(movers=movers)) for movers in choices]
+    by_frame = defaultdict(list)
+    for (number, sheet), sightings in recorded:
+        by_frame[number].append((sheet, sightings))
     with patch.dict(WEIGHTS, json.loads(LEFT_OUT_PATH.read_text())[clip.camera]):
-        for number, image in enumerate(clip.read()):
-            frame, seen = Frame(image, clip.name, number, clock_s=number / clip.fps), {}
+        for frame in read_frames(clip):
+            seen = dict(by_frame[frame.index])
             for planner, results in zip(planners, runs, strict=True):
                 sheets = planner.plan(frame)
-                for sheet in (sheet for sheet in sheets if sheet not in seen and interpreter):
-                    seen[sheet] = model.decode(interpreter.run(model.prepare(image, sheet)), sheet)
-                looks = [seen.get(sheet) or Sightings.joined([]) for sheet in sheets]
+                for sheet in (sheet for sheet in sheets if sheet not in seen and not is_blind):
+                    seen[sheet] = classes.decode(model.run(classes.prepare(frame.image, sheet)), sheet)
+                looks = [seen.get(sheet, Sightings.joined([])) for sheet in sheets]
                 results.append(planner.finish(frame, looks).to_dict())
     return runs
 
 
-def score_clips(name):
+def score_clips(name, model, folder):
+    """Sheets that `benchmarks.weighing` has recorded in the folder are not run again."""
     print(HEAD)
     tallies = defaultdict(list)
     for clip in list_clips(name):
-        for option, results in zip(("", ", `--movers`"), search(clip, (False, True)), strict=True):
+        path = folder / f"{model.key}-{clip.name}.pickle"
+        runs = search(
+            clip, model, (False, True), pickle.loads(path.read_bytes())[0].items() if path.exists() else ()
+        )
+        for option, results in zip(("", ", `--movers`"), runs, strict=True):
             tallies[option].append(tally := ALARMS["tally"](clip.labels, results))
             print(ROW.format(name=clip.name + option, **ALARMS["summary"]([tally])), flush=True)
     for option, each in tallies.items():
@@ -101,7 +106,7 @@ def score_peer():
 
 def sweep():
     """Discs cross each scene, each a set contrast with the ground beneath it. The model is left out."""
-    found, clips = Counter(), list_clips("scenes")
+    found, clips, model = Counter(), list_clips("scenes"), Model(BUILTIN)
     for clip, contrast, take in itertools.product(clips, CONTRASTS, range(TAKES)):
         rng, frame_wh, bodies = seed("sweep", clip.name, take), next(clip.read()).shape[1::-1], []
         for size_px in SIZES_PX:
@@ -112,7 +117,7 @@ def sweep():
             )
         painted = paint_over(clip, "sweep", lambda bodies=bodies: [paint_bodies(bodies, is_even=True)])
         painted = painted._replace(read=lambda read=painted.read: itertools.islice(read(), SWEEP_FRAMES.stop))
-        (results,) = search(painted, [True], with_model=False)
+        (results,) = search(painted, model, [True], is_blind=True)
         for body in bodies:
             tally = ALARMS["tally"]({"visits": [body.label()], "allowed": []}, results)
             found[body.size_px, contrast] += len(tally["delays_s"])
@@ -145,7 +150,10 @@ def fit(cache, track_again):
 if __name__ == "__main__":
     parts = {
         "fit": lambda: fit(arguments.cache, arguments.track_again),
-        **{name: lambda name=name: score_clips(name) for name in ("specks", "scenes", "cameras")},
+        **{
+            name: lambda name=name: score_clips(name, Model(arguments.model), arguments.sightings)
+            for name in ("specks", "scenes", "cameras")
+        },
         "peer": score_peer,
         "sweep": sweep,
         "cost": measure_cost,
@@ -153,6 +161,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts, metavar="PART")
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "tiledet-movers"))
+    parser.add_argument("--sightings", type=Path, default=Path(tempfile.gettempdir(), "tiledet-weighing"))
+    parser.add_argument("--model", type=Path, default=BUILTIN)
     parser.add_argument("--track-again", action="store_true")
     arguments = parser.parse_args()
     for name in arguments.parts:

@@ -37,8 +37,9 @@ FALSE_COST = 1.0  # a false mover, however briefly it is reported
 PART_COST = 0.3  # a piece of a named object, which mostly lies on its box and so is not reported
 REAL_COST = 3.0  # missing a real speck, of which there are few
 NAMED_COST = 0.1  # missing a visitor that the model would name, but another model might not
-# A promise that binds the fit: however good it looks, what keeps pace with a named object is not reported.
-ESCORTED = {"bias": 1, "strides": np.log(16), "straightness": 1, "swerving": 0.1, "clarity": 2.5, "escort": 1}
+# Promises that bind the fit: however good its path, a named object's escort or a pool of light is no mover.
+FLAWLESS = {"bias": 1, "strides": np.log(16), "straightness": 1, "swerving": 0.1, "clarity": 2.5}
+NEVER = [FLAWLESS | {"escort": 1}, FLAWLESS | {"pooling": 1, "bulk": 0.3, "sheerness": 0.3}]
 
 
 def list_specks():
@@ -139,9 +140,9 @@ def fit_all(cache: Path, track_again=False):
             (path := cache / f"{clip.name}.pickle").write_bytes(pickle.dumps(record(clip)))
         parts.append(list_rows(clip, pickle.loads(path.read_bytes())))
     rows = join_rows(parts)
-    promise = -np.array([ESCORTED.get(name, 0) for name in NAMES])
-    weights = solve(rows, promise, STEPS)
+    promises = -np.array([[each.get(name, 0) for name in NAMES] for each in NEVER])
+    weights = solve(rows, promises, STEPS)
     rows = rows.select(rows.is_real | (rows.values @ weights > HOPELESS))
     cameras = np.unique(rows.cameras).tolist()
-    left_out = {name: solve(rows.select(rows.cameras != name), promise, STEPS) for name in cameras}
+    left_out = {name: solve(rows.select(rows.cameras != name), promises, STEPS) for name in cameras}
     return name_weights(weights, NAMES), {name: name_weights(each, NAMES) for name, each in left_out.items()}

@@ -119,7 +119,7 @@ def measure_loss(rows, log_odds):
 def solve(rows, steady=None, steps=10):
     """Newton's method. The log odds are 0 where reporting a track costs as much as leaving it out.
 
-    A track with the measurements `steady` must come out as reported.
+    A track with the measurements `steady`, or with any row of them, must come out as reported.
     """
     values = rows.values
     weights, ridge = np.zeros(values.shape[1]), np.eye(values.shape[1]) * RIDGE
@@ -128,8 +128,8 @@ def solve(rows, steady=None, steps=10):
         costs, beliefs = share_costs(rows, log_odds), 1 / (1 + np.exp(-log_odds))
         inverse = np.linalg.inv((values.T * costs * beliefs * (1 - beliefs)) @ values + ridge)
         weights -= inverse @ (values.T @ (costs * (beliefs - rows.is_real)) + ridge @ weights)
-        if steady is not None:
-            weights += inverse @ steady * max(0.02 - steady @ weights, 0) / (steady @ inverse @ steady)
+        for each in () if steady is None else np.atleast_2d(steady):
+            weights += inverse @ each * max(0.02 - each @ weights, 0) / (each @ inverse @ each)
     return weights
 
 

@@ -133,6 +133,10 @@ def shadow(time_s):
     return (GRAVEL * (1 - 0.4 * (2 * make_pool(time_s, 14)).clip(0, 1))).astype(np.uint8)
 
 
+def sharp_shadow(time_s):
+    return (GRAVEL * (1 - 0.4 * (make_pool(time_s, 14) > 0.5))).astype(np.uint8)
+
+
 def clock_and_lamp(time_s):
     image = cv2.putText(
         LAWN.copy(), f"12:{time_s + 7:05.2f}", (20, 40), cv2.FONT_HERSHEY_SIMPLEX, 0.8, (255,) * 3, 2
@@ -155,7 +159,8 @@ def shaking(time_s):
 
 
 @pytest.mark.parametrize(
-    "paint", [leaves, glitter, rain, snow, torch, shadow, clock_and_lamp, poor_codec, cuts, shaking]
+    "paint",
+    [leaves, glitter, rain, snow, torch, shadow, sharp_shadow, clock_and_lamp, poor_codec, cuts, shaking],
 )
 def test_a_nuisance_is_no_mover(paint):
     assert list_objects(MoverCamera().film(5, paint)) == []

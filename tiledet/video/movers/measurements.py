@@ -1,6 +1,7 @@
 """What speaks for or against a trail being a body. The fit decides what each measurement is worth."""
 
 import math
+from typing import Any
 
 import cv2
 import numpy as np
@@ -19,6 +20,9 @@ _SWELLINGS = (
     0.9,
 )  # of its area's logarithm: a bird's wings change it by the one, and no body by the other
 _SHARPNESSES = (0.05, 0.5)  # a pool of light has the one, and a body through any lens the other
+_POOL_WIDTHS_PX = (8, 16)  # of the ground. In less, any body is all slope, and half sheer
+_POOL_EDGES = (3.5, 7.0)  # a speck's width over its edge's: a torch's pool has the one, a body the other
+_POOL_SHEERNESSES = (0.2, 0.4)  # through fur no more shows by chance, and through a shadow no less
 _BULKS_PX = (20, 150)  # the model would know most bodies that are larger than the first
 _COMPANY_SHARES = (0.25, 0.6)  # two that pass by chance keep company for less than the first
 _CLUTTER_CELLS = 32  # along the picture's longer side
@@ -40,7 +44,8 @@ def add_clutter(clutter: Floats, ended: Trails, frame_wh: Size, elapsed_s: float
     counts = np.zeros_like(clutter)
     np.add.at(counts, _locate(ended["xyxy"], frame_wh, clutter), 1)
     gain = elapsed_s / min(max(watched_s, elapsed_s), _CLUTTER_S)
-    return clutter + min(gain, 1) * (cv2.boxFilter(counts, -1, (3, 3), normalize=False) / elapsed_s - clutter)
+    nearby: Any = cv2.boxFilter(counts, -1, (3, 3), normalize=False)
+    return clutter + min(gain, 1) * (nearby / elapsed_s - clutter)
 
 
 def compare_steps(before: Trails, after: Trails) -> Trails:
@@ -98,6 +103,7 @@ def measure(trails: Trails) -> dict[str, Floats]:
         "clarity": np.minimum(trails["clarity"], clarity).clip(0, _MOST_CLARITY) * (trails["misses"] == 0),
         "softness": -np.log(trails["sharpness"].clip(*_SHARPNESSES) / _SHARPNESSES[1]),
         "sheerness": np.sqrt(trails["sheerness"]),
+        "pooling": _measure_pooling(trails),
         "bulk": np.log(size_px.clip(*_BULKS_PX) / _BULKS_PX[0]),
         # Its surroundings.
         "clutter": trails["clutter"],
@@ -106,6 +112,14 @@ def measure(trails: Trails) -> dict[str, Floats]:
         "contact": np.interp(trails["contact"], _COMPANY_SHARES, (0, 1)),
         "escort": np.interp(trails["escort"], _COMPANY_SHARES, (0, 1)),
     }
+
+
+def _measure_pooling(trails: Trails) -> Floats:
+    """1 for a patch of light or shade: wide enough to tell, and all slope or with the ground showing."""
+    width = np.sqrt(trails["speck"]["mass"])
+    is_slope = np.interp(trails["sharpness"] * width, _POOL_EDGES, (1, 0))
+    is_sheer = np.interp(trails["sheerness"], _POOL_SHEERNESSES, (0, 1))
+    return np.maximum(is_slope, is_sheer) * np.interp(width, _POOL_WIDTHS_PX, (0, 1))
 
 
 def _locate(xyxy: Floats, frame_wh: Size, clutter: Floats) -> tuple[Ints, Ints]:
@@ -128,7 +142,7 @@ def _count_neighbours(trails: Trails) -> Floats:
     )
     strengths, other = np.abs(trails["speck"]["mass"] * trails["speck"]["contrast"]), others[other]
     shares = np.minimum(strengths[other] / strengths[trail], 1) * (trail != other)
-    return np.bincount(trail, shares, len(trails))
+    return np.bincount(trail, shares, len(trails)).astype(float)
 
 
 def _measure_shower(trails: Trails) -> Floats:

@@ -29,10 +29,8 @@ def share_ids(trails: Trails, tracks: Tracks, now_s: float) -> Tracks:
     """Whichever of a thing's trail and track has an id lends it to the other. Changes `trails`."""
     tracks, is_sighted = tracks.copy(), tracks["believed"] & (tracks["seen_s"] == now_s)
     ids, own_ids = tracks["object_id"], trails["object_id"]
-    sighted, near = (
-        np.flatnonzero(is_sighted),
-        np.flatnonzero(trails["visible"] & (has_travelled(trails) | (own_ids > 0))),
-    )
+    sighted = np.flatnonzero(is_sighted)
+    near = np.flatnonzero((trails["visible"] & has_travelled(trails)) | (own_ids > 0))
     if not (len(sighted) and len(near)):
         return tracks
     own, theirs = predict_boxes(trails[near], now_s)[:, None], tracks["xyxy"][sighted]

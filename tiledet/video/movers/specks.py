@@ -38,7 +38,7 @@ def find_specks(change: Change) -> Specks:
     def most(values: Floats) -> Floats:
         return np.maximum.reduceat(values, starts)
 
-    def total(values: Floats) -> Floats:
+    def total(values: Any) -> Floats:
         return np.add.reduceat(values, starts)
 
     signed = change.grey.take(at) - change.expected.take(at).astype(np.float32)

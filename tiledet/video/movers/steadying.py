@@ -67,7 +67,7 @@ def measure_shift(before: Image, after: Image, corners: Floats) -> Ints:
     gain = (new_spread + 1) / (spread + 1)
     lit, points = cv2.addWeighted(small_before, gain, small, 0, new_mean - gain * mean), corners / scale - 0.5
     stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
-    moved, found, _ = cv2.calcOpticalFlowPyrLK(  # type: ignore[call-overload]
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(
         lit, small, points.astype(np.float32), None, winSize=(11, 11), maxLevel=3, criteria=stop
     )
     flow_xy = (moved - points)[found.ravel() > 0] * scale
@@ -82,7 +82,7 @@ def _is_shaken(before: Image, after: Image, corners: Floats) -> bool:
     x, y = corners.astype(int).T[..., None] + _AROUND[:, None]
     old, new = (each.take(y * after.shape[1] + x, mode="clip").astype(np.int16) for each in (before, after))
     changes, contrasts = (each.max(axis=1) - each.min(axis=1) for each in (new - old, old))
-    return 2 * np.count_nonzero(changes > _SHAKEN_SHARE * contrasts) > len(corners)
+    return bool(2 * np.count_nonzero(changes > _SHAKEN_SHARE * contrasts) > len(corners))
 
 
 def _measure_range(cells: Image) -> tuple[float, float]:

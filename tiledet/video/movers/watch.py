@@ -68,5 +68,5 @@ def advance(watch: Watch, grey: Image, now_s: float, named: Tracks, masks: Masks
 
     is_held = is_plain(trails) & (trails["misses"] == 0) & (now_s - trails["rest_s"] < LONGEST_PAUSE_S)
     held = stretch(trails["xyxy"][is_held], frame_wh, grey_wh)
-    held = around(centres(held), sizes(held) + 2 * _HELD_MARGIN_PX).round().astype(int)
-    return Watch(frame_wh, learn(ground, change, held, elapsed_s), clutter, trails, watch.started_s, now_s)
+    boxes = around(centres(held), sizes(held) + 2 * _HELD_MARGIN_PX).round().astype(int)
+    return Watch(frame_wh, learn(ground, change, boxes, elapsed_s), clutter, trails, watch.started_s, now_s)
