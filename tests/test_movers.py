@@ -18,7 +18,7 @@ from tiledet.daemon.outputs.mqtt import publisher
 from tiledet.errors import SettingError
 from tiledet.video.movers.objects import WEIGHTS
 
-YARD = draw()
+YARD = np.full((64, 128, 3), 60, np.uint8)
 
 
 def draw_visitor(x, is_parcel):
@@ -30,7 +30,7 @@ def draw_visitor(x, is_parcel):
 
 
 def film_visitor(folder, parcel_from_x):
-    scenes = [(1 / FPS, draw_visitor(x, x >= parcel_from_x)) for x in range(5, 56)]
+    scenes = [(1 / FPS, draw_visitor(min(x, parcel_from_x), x >= parcel_from_x)) for x in range(10, 118, 2)]
     return film(folder / "yard.mp4", (0.6, YARD), *scenes, (1.5, YARD), options={"bf": "0"})
 
 
@@ -41,8 +41,8 @@ def speck(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def parcel(tmp_path_factory):
-    """It is a speck until it is well into the right half."""
-    return film_visitor(tmp_path_factory.mktemp("parcel"), 42)
+    """It is a speck until it is well into the right half, and there it stops."""
+    return film_visitor(tmp_path_factory.mktemp("parcel"), 88)
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +113,7 @@ def test_the_label_needs_the_option_and_the_option_needs_video(detector):
 
 
 def test_a_file_that_would_rest_on_its_key_frames_still_gives_its_mover(detector, tmp_path):
-    scenes = [(1 / FPS, add_disc(YARD.copy(), x, 30, 3, 130)) for x in range(4, 62, 4)]
+    scenes = [(1 / FPS, add_disc(YARD.copy(), x, 40, 3, 130)) for x in range(4, 124, 6)]
     clip = film(tmp_path / "rest.mp4", (12.3, YARD), *scenes, (4, YARD), options={"g": "30", "bf": "0"})
     assert len(tell(detector, clip, movers=True, idle_decode="keyframes")) == 2
 
@@ -127,7 +127,7 @@ def test_the_command_line_reports_draws_and_crops_a_mover(speck, tmp_path):
     assert cv2.imread(str(tmp_path / "crops/mover/yard_1.jpg")).max() > 110
     video = cv2.VideoCapture(str(tmp_path / "out.mp4"))
     video.set(cv2.CAP_PROP_POS_FRAMES, 40)
-    assert np.ptp(video.read()[1][30:50, 28:52], axis=2).max() > 60  # a coloured outline in a grey picture
+    assert np.ptp(video.read()[1][30:50, 65:90], axis=2).max() > 60  # a coloured outline in a grey picture
 
 
 def test_a_resumed_run_recalls_its_movers_and_does_not_carry_on_without_the_option(speck, tmp_path):
@@ -157,7 +157,7 @@ def test_a_cameras_mover_is_counted_and_alerts_as_what_it_proves_to_be(parcel, t
                     if v["departed"] and v["object_id"] in {e["object_id"] for e in arrivals}
                 ]
 
-            assert wait_until(find_named_mover, 120)[0]["label"] == "parcel"
+            assert wait_until(find_named_mover, 60)[0]["label"] == "parcel"
             daemon.send("PUT", f"{DOOR}/detect", {"enabled": False})
             assert wait_until(lambda: service.got)[0]["title"] == "Parcel at door"
             assert wait_until(lambda: [event for event in heard.events() if event["label"] == "mover"])

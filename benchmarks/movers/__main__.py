@@ -5,7 +5,7 @@ python -m benchmarks.movers PART...
 fit        write the weights. Add --track-again after a change to what a trail holds
 specks     the real clips, each with the weights that were fitted without it. Likewise `scenes` and `cameras`
 peer       MOG2 with a size filter, at its best settings
-sweep      made-up specks, by size and contrast
+sweep      made-up specks, by size and contrast, over the scenes. `calm` has four calm clips instead
 cost       processor time at 1080p
 """
 
@@ -39,6 +39,7 @@ HEAD = "| | Visits found | False objects | Coverage | Repeated ids | Inferences 
 ROW = "| {name} | {found} of {visits} | {false_objects} | {coverage}% | {repeats} | {inferences_per_frame} |"
 SIZES_PX, CONTRASTS, TAKES = (2, 3, 4, 6, 8, 12), (10, 20, 40, 80), 2
 SWEEP_FRAMES = range(8, 28)  # after the ground has been learnt
+CALM = ("sky-birds", "thermal-hedgehog", "lane", "night-lane")
 COST_FRAMES, COST_ROUNDS = 140, 2
 
 
@@ -104,9 +105,9 @@ def score_peer():
     print(ROW.format(name=f"`scenes`, {best}", **ALARMS["summary"](scenes)))
 
 
-def sweep():
+def sweep(clips):
     """Discs cross each scene, each a set contrast with the ground beneath it. The model is left out."""
-    found, clips, model = Counter(), list_clips("scenes"), Model(BUILTIN)
+    found, model = Counter(), Model(BUILTIN)
     for clip, contrast, take in itertools.product(clips, CONTRASTS, range(TAKES)):
         rng, frame_wh, bodies = seed("sweep", clip.name, take), next(clip.read()).shape[1::-1], []
         for size_px in SIZES_PX:
@@ -155,7 +156,8 @@ if __name__ == "__main__":
             for name in ("specks", "scenes", "cameras")
         },
         "peer": score_peer,
-        "sweep": sweep,
+        "sweep": lambda: sweep(list_clips("scenes")),
+        "calm": lambda: sweep([clip for clip in (*list_specks(), *list_cameras()) if clip.name in CALM]),
         "cost": measure_cost,
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

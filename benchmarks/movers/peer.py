@@ -9,7 +9,7 @@ import numpy as np
 from tiledet.boxes import around, centres, sizes
 from tiledet.video.movers.trails import LEAST_BOX_PX
 
-VARIANCES = (16, 36, 64, 144, 256)  # `varThreshold`, whose default is the first
+VARIANCES = (16, 64, 256, 576, 1024)  # `varThreshold`, whose default is the first
 LEAST_AREAS = (1, 4, 9, 25, 64)
 REACHES_PX, LEAST_FRAMES = (20, 80), (1, 3, 5, 8)
 MOST_SHARE = 0.05  # of the picture. A larger blob is a change of light
