@@ -42,7 +42,9 @@ export class VisitList {
     if (this.parts.more) this.parts.more.onclick = () => whileBusy(this.parts.more, () => this.#load("append"));
     document.addEventListener("visit", ({ detail }) => this.#rows.has(detail.object_id) && this.#show(detail));
     onStatus(() => {
-      for (const { visit } of this.#rows.values()) if (visit.departed === null) this.#show(visit);
+      // After an event the list is fetched anyway, and a visit that has just ended would look unwatched till then.
+      const isBehind = !status.error && ![null, status.events].includes(this.#asked.events);
+      for (const { visit } of this.#rows.values()) if (visit.departed === null && !isBehind) this.#show(visit);
       const isDue = status.events !== this.#asked.events || performance.now() - this.#asked.at > REFRESH_MS;
       if (isDue && !this.#request && !status.error && root.offsetParent) this.#load("refresh");
     });
