@@ -1,6 +1,6 @@
 """Counts, visits and clips on four labelled recordings, and memory against a recording's length.
 
-python -m benchmarks.counting [counts] [peers] [memory] [--model FILE] [--each-line]
+python -m benchmarks.counting [counts] [peers] [tiled-peers] [memory] [--model FILE] [--each-line]
 
 Every recording gets the same eight lines, which were not placed to suit it. Nothing here is timed.
 """
@@ -11,6 +11,7 @@ import json
 import subprocess
 import tempfile
 from collections import Counter, defaultdict
+from functools import partial
 from pathlib import Path
 
 import av
@@ -71,7 +72,8 @@ def count_ours(video, model, folder):
     outputs = Outputs(visits=folder / "visits.csv", clips=folder / video.stem, start_time="2031-05-17T06:00")
     summary = search_files(video, outputs, model=model, device="cpu", lines=LINES)
     with outputs.visits.open(encoding="utf-8-sig") as file:
-        rows = len(list(csv.DictReader(file)))
+        # The labels of `plaza` have only its people.
+        rows = sum(row["label"] == "person" or video.stem != "plaza" for row in csv.DictReader(file))
     labelled, share = (
         len(read_paths(video)),
         sum(p.stat().st_size for p in outputs.clips.iterdir()) / video.stat().st_size,
@@ -83,7 +85,7 @@ def count_ours(video, model, folder):
     )
 
 
-def count_peers(video, model):
+def count_peers(video, model, search):
     """ByteTrack gets the same model's boxes, from all our tiles of every frame, or from the whole frame."""
     import supervision as sv
     from trackers import ByteTrackTracker
@@ -91,23 +93,21 @@ def count_peers(video, model):
     size_wh, fps = read_format(video)
     anchors = {"feet": {"triggering_anchors": [sv.Position.BOTTOM_CENTER]}, "corners": {}}
     counts = {}
-    for search, tile in (("tiles", None), ("whole frame", "none")):
-        tracker = ByteTrackTracker(
-            frame_rate=fps, track_activation_threshold=0.3, high_conf_det_threshold=0.3
-        )
-        zones = {
-            (anchor, name): sv.LineZone(*(sv.Point(*(size_wh * point)) for point in points), **options)
-            for anchor, options in anchors.items()
-            for name, points in LINES.items()
-        }
-        with Detector(model, device="cpu", threshold=0.1, tile=tile) as detector, av.open(video) as file:
-            for frame in file.decode(video=0):
-                found = tracker.update(detector.detect(frame.to_ndarray(format="bgr24")).to_supervision())
-                for zone in zones.values() if len(found) else ():
-                    zone.trigger(found[found.tracker_id >= 0])
-        for (anchor, name), zone in zones.items():
-            sides = {(name, "left"): zone.in_count, (name, "right"): zone.out_count}
-            counts.setdefault(f"LineZone, {search}, {anchor}", Counter()).update(sides)
+    tile = None if search == "tiles" else "none"
+    tracker = ByteTrackTracker(frame_rate=fps, track_activation_threshold=0.3, high_conf_det_threshold=0.3)
+    zones = {
+        (anchor, name): sv.LineZone(*(sv.Point(*(size_wh * point)) for point in points), **options)
+        for anchor, options in anchors.items()
+        for name, points in LINES.items()
+    }
+    with Detector(model, device="cpu", threshold=0.1, tile=tile) as detector, av.open(video) as file:
+        for frame in file.decode(video=0):
+            found = tracker.update(detector.detect(frame.to_ndarray(format="bgr24")).to_supervision())
+            for zone in zones.values() if len(found) else ():
+                zone.trigger(found[found.tracker_id >= 0])
+    for (anchor, name), zone in zones.items():
+        sides = {(name, "left"): zone.in_count, (name, "right"): zone.out_count}
+        counts.setdefault(f"LineZone, {search}, {anchor}", Counter()).update(sides)
     return counts
 
 
@@ -152,18 +152,19 @@ def measure_memory(folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", metavar="PART", help="counts, peers, memory")
+    parser.add_argument("parts", nargs="*", metavar="PART", help="counts, peers, tiled-peers, memory")
     parser.add_argument("--model", default="builtin")
     parser.add_argument("--each-line", action="store_true")
     arguments = parser.parse_args()
-    parts = arguments.parts or ("counts", "peers", "memory")
+    parts = arguments.parts or ("counts", "peers", "tiled-peers", "memory")
     with tempfile.TemporaryDirectory() as temporary:
         if "counts" in parts:
             compare(
                 lambda video: {"tiledet": count_ours(video, arguments.model, Path(temporary))},
                 arguments.each_line,
             )
-        if "peers" in parts:
-            compare(lambda video: count_peers(video, arguments.model), arguments.each_line)
+        for part, search in (("peers", "whole frame"), ("tiled-peers", "tiles")):
+            if part in parts:
+                compare(partial(count_peers, model=arguments.model, search=search), arguments.each_line)
         if "memory" in parts:
             measure_memory(Path(temporary))

@@ -174,7 +174,7 @@ class _VideoReport:
 def _open_bar(total: int | None, is_wanted: bool = True, **options: Any) -> "tqdm[Any]":
     """Shown only on a terminal, and only once the work has taken a second."""
     columns, rows = shutil.get_terminal_size()  # tqdm shows nothing on a serial console, which has no size
-    usual = {"smoothing": 0.05, "ncols": (columns or 80) - 1, "nrows": rows or 24}
+    usual: dict[str, Any] = {"smoothing": 0.05, "ncols": (columns or 80) - 1, "nrows": rows or 24}
     return tqdm(total=total, delay=1, leave=False, disable=None if is_wanted else True, **usual | options)
 
 
