@@ -373,6 +373,12 @@ def test_a_parked_car_stays_reported_while_a_lorry_passes_before_it():
         assert [found.track_id for found in result] == [1]
 
 
+def test_a_parked_car_that_vanishes_has_no_box_after_two_seconds_even_at_a_low_frame_rate():
+    camera = ScriptedCamera()
+    assert camera.watch(4, CAR, after_s=0.5)[-1]
+    assert not any(camera.watch(2, after_s=0.5)[3:])
+
+
 def test_somebody_in_the_same_coat_far_away_is_somebody_else(camera):
     results = [camera.see(step) for step in walk(0.8, 6)] + camera.watch(1)
     assert len(list_objects(results + [camera.see(step) for step in walk(0.8, 3, x=700)])) == 2

@@ -35,6 +35,7 @@ _NEAR_IOU = 0.2  # of two boxes that have been grown by that reach. With less, n
 _INSIDE_SHARE = 0.7  # with less of it in the frame, it has left, and what comes there is somebody else
 _DOUBLE_IOU = 0.25  # two boxes on one object overlap more, and two people side by side mostly less
 _DOUBLE_S = 0.9  # after longer, a box there must look like the object: it may be of whoever hides it
+_COVERED_S = 0.5  # of looks in vain, however seldom they come, after which a covered thing has no box
 _APART_SCORE = 0.6  # with less, a track that lies mostly on an object gets no id until it parts or stands
 
 
@@ -78,7 +79,7 @@ def is_present(tracks: Tracks, now_s: float) -> Flags:
     stood_s, unseen_s = tracks["seen_s"] - tracks["rest_s"], now_s - tracks["seen_s"]
     may_stand = (tracks["misses"] < LOST_MISSES) & ~is_moving(tracks)
     # Scenery gets no further looks soon, so one in vain must do.
-    is_covered = may_stand & is_stationary(tracks) & (unseen_s < stood_s)
+    is_covered = may_stand & is_stationary(tracks) & (unseen_s < stood_s) & (tracks["missed_s"] < _COVERED_S)
     is_covered &= (tracks["misses"] == 0) | ~is_scenery(tracks)
     return np.where(tracks["visible"], may_stand | (unseen_s < COAST_S), is_covered)
 
