@@ -26,7 +26,7 @@ ROW = (
 
 def run_ours(model, confirm=True, cameras=CAMERAS):
     left_out = json.loads(LEFT_OUT_PATH.read_text())
-    with Detector(model, device="cpu", confirm=confirm) as detector:
+    with Detector(model, device="openvino", confirm=confirm) as detector:
         for camera in cameras:
             with patch.dict(WEIGHTS, left_out[camera]):
                 yield from (result.to_dict() for result in detector.stream(CAMERAS[camera]))

@@ -13,7 +13,6 @@ ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 DATA = SHARED / "data"
 REFERENCE = SHARED / "models/detectors/yolov8n_320.tflite"
-CANDIDATE = Path(__file__).parents[1] / "models/candidate.tflite"
 
 
 class Run(NamedTuple):

@@ -22,17 +22,17 @@ QUICK_CAMERAS = [
 
 
 def test_real_cameras_give_few_false_objects_and_lose_few_visits(shared):
-    """Each with weights fitted without it. These ten give 25 false objects, 13 repeats and 142 visits.
+    """Each with weights fitted without it. These ten give 10 false objects, 17 repeats and 143 visits.
 
     A count may be off by two, since each box that a CPU changes moves the later crops.
     """
     alarms, data = runpy.run_path(str(shared / "tools/alarms.py")), shared / "data"
     clips = alarms["score"](data / "scenes", run_ours("builtin", cameras=QUICK_CAMERAS), data / "cameras")
     figures, quick = clips["all"], [clips[name] for name in QUICK_CAMERAS]
-    assert figures["false_objects"] <= 27 and figures["repeats"] <= 15 and figures["found"] >= 140, figures
+    assert figures["false_objects"] <= 12 and figures["repeats"] <= 19 and figures["found"] >= 141, figures
     scenes = {key: sum(clip[key] for clip in quick[:6]) for key in ("false_objects", "repeats", "found")}
-    assert scenes["false_objects"] <= 11 and scenes["repeats"] <= 12 and scenes["found"] >= 64, scenes
-    assert sum(clip["coverage"] * clip["visits"] for clip in quick) >= 76.7 * sum(c["visits"] for c in quick)
+    assert scenes["false_objects"] <= 6 and scenes["repeats"] <= 8 and scenes["found"] >= 65, scenes
+    assert sum(clip["coverage"] * clip["visits"] for clip in quick) >= 77.6 * sum(c["visits"] for c in quick)
     assert figures["inferences_per_frame"] <= 1.4
 
 

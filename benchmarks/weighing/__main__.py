@@ -2,7 +2,7 @@
 
 python -m benchmarks.weighing [--cache FOLDER] [--track-again] [--write] [--plot docs/alarms.png]
 
-The first run takes a quarter of an hour of one core. Later ones replay its recordings in a minute.
+The first run takes about ten minutes of one core. Later ones replay its recordings in two.
 """
 
 import argparse
