@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -105,10 +106,11 @@ def test_bad_sources_are_each_named_once_and_the_rest_are_done(tmp_path, short_c
     bad[2].write_text("not a picture")
     bad[3].write_text("not a video")
     bad[4].mkdir()
-    run = tiledet(*bad[:2], SAMPLE, *bad[2:], short_clip, "--json", *QUICK)
+    run = tiledet(*bad[:2], SAMPLE, *bad[2:], short_clip, "--json", "--threads", "1", *QUICK)
     assert run.returncode == 1 and len(json_lines(run.stdout)) == 7
     complaints = [line for line in run.stderr.splitlines() if line.startswith("tiledet: ")]
-    assert [path.name in line for path, line in zip(bad, complaints, strict=True)] == [True] * 5
+    told = [bad[4], *bad[:4]]  # folders are listed before any file is read
+    assert [path.name in line for path, line in zip(told, complaints, strict=True)] == [True] * 5
     assert len(run.stderr.splitlines()) == 7
 
 
@@ -202,13 +204,13 @@ def test_long_work_on_a_terminal_shows_progress(long_clip):
     subprocess.run(["stty", "cols", "100", "rows", "30"], stdin=theirs, check=True)
     with start(long_clip, "--every-tile", stdout=theirs, stderr=theirs) as process:
         os.close(theirs)
-        shown = b""
+        shown, progress = b"", re.compile(rb"\d% of the video searched .* \d\d:\d\d left")
         with contextlib.suppress(OSError):
-            while b"/300" not in shown:
+            while not progress.search(shown):
                 shown += os.read(ours, 1000)
         process.kill()
     os.close(ours)
-    assert b"/300" in shown
+    assert progress.search(shown)
 
 
 def test_coco_results_are_accepted_by_pycocotools(shared, reference_model, tmp_path):
