@@ -16,17 +16,18 @@ from tiledet.tiling.plan import Plan
 from tiledet.tiling.sheets import Placement, Sheet
 
 # A far object often scores no more than this in a coarse tile. Lower, and signs cover the whole picture.
-SIGN_SCORE = 0.04
-# On the coarse sheet. A sign's score counts in full up to the first size, and not at all from the second,
-# where the coarse tile has shown all there is to see.
-_TINY_PX, _CLEAR_PX = 16, 40
-_WORTH_A_SHEET = 0.08  # the sum of one crop's signs. Lower buys little, and every hedge gets a second look
+SIGN_SCORE = 0.03
+# What a sign's size on the coarse sheet leaves of its worth. From the last, all has been seen.
+_SIZES_PX, _SIZE_WEIGHTS = (10, 24, 56), (1, 0.15, 0)
+# The signs on a sheet must add up to its price. The first are cheap, so that a lone far object gets its
+# look. The price then rises with the cube of the share of the finest tiles that is spent, as in a crowd.
+_FIRST_PRICE, _FULL_PRICE = 0.05, 25
 
 # Crops across and down a sheet. With one they cover too much bare ground; with three they cut off neighbours.
 _CROPS_A_SIDE = 2
 _MARGIN_PX = 5  # between a sign and its crop's edge, past the reach within which a box counts as cut
-_SUITABLE_PX = 32  # twice the least that a model finds. A crop shows its object so, within the next limits
-_ZOOMS = (0.75, 1.3)  # of the finest tiles' scale: room that is saved on cars is spent on people
+_SUITABLE_PX = 36  # over twice the least that a model finds. A crop shows its object so, within these limits
+_ZOOMS = (0.75, 1.6)  # of the finest tiles' scale: room that is saved on cars is spent on people
 _SCALE_SLACK = 1.2  # a crop also serves signs that want this much more detail, or each size needs its own
 _BLOCK_TILES = 8  # a larger picture is planned in blocks this wide, since the work grows with signs squared
 
@@ -43,7 +44,8 @@ def plan_closer_look(glimpses: Boxes, plan: Plan) -> list[Sheet]:
     """Sheets that show the small ones in detail, best first. They are never more than the finest tiles."""
     *_, coarse, finest = plan.levels
     size_px = sizes(glimpses.xyxy).max(axis=1)
-    weights = glimpses.scores * np.interp(size_px * coarse.scale, (_TINY_PX, _CLEAR_PX), (1, 0))
+    doubts = glimpses.scores * (1 - glimpses.scores)  # a closer look adds little to a sure box
+    weights = doubts * np.interp(size_px * coarse.scale, _SIZES_PX, _SIZE_WEIGHTS)
     is_sign = (weights > 0) & (glimpses.scores >= SIGN_SCORE)
     signs, weights = glimpses.xyxy[is_sign], weights[is_sign]
     scales = (_SUITABLE_PX / size_px[is_sign]).clip(*np.multiply(_ZOOMS, finest.scale)).clip(max=MAX_ZOOM)
@@ -55,10 +57,13 @@ def plan_closer_look(glimpses: Boxes, plan: Plan) -> list[Sheet]:
         here = (blocks == block).all(axis=1)
         crops += _cover(signs[here], weights[here], scales[here], cell_wh, np.array(plan.frame_wh))
     crops.sort(reverse=True)
-    # A sheet that is sent anyway takes three fainter crops along.
-    groups = (crops[first : first + _CROPS_A_SIDE**2] for first in range(0, len(crops), _CROPS_A_SIDE**2))
-    sheets = [_lay_out(group, cell_wh) for group in groups if group[0].worth >= _WORTH_A_SHEET]
-    return sheets[: len(finest.sheets)]
+    groups = [crops[first : first + _CROPS_A_SIDE**2] for first in range(0, len(crops), _CROPS_A_SIDE**2)]
+    tiles = len(finest.sheets)
+    return [
+        _lay_out(group, cell_wh)
+        for spent, group in enumerate(groups[:tiles])
+        if sum(crop.worth for crop in group) >= _FIRST_PRICE + _FULL_PRICE * (spent / tiles) ** 3
+    ]
 
 
 def _cover(signs: Floats, weights: Floats, scales: Floats, cell_wh: Ints, frame_wh: Ints) -> Iterator[_Crop]:
