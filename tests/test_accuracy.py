@@ -42,8 +42,8 @@ def test_real_cameras_give_few_false_objects_and_lose_few_visits(shared):
         ("aerial", 17, {"aerial": {"ap50": 42.7}}),
         ("near", 27, {"near": {"ap50": 83.2, "f1": 80}}),
         ("everyday", 7, {"everyday": {"ap50": 69.9}}),
-        ("wide.mp4", 2, {"wide": {"ap50": 49.4, "f1": 42.5}, "wide-movers": {"ap50": 87.1}}),
-        ("plaza.mp4", 1.5, {"plaza": {"ap50": 87.2}}),
+        ("wide.mp4", 1.3, {"wide": {"ap50": 49.4, "f1": 44.2}, "wide-movers": {"ap50": 87.1}}),
+        ("plaza.mp4", 1.5, {"plaza": {"ap50": 87.4, "f1": 85.4}}),
         ("walk.mp4", 5.5, {"walk": {"ap50": 72}}),
     ],
 )

@@ -16,6 +16,7 @@ _STEADY_SCORES = (0.3, 0.4)  # what stands still and keeps scoring the one is mo
 _FIRST_LOOK_LUCK = 0.2  # how much higher than usual a thing may score once
 _MOST_LIFT = 0.08  # that earlier fresh scores add to one, so that a faint visitor reaches the threshold
 _WATCHED_S = 6.0  # of a video. Before then, pixels that were there at its start may be a visitor's
+_ALLOWANCE = 1.5  # so that at a threshold of 0.1, whatever keeps reaching it is steady
 _SURE_SCORE = 0.5
 _MOST_TRAVEL, _MOST_SPEED = 3.0, 2.0  # in its own sizes, and a second. Beyond them nothing is more alive
 _JOLT_S = 0.5  # a camera that has stood, and moves for less than this, was knocked or has begun to shake
@@ -47,21 +48,19 @@ def gather_evidence(tracks: Tracks, past: Past, moment: Moment) -> Tracks:
 
 
 def measure(tracks: Tracks, now_s: float, classes: Classes) -> dict[str, Floats]:
-    # The weights suit the default threshold. A lower one says that the scores run low, by about as much.
-    allowance = (THRESHOLD - classes.thresholds[tracks["class_id"]]).clip(0)
-    best, family = (tracks["best_score"] + allowance).clip(0.02, 0.98), classes.families[tracks["class_id"]]
-    usual = (tracks["mean_score"] + allowance) * tracks["hit_rate"] - _FIRST_LOOK_LUCK * (
-        tracks["looks"] == 1
-    )
+    # The weights suit the default threshold. A lower one says that the scores run low, and that faint counts.
+    allowance = _ALLOWANCE * (THRESHOLD - classes.thresholds[tracks["class_id"]]).clip(0)
+    best = (tracks["best_score"] + allowance).clip(0.02, 0.98)
+    usual = tracks["mean_score"] * tracks["hit_rate"] + allowance - _FIRST_LOOK_LUCK * (tracks["looks"] == 1)
     steadiness = np.interp(usual, _STEADY_SCORES, (0, 1))
     oldness = (1 - tracks["novelty"]) * (1 - tracks["travel"]).clip(0) * min(now_s / _WATCHED_S, 1) ** 0.5
     return {
         "score": np.log(best / (1 - best)),
-        "votes": np.log1p(tracks["class_lead"]),  # many sightings, which agree on its class
+        "votes": np.log1p(tracks["class_lead"]),  # the scores of the sightings that agree on its class
         "steadiness": steadiness,  # it goes on being seen
         "fresh_score": np.log1p(2 * tracks["fresh_score"]),  # only new pixels tell the model something new
         "speed": np.log1p((np.hypot(*tracks["velocity"].T) / _sizes_px(tracks)).clip(0, _MOST_SPEED)),
-        "company": np.log1p(_count_company(tracks, family)),
+        "company": np.log1p(_count_company(tracks, classes.families[tracks["class_id"]])),
         "scenery": oldness * (1 - steadiness),
         "overlap": _overlap_stronger(tracks, now_s, classes),
     }

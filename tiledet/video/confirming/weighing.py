@@ -39,6 +39,7 @@ def confirm(tracks: Tracks, now_s: float, classes: Classes, weights: Mapping[str
     if weights is not None and (weighed := tracks["believed"] & ~tracks["exempt"]).any():
         beliefs, believed = weigh(measure(tracks, now_s, classes), weights, thresholds, were_believed)
         tracks["believed"] &= ~weighed | believed
-        # Belief alone would rank a walker's poor box with a good one, so it only lifts the model's score.
-        tracks["final_score"] += weighed * tracks["score"] * (beliefs - tracks["score"]).clip(0)
+        # Belief alone would rank a walker's poor box with a good one, so it only lifts a clear score.
+        clear = (tracks["score"] - THRESHOLD).clip(0)
+        tracks["final_score"] += weighed * clear * (beliefs - tracks["score"]).clip(0)
     return tracks
