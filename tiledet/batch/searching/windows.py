@@ -60,6 +60,7 @@ def join_windows(results: Sequence[Result], windows: Sequence[Rect], size_wh: Si
         scores=scores[kept],
         class_ids=class_ids[kept],
         ages_s=np.zeros(len(kept)),
+        velocities=np.zeros((len(kept), 2), np.float32),
         regions=np.concatenate([each.regions + at for each, at in zip(results, origins, strict=True)]),
     )
 
