@@ -27,7 +27,6 @@ from tiledet.sources.decoding.track import MOST_REORDERED, Track
 from tiledet.sources.packets import Encoding, Packet
 from tiledet.sources.pictures.images import check_pixels
 from tiledet.sources.rate_limit import NOMINAL_FPS, RateLimit
-from tiledet.sources.remote import open_remote
 
 _MISSING_S = 0.5  # a whole file's last packet may end this long before its stated duration
 _LATE_S = 0.5  # a looped file that is later than this waits for its reader, and does not race after a pause
@@ -223,11 +222,13 @@ class VideoFile(BaseSource):
         options["merge_pmt_versions"] = "1"  # joined transport streams may number their tracks differently
         opened = ExitStack()
         try:
-            container = opened.enter_context(
-                open_remote(self._address, options, self._options.verify_tls, timeout_s)
-                if timeout_s
-                else ffmpeg.open_input(self._address, options, None)
-            )
+            if timeout_s:
+                from tiledet.sources.remote import open_remote  # a file on disk starts sooner without HTTP
+
+                opening = open_remote(self._address, options, self._options.verify_tls, timeout_s)
+                container = opened.enter_context(opening)
+            else:
+                container = opened.enter_context(ffmpeg.open_input(self._address, options, None))
         except SourceError as error:
             raise SourceError(f"Cannot read {self.name}: {error}.") from None
         except av.error.ExitError:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tiledet.boxes import Flags, Floats, Ints, share_inside, sizes, touching
-from tiledet.tiling.packing import Crops
+from tiledet.tiling.packing import LEAST_CROP_PX, Crops
 from tiledet.video.motion.cells import any_within, outline_patches
 from tiledet.video.scheduling.crops import crop_motion, crop_objects
 from tiledet.video.scheduling.state import FRESH_S, Schedule
@@ -37,11 +37,8 @@ _STEADY_UNSEEN_S = 0.5  # so long without a sighting, it has only lain at the ed
 
 def crop_for_fixed_camera(state: Schedule, tracks: Tracks, expected: Floats, sweep_s: float) -> Crops:
     """Crops round what moves or has changed, and optional ones round what is probably nothing."""
-    weather, spans, unseen_s = (
-        state.empty_looks.weather,
-        state.spans(expected),
-        state.now_s - tracks["looked_s"],
-    )
+    weather, spans = state.empty_looks.weather, state.spans(expected)
+    unseen_s = state.now_s - tracks["looked_s"]
     waiting = state.cell_waiting & ~weather
     lost, is_due = tracks["misses"] >= LOST_MISSES, unseen_s > _RECHECK_S
     in_doubt = (tracks["score"] >= _WORTH_A_LOOK) & (is_young(tracks) | (tracks["misses"] > 0))
@@ -56,9 +53,8 @@ def crop_for_fixed_camera(state: Schedule, tracks: Tracks, expected: Floats, swe
     missing = (tracks["sightings"] > 2) & (tracks["missed_s"] < _SEARCH_S) & ~tracks["visible"] & ~scenery
     wanted = np.where(lost, missing & is_due, busy)
     # Those that will soon be unchecked come along, or each would cost a sheet of its own.
-    chosen = (
-        wanted | missing | (is_due & (tracks["score"] < _SURE_SCORE)) | (~lost & (unseen_s > check_s / 2))
-    )
+    is_nearly_due = ~lost & (unseen_s > check_s / 2)
+    chosen = wanted | missing | (is_due & (tracks["score"] < _SURE_SCORE)) | is_nearly_due
     zooms = np.where(is_calm(tracks) & (tracks["looks"] % 2 == 1), _SECOND_LOOK_ZOOM, 1)[chosen]
     wholes = _find_wholes(tracks, expected)[chosen]
     of_tracks, track_scales = crop_objects(expected[wholes], tracks["xyxy"][wholes], state.plan, zooms)
@@ -92,6 +88,7 @@ def _find_wholes(tracks: Tracks, expected: Floats) -> Ints:
     is_part = is_calm(tracks)[part] & (tracks["class_id"][part] == tracks["class_id"][whole])
     is_part &= (scores[part] < scores[whole]) & (size_px[whole] < _MOST_PARTS * size_px[part])
     is_part &= share_inside(expected[part], expected[whole]) > _PART_SHARE
+    is_part &= size_px[whole] > LEAST_CROP_PX  # any crop shows a smaller one whole
     wholes[part[is_part]] = whole[is_part]
     return wholes
 
