@@ -35,7 +35,8 @@ def measure_speed(most):
         ]
         times_s = {device: min(each[device].line_times_s[-1] for each in rounds) for device in DEVICES}
         figures = (
-            f"{name} {times_s[name]:.2f} s and {run.peak_mb:.0f} MB" for name, run in rounds[0].items()
+            f"{name} {times_s[name]:.2f} s and {max(run.line_sizes_mb):.0f} MB"
+            for name, run in rounds[0].items()
         )
         ratio = times_s["auto"] / min(times_s["cpu"], times_s["openvino"])
         print(

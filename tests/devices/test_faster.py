@@ -11,6 +11,7 @@ from tiledet.devices import faster, openvino
 from tiledet.devices.cpu import open_litert
 from tiledet.model.catalogue import BUILTIN
 from tiledet.model.loading import load_model
+from tiledet.model.sample import encode_sample
 
 pytestmark = pytest.mark.skipif(not find_spec("openvino"), reason="needs the openvino extra")
 
@@ -52,7 +53,7 @@ def test_the_faster_is_taken_told_and_remembered(timings, tmp_path, caplog, open
     timings.append([0.02, openvino_s])
     assert [start(), start()] == [device] * 2
     assert caplog.text.count("20.0 ms on LiteRT") == 1
-    (stored,) = tmp_path.glob("v1/engines/*")
+    (stored,) = tmp_path.glob("v1/engines/*.json")
     assert json.loads(stored.read_text())["version"] == 1
 
 
@@ -71,6 +72,23 @@ def test_a_choice_that_cannot_be_read_is_made_again(timings, stored):
     path.write_bytes(stored)
     timings.append([2, 1])
     assert start() == "openvino"
+
+
+def test_a_later_start_loads_the_compiled_model_unless_that_is_damaged(
+    timings, tmp_path, monkeypatch, engines
+):
+    timings.append([2, 1])
+    start()
+    compiled, model = [], load_model(BUILTIN)
+    monkeypatch.setattr(faster, "load_engines", openvino.load_engines)
+    monkeypatch.setattr(openvino, "_compile_model", lambda *_: compiled.append(1) or [engines[0]._compiled])
+    device, sample = faster.open_faster(model, 2), encode_sample(model)
+    assert not compiled and all(
+        (device.run(lane, sample)[0] == engines[0](sample)[0]).all() for lane in (0, 1)
+    )
+    (blob,) = tmp_path.glob("v1/engines/*.blob")
+    blob.write_bytes(blob.read_bytes()[:-9])
+    assert start() == "openvino" and compiled
 
 
 def test_without_a_cache_a_process_times_them_once(timings, tmp_path):

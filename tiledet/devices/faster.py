@@ -53,7 +53,7 @@ def open_faster(model: Model, lanes: int) -> Cpu:
     if chosen is None:
         return _try_both(model, lanes, path)
     try:
-        engines = load_engines(model, lanes)
+        engines = load_engines(model, lanes, _read_compiled(path))
     except (DeviceError, ModelError) as error:
         log.info("Running %s on LiteRT. %s", model.path.name, error)
         return open_litert(model, lanes)
@@ -99,6 +99,10 @@ def _try_both(model: Model, lanes: int, path: Path) -> Cpu:
     with suppress(OSError):  # then the next process times them again
         choice = {"version": VERSION, "engine": engine, "model": model.path.name, "reason": reason}
         write_file(path, json.dumps(choice, indent=2).encode())
+    if chosen is not litert:
+        with suppress(OSError, RuntimeError):  # then the next process compiles it again
+            compiled = engines[0].export()
+            write_file(path.with_suffix(".blob"), hashlib.sha256(compiled).digest() + compiled)
     return chosen
 
 
@@ -107,6 +111,15 @@ def _read_choice(path: Path) -> str | None:
         match json.loads(path.read_bytes()):
             case {"version": version, "engine": "litert" | "openvino" as engine} if version == VERSION:
                 return engine
+    return None
+
+
+def _read_compiled(path: Path) -> bytes | None:
+    """It follows its SHA-256, since OpenVINO does not check what it loads."""
+    with suppress(OSError), path.with_suffix(".blob").open("rb") as file:
+        checksum, compiled = file.read(hashlib.sha256().digest_size), file.read()
+        if hashlib.sha256(compiled).digest() == checksum:
+            return compiled
     return None
 
 

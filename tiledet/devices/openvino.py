@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,12 @@ from tiledet.model.trial import Run, try_model
 # Without VNNI, an x86 CPU multiplies two neighbouring channels' bytes by their weights and adds the products
 # in 16 bits. 255 x 128 is the most that fits; more is clipped without a word.
 _MOST_PAIR_WEIGHT = 128
+_OPTIONS: dict[str, object] = {
+    "NUM_STREAMS": 1,
+    "INFERENCE_NUM_THREADS": 1,
+    "ENABLE_CPU_PINNING": False,  # the cores are shared with decoders, and with other programs
+    "INFERENCE_PRECISION_HINT": "f32",  # newer CPUs default to 16 bits, which moves boxes by pixels
+}
 
 
 @functools.cache
@@ -46,10 +53,29 @@ def open_openvino(model: Model, lanes: int) -> Cpu:
     return Cpu("openvino", engines)
 
 
-def load_engines(model: Model, lanes: int) -> list[Run]:
+class Engine:
+    """One lane's copy of a compiled model."""
+
+    def __init__(self, compiled: Any) -> None:
+        self._compiled, self._request = compiled, compiled.create_infer_request()
+
+    def __call__(self, tensor: NDArray[Any]) -> list[NDArray[Any]]:
+        return _run(self._request, tensor)
+
+    def export(self) -> bytes:
+        """For this processor and this version of OpenVINO, which load it in a quarter of the time."""
+        exported = self._compiled.export_model()
+        return exported if isinstance(exported, bytes) else exported.getvalue()
+
+
+def load_engines(model: Model, lanes: int, exported: bytes | None = None) -> list[Engine]:
     _check_not_forked()
+    if exported:
+        with suppress(RuntimeError), ThreadPoolExecutor(lanes, "tiledet-compile") as threads:
+            load = functools.partial(_open_core()[0].import_model, exported, "CPU")
+            return list(map(Engine, threads.map(load, [dict(_OPTIONS) for _ in range(lanes)])))
     try:
-        return [functools.partial(_run, copy.create_infer_request()) for copy in _compile_model(model, lanes)]
+        return list(map(Engine, _compile_model(model, lanes)))
     except Exception as error:  # each of its front ends has exception classes of its own
         reason = str(error).strip().rpartition("\n")[2].strip(" -.")[:200]
         raise ModelError(f"OpenVINO cannot run {model.path} ({reason}).") from error
@@ -114,13 +140,7 @@ def _compile_model(model: Model, lanes: int) -> list[Any]:
 
 
 def _compile(network: Any, **options: object) -> Any:
-    options |= {
-        "NUM_STREAMS": 1,
-        "INFERENCE_NUM_THREADS": 1,
-        "ENABLE_CPU_PINNING": False,  # the cores are shared with decoders, and with other programs
-        "INFERENCE_PRECISION_HINT": "f32",  # newer CPUs default to 16 bits, which moves boxes by pixels
-    }
-    return _open_core()[0].compile_model(network, "CPU", options)
+    return _open_core()[0].compile_model(network, "CPU", options | _OPTIONS)
 
 
 @functools.cache
