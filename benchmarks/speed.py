@@ -1,4 +1,4 @@
-"""Every timing of docs/benchmarks.md, one after another. It takes a quarter of an hour on two idle cores.
+"""Every timing of docs/benchmarks.md, one after another. It takes 20 minutes on two idle cores.
 
 python -m benchmarks.speed [--clips FOLDER] [WORD ...]
 
@@ -16,6 +16,7 @@ COMMANDS = (
     "dvr time --clips {clips}",
     "resting cost --looped --scene house --clips {clips}",
     "resting many --cameras 16 --height 1080 --clips {clips}",
+    "resting many --cameras 16 --height 1080 --scene house --clips {clips}",
     "resting many --cameras 16 --height 1080 --device cpu --clips {clips}",
     "engines speed",
     "stills headline --pictures 9",

@@ -169,7 +169,7 @@ def measure_headline(most):
 
 def measure_quick(most, model=None, names=("aerial", "near", "empty", "everyday", "thermal", "night")):
     """What `quick` saves and loses."""
-    with Detector(model, device="cpu", threshold=THRESHOLD) as detector:
+    with Detector(model, device="cpu" if model else "openvino", threshold=THRESHOLD) as detector:
         for name in names:
             paths = list_pictures(name, most)
             runs = [[r.to_dict() for r in detector.stream(paths, quick=q)] for q in (False, True)]
