@@ -238,14 +238,6 @@ def test_no_frame_is_converted_for_a_stream_that_is_full():
     assert list(watch(film()[:25], "auto", range(25), range(15, 25), range(3, 22))[0]) == [0, 1, 2, 20]
 
 
-def test_a_camera_that_sends_its_parameter_sets_only_once_can_rest():
-    def strip(packet):
-        units = [unit for unit in packet.payload.split(b"\0\0\1")[1:] if unit[0] & 0x1F not in (7, 8)]
-        return replace(packet, payload=b"".join(b"\0\0\1" + unit for unit in units))
-
-    assert list(watch([film()[0], *map(strip, film()[1:])])[0])[-5:] == [50, 60, 70, 80, 90]
-
-
 def test_a_listener_gets_every_packet_even_at_rest():
     heard = []
     watch(film(), on_packet=heard.append)

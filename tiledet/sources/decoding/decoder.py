@@ -104,11 +104,6 @@ class Decoder:
         self.is_sound = self._awaits_picture = False
         return self._deinterlacer.drain()
 
-    def release(self, key: av.Packet) -> None:  # type: ignore[type-arg]
-        """After `drain`, give back its memory, if a new decoder could start from key frames like this one."""
-        if not self._hardware and nal_units.has_parameter_sets(self._split(key), self.encoding):
-            self.context = self._create_context()
-
     def _remove_messages(self, packet: av.Packet, units: list[bytes]) -> av.Packet:  # type: ignore[type-arg]
         """Cameras send malformed side messages beside good pictures, which a strict decoder would refuse.
 

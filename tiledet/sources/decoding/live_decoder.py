@@ -136,13 +136,11 @@ class LiveDecoder:
     def _decode_key_frame_alone(self, packet: Packet, rule: RestRule) -> Iterator[Capture]:
         """It is judged before it is given out, so that the frames before it can still go first."""
         self._decoder.skip_to_key_frame()
-        frames = self._decoder.decode(key := wrap_packet(packet)) + self._decoder.drain()
+        frames = self._decoder.decode(wrap_packet(packet)) + self._decoder.drain()
         if not self._show_key_frame(frames):
             rule.wake()
         if rule.is_resting:
-            captures = self._convert(frames, packet)
-            self._decoder.release(key)
-            yield from (capture._replace(resting=True) for capture in captures)
+            yield from (capture._replace(resting=True) for capture in self._convert(frames, packet))
 
     def _replay(self, packets: list[Packet]) -> Iterator[Capture]:
         self._decoder.skip_to_key_frame()

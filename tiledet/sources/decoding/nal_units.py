@@ -12,7 +12,6 @@ _BLANK_BYTES = 32  # so that a camera which bends the rules by a few bytes is st
 _HEVC_MESSAGES = (39, 40)  # supplemental enhancement information, before and after a picture
 # The kinds of unit from messages to filler, and those that the standards leave to the makers of cameras.
 _PICTURELESS = {"h264": {*range(6, 16), *range(24, 32)}, "hevc": {*range(32, 41), *range(48, 64)}}
-_PARAMETER_SETS = {"h264": {7, 8}, "hevc": {32, 33, 34}}
 _H264_RECOVERY_POINT = 6  # the message by which a stream without whole key frames says "start here"
 
 
@@ -43,12 +42,6 @@ def holds_no_picture(units: list[bytes], codec: str) -> bool:
     """Whether these are only headers and messages, as recorders put in packets of their own."""
     kinds = [(unit[0] >> 1 if codec == "hevc" else unit[0] & 0x9F) if unit else 0 for unit in units]
     return bool(kinds) and _PICTURELESS[codec].issuperset(kinds)
-
-
-def has_parameter_sets(units: list[bytes], encoding: Encoding) -> bool:
-    """Whether a frame brings those that it needs, and does not rely on ones that were sent earlier."""
-    kinds = {unit[0] >> 1 if encoding.codec == "hevc" else unit[0] & 0x1F for unit in units if unit}
-    return encoding.codec in CODECS and kinds >= _PARAMETER_SETS[encoding.codec]
 
 
 def is_hevc_message(unit: bytes) -> bool:
