@@ -102,8 +102,8 @@ def mix_sources(pictures: list[Picture], examples: list[Example]) -> list[Pictur
     "-o", "--output", type=Path, default="runs/builtin.tflite", help="Its folder holds all the work."
 )
 @click.option("--sources", "listing", type=Path, default=Path(__file__).with_name("sources.toml"))
-@click.option("--steps", default=3600)
-@click.option("--decay-steps", default=3200)
+@click.option("--steps", default=2900)
+@click.option("--decay-steps", default=2500)
 @click.option("--seed", default=1, help="Give another to go on from a model that this one made.")
 def main(
     data: Path,
