@@ -131,7 +131,9 @@ def _anchor_free_head(
         corners.append((np.tile(_centres(boxes), 2) + sides.reshape(-1, 4) * [-1, -1, 1, 1]) * stride)
         outputs |= {f"boxes_{stride}": boxes, f"scores_{stride}": scores}
     xyxy = np.concatenate(corners)
-    logits = np.concatenate([given[scores].reshape(-1, scores.shape[3]) for _, scores in pairs.values()])
+    logits: Array = np.concatenate(
+        [given[scores].reshape(-1, scores.shape[3]) for _, scores in pairs.values()]
+    )
     family = "YOLO26" if boxes.shape[3] == 4 else "YOLOv8/11"
     if all(op.kind in _LAYOUT for op in decoding):
         unambiguous = boxes.shape[3] == 4 * BINS != scores.shape[3]
