@@ -76,15 +76,15 @@ def test_padding_feeds_only_convolutions(operators):
 @pytest.mark.parametrize(
     ("name", "every", "least_ap50", "least_f1"),
     [
-        ("aerial", 14, 70.5, 68),
-        ("near", 12, 80, 75),
-        ("everyday", 6, 47, 56.5),
+        ("aerial", 14, 71.7, 70.9),
+        ("near", 12, 86.5, 81.4),
+        ("everyday", 6, 52.1, 59.1),
         ("thermal", 4, 66, 68),
-        ("night", 5, 59, 58),
+        ("night", 5, 72.7, 72.1),
     ],
 )
 def test_accuracy(shared, detector, tmp_path, name, every, least_ap50, least_f1):
-    """On every so many pictures of a set. The floors are about three points under the figures there."""
+    """On every so many pictures of a set. The floors are at most a point under the figures there."""
     labels = json.loads((shared / f"data/{name}.json").read_text())
     labels["images"] = labels["images"][::every]
     (tmp_path / "labels.json").write_text(json.dumps(labels))
