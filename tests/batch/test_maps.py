@@ -12,7 +12,7 @@ from rasterio.control import GroundControlPoint
 
 from tests.batch.conftest import SETTINGS, bison, make_result, read_rows, read_tree, save_picture, search
 from tiledet import SettingError
-from tiledet.batch import Outputs, run, search_files
+from tiledet.batch import Outputs, search_files
 from tiledet.batch.reading import maps
 from tiledet.batch.saving.geojson import build_geometry, locate_objects
 from tiledet.batch.searching import local
@@ -256,7 +256,7 @@ def test_an_annotated_geotiff_keeps_its_place(monkeypatch, caplog, with_rasterio
 
 
 def test_geojson_without_rasterio_names_the_command(monkeypatch):
-    monkeypatch.setattr(run, "has_rasterio", lambda: False)
+    monkeypatch.setattr("tiledet.batch.refusals.has_rasterio", lambda: False)
     with pytest.raises(SettingError, match="pip install rasterio"):
         search_files("a.tif", Outputs(geojson="a.geojson"), **SETTINGS)
 

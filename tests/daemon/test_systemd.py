@@ -77,7 +77,7 @@ def test_ready_and_the_watchdog_wait_for_no_camera_or_broker_and_sigterm_is_a_su
             wait_until(lambda: systemd.count("WATCHDOG=1") >= 3)
             assert daemon.stop() == 0
     assert systemd[0] == "READY=1"
-    assert any(message.startswith("STATUS=Camera yard is blind.") for message in systemd)
+    assert any(message.startswith("STATUS=Camera yard is starting.") for message in systemd)
     wait_until(lambda: systemd[-1] == "STOPPING=1")
 
 

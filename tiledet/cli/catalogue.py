@@ -4,6 +4,8 @@ from typing import Any
 
 import click
 
+from tiledet.settings import THRESHOLD
+
 _bars: dict[str, Any] = {}
 
 
@@ -36,7 +38,7 @@ def list_() -> None:
             "{}x{}".format(*builtin.size_wh),
             f"{catalogue.BUILTIN.stat().st_size / 1e6:.1f} MB",
             ", ".join(builtin.names),
-            f"{builtin.threshold:g}",
+            f"{THRESHOLD:g}",
             "non-commercial data",
             "yes",
         ),

@@ -34,8 +34,9 @@ _LEAST_RATING = 2.0  # three objects or so, which chance does not find
 _LEAST_ON_OBJECTS = 0.25  # of the sure boxes. In too bright a picture, a model is sure of hundreds
 
 # Twelve detectors kept 0.88 or more of their answer in a quarter of the light. With all of it next to black,
-# as 0 to 1 is for one that takes 0 to 255, they kept 0.26 at most, and gave 0.12 at most of the true answer.
-_DIMMED, _LEAST_KEPT, _FAINTEST_ANSWER = 0.25, 0.6, 0.4
+# as 0 to 1 is for one that takes 0 to 255, they kept 0.26 at most. They gave 0.12 at most of the true answer,
+# though the built-in network gives half.
+_DIMMED, _LEAST_KEPT, _FAINTEST_ANSWER = 0.25, 0.6, 0.7
 
 log = logging.getLogger(__name__)
 

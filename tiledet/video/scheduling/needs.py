@@ -3,7 +3,7 @@
 import numpy as np
 
 from tiledet.boxes import Flags, Floats, Ints, share_inside, sizes, touching
-from tiledet.tiling.packing import LEAST_CROP_PX, Crops
+from tiledet.tiling.packing import Crops
 from tiledet.video.motion.cells import any_within, outline_patches
 from tiledet.video.scheduling.crops import crop_motion, crop_objects
 from tiledet.video.scheduling.state import FRESH_S, Schedule
@@ -88,7 +88,6 @@ def _find_wholes(tracks: Tracks, expected: Floats) -> Ints:
     is_part = is_calm(tracks)[part] & (tracks["class_id"][part] == tracks["class_id"][whole])
     is_part &= (scores[part] < scores[whole]) & (size_px[whole] < _MOST_PARTS * size_px[part])
     is_part &= share_inside(expected[part], expected[whole]) > _PART_SHARE
-    is_part &= size_px[whole] > LEAST_CROP_PX  # any crop shows a smaller one whole
     wholes[part[is_part]] = whole[is_part]
     return wholes
 
