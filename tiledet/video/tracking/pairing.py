@@ -33,6 +33,7 @@ _MOST_WANDERS = 2  # beyond its box, for a sighting to be considered
 # A pair's log odds, rounded from how right and wrong pairs differ in labelled clips.
 _BIAS, _OFFSET_ODDS, _SPREAD_ODDS, _GROWTH_ODDS = 1.0, -2.2, -1.2, -1.5
 _PATCH_ODDS, _COLOUR_ODDS, _FAMILY_ODDS, _SCORE_ODDS = 2.4, 0.5, 1.0, 0.7
+_LEAST_LOG_ODDS = 0.01  # just enough to be paired, after every likelier pair
 # Among rivals, an established track goes first, and a strong one takes the stronger of two boxes.
 _AGE_CLAIM, _ESTABLISHED_SIGHTINGS, _SCORE_CLAIM = 0.7, 12, 4.0
 
@@ -79,6 +80,9 @@ def pair_up(
     is_passed = is_parked[track] & has_changed & (likeness < _LEAST_PATCH_LIKENESS)
     (is_sized, is_alike), overlap = compare_looks(a, b, colour, moment.frame_wh), iou(a, b)
     fits = (related & is_followed & is_sized) | (is_alike & (related | (overlap > _ALIKE_IOU)))
+    # Where nothing has changed, a clear box of another size is the same thing, seen at another scale.
+    is_seen_again = ~has_changed & related & (overlap > _ALIKE_IOU) & (scores > _CLEAR_SCORE)
+    log_odds = np.where(is_seen_again, np.maximum(log_odds, _LEAST_LOG_ODDS), log_odds)
     allowed = (log_odds > 0) & (fits | ((overlap > SAME_BOX_IOU) & ~is_passed))
 
     ages = np.log(tracks["sightings"].clip(1, _ESTABLISHED_SIGHTINGS))
