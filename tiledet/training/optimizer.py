@@ -1,4 +1,7 @@
-"""Muon for the convolutions, which learns more than Adam from few steps, and Adam for the rest."""
+"""Muon for the convolutions, which learns more than Adam from few steps, and Adam for the rest.
+
+PyTorch's own Muon iterates in bfloat16, which takes 42 times as long on Zen 3 (`benchmarks/training.py`).
+"""
 
 from concurrent.futures import Executor
 from typing import Any
