@@ -1,29 +1,12 @@
 """Each kind of false object, beside the real one that is most like it."""
 
-import itertools
-
 import cv2
 import numpy as np
 import pytest
 
-from tests.video.camera import GROUND, HEIGHT, TILES, WIDTH, ScriptedCamera, Thing, list_objects, make_ground
+from tests.video.camera import HEIGHT, TILES, WIDTH, ScriptedCamera, Thing, list_objects, make_ground
+from tests.video.things import CAR, PERSON, ROCK, VEHICLE, blow_leaves, walk
 from tiledet.boxes import iou
-
-PERSON, VEHICLE = [(1, "person")], [(1, "vehicle")]
-ROCK = Thing("animal", 0.32, 400, 300, 60, 40, pattern=1)
-CAR = Thing("vehicle", 0.8, 400, 300, 90, 50, pattern=2)
-
-
-@pytest.fixture
-def camera():
-    """One that has watched the empty ground for a while."""
-    camera = ScriptedCamera()
-    assert not any(camera.watch(4))
-    return camera
-
-
-def walk(score, steps, x=100, y=200, step_px=12, **more):
-    return [Thing("person", score, x + step_px * step, y, **more) for step in range(steps)]
 
 
 def test_a_clear_visitor_is_reported_on_its_first_frame_and_its_score_grows(camera):
@@ -115,24 +98,11 @@ def test_without_confirming_the_same_places_are_searched_and_no_box_is_lost():
         )
 
 
-def test_a_parked_car_that_drives_off_keeps_its_id_and_leaves_nothing_behind():
-    camera = ScriptedCamera()
-    results = camera.watch(6, CAR) + [camera.see(CAR._replace(x=400 + 2 * n * n)) for n in range(15)]
-    assert all(len(result) == 1 for result in results) and list_objects(results) == VEHICLE
-    assert not camera.watch(2)[-1]
-
-
 def test_somebody_who_sits_down_stays_reported_with_the_score_of_a_rock(camera):
     steps = walk(0.8, 8)
     results = [camera.see(step) for step in steps] + camera.watch(40, steps[-1]._replace(score=0.32))
     results += [camera.see(step) for step in walk(0.8, 8, x=steps[-1].x)]
     assert [len(result) for result in results] == [1] * 216 and list_objects(results) == PERSON
-
-
-def blow_leaves(rng):
-    image = GROUND.copy()
-    image[250:450, 500:700] = cv2.resize(rng.integers(60, 220, (20, 20), np.uint8), (200, 200))[..., None]
-    return image
 
 
 def test_leaves_in_the_wind_are_nothing_but_somebody_among_them_is(camera):
@@ -209,67 +179,6 @@ def test_a_piece_of_a_visitor_and_its_other_name_are_not_more_objects(camera):
     assert list_objects(results) == PERSON
 
 
-def test_a_visit_keeps_its_id_and_class_through_misses_wrong_labels_and_a_hiding(camera):
-    steps = walk(0.8, 30)
-    steps[4] = steps[4]._replace(score=0)
-    steps[7] = steps[7]._replace(label="animal")
-    results = [
-        camera.see(step) if not 12 <= number < 20 else camera.see() for number, step in enumerate(steps)
-    ]
-    assert list_objects(results) == PERSON
-    assert all(results[:12]) and not any(results[12:20]) and all(results[20:])
-
-
-@pytest.mark.parametrize(("pattern", "ids"), [(0, 1), (5, 2)], ids=["the same coat", "another coat"])
-def test_somebody_who_turns_back_while_hidden_is_known_by_their_colours(camera, pattern, ids):
-    results = [camera.see(step) for step in walk(0.8, 10, step_px=16)] + camera.watch(2)
-    results += [camera.see(step) for step in walk(0.8, 4, x=255, step_px=-16, pattern=pattern)]
-    assert len(list_objects(results)) == ids
-
-
-def test_somebody_who_comes_in_where_another_has_left_gets_a_new_id(camera):
-    results = [camera.see(step) for step in walk(0.8, 8, x=WIDTH - 150, step_px=18)] + camera.watch(1.4)
-    results += [camera.see(step) for step in walk(0.8, 4, x=WIDTH - 70, step_px=-18)]
-    assert len(list_objects(results)) == 2
-
-
-def test_a_first_class_that_was_wrong_is_outvoted_under_the_same_id(camera):
-    steps = walk(0.8, 8)
-    results = [camera.see(steps[0]._replace(label="animal", score=0.6)), *map(camera.see, steps[1:])]
-    assert list_objects(results[:1]) == [(1, "animal")] and list_objects(results[1:]) == PERSON
-
-
-def test_an_id_does_not_move_to_somebody_of_half_the_height(camera):
-    results = [camera.see(step) for step in walk(0.8, 8, width=50, height=140)] + camera.watch(1)
-    results += [camera.see(step) for step in walk(0.8, 4, x=260, y=235)]
-    assert len(list_objects(results)) == 2
-
-
-def test_a_parked_car_does_not_lend_its_id_to_a_longer_one_that_passes_before_it():
-    camera = ScriptedCamera()
-    camera.watch(6, CAR)
-    for x in range(180, 620, 40):
-        van = CAR._replace(x=x, y=295, width=190, height=60)
-        result = camera.see(CAR._replace(score=0.8 * (not 280 <= x <= 420)), van)
-        assert all(found.box[2] - found.box[0] < 100 for found in result if found.track_id == 1)
-    assert list_objects(camera.watch(2, CAR)[-1:]) == VEHICLE
-
-
-def test_a_parked_car_does_not_lend_its_id_to_another_of_its_size_that_drives_over_its_place():
-    camera = ScriptedCamera()
-    camera.watch(6, CAR)
-    for x in range(200, 700, 20):
-        result = camera.see(CAR._replace(score=0.8 * (abs(x - CAR.x) > 50)), CAR._replace(x=x, pattern=5))
-        assert all(iou(np.array(found.box), CAR.box) > 0.8 for found in result if found.track_id == 1)
-    assert list_objects(camera.watch(2, CAR)[-1:]) == VEHICLE
-
-
-def test_an_id_does_not_move_to_a_tree_beside_which_its_walker_has_vanished(camera):
-    results = [camera.see(step) for step in walk(0.8, 8)]
-    after = camera.watch(4, Thing("person", 0.2, 215, 190, pattern=4))
-    assert list_objects(results) == PERSON and not any(after)
-
-
 def test_faint_boxes_that_come_and_go_side_by_side_are_not_one_thing_that_travels(camera):
     blots = [
         Thing("vehicle", 0.31 if n == 0 else 0.2, 200 + 45 * n, 200, 50, 30, pattern=n) for n in range(8)
@@ -288,32 +197,6 @@ def test_a_visitor_who_never_quite_reaches_the_threshold_is_reported_once_it_has
     camera.watch(4)
     results = [camera.see(step) for step in walk(0.26, 12)]
     assert not results[0] and all(results[6:]) and list_objects(results) == PERSON
-
-
-def test_no_box_is_left_on_the_road_by_a_car_that_drives_out_of_the_picture(camera):
-    results = [camera.see(CAR._replace(x=x)) for x in range(WIDTH - 410, WIDTH - 80, 40)]
-    assert all(results) and not any(camera.watch(2))
-
-
-def test_a_box_ends_with_its_object_but_follows_one_that_only_the_model_has_lost(camera):
-    steps = [step._replace(score=0.8 * (number < 6)) for number, step in enumerate(walk(0.8, 9))]
-    last = [camera.see(step) for step in steps][-1]
-    assert iou(last.xyxy[0], steps[-1].box) > 0.8 and last.ages_s[0] == pytest.approx(0.6)
-    assert not camera.see()
-
-
-def test_a_time_lapse_leaves_no_boxes_where_people_were(camera):
-    for number, (x, y) in enumerate([(100, 100), (500, 300), (250, 400), (800, 80), (650, 420)]):
-        person = Thing("person", 0.7, x, y, pattern=number)
-        (found,) = camera.see(person, after_s=1 / 30)
-        assert iou(np.array(found.box), person.box) > 0.8
-
-
-@pytest.mark.parametrize("intervals_s", [(0.005, 0.395), (0.598, 0.001, 0.001), (0, 0, 0, 0.8)])
-def test_frames_that_were_stamped_in_bunches_split_no_track(intervals_s):
-    camera, steps = ScriptedCamera(), zip(walk(0.8, 20), itertools.cycle(intervals_s))
-    results = [camera.see(step, after_s=after_s) for step, after_s in steps]
-    assert all(results) and list_objects(results) == PERSON
 
 
 def test_a_camera_that_sets_off_reports_what_it_meets_but_not_the_rock_that_it_knew():
@@ -336,71 +219,3 @@ def test_each_class_has_its_own_threshold():
     camera.watch(2)
     results = [camera.see(step, step._replace(label="animal", y=400)) for step in walk(0.8, 8)]
     assert list_objects(results) == [(1, "animal")]
-
-
-def test_doubts_about_scenery_keep_no_camera_awake(camera):
-    camera.watch(12, ROCK._replace(score=0))
-    for _ in range(60):  # the sweep comes upon it
-        camera.see(ROCK)
-        assert camera.planner.quiet
-
-
-def test_a_clocks_slow_digit_keeps_no_camera_awake(camera):
-    quiet = []
-    for pattern in (1, 2, 1, 2):
-        digit = Thing("person", 0, 40, 40, 16, 24, pattern)
-        camera.see(digit)
-        quiet.append(camera.planner.quiet)
-        camera.watch(10, digit)
-    assert (quiet[0], quiet[-1]) == (False, True)
-
-
-def test_a_camera_may_rest_only_while_nothing_is_under_way(camera):
-    assert camera.planner.quiet
-    steps = walk(0.8, 5)
-    for step in steps:
-        camera.see(step)
-        assert not camera.planner.quiet
-    camera.watch(4, steps[-1])
-    assert camera.planner.quiet
-
-
-def test_a_parked_car_stays_reported_while_a_lorry_passes_before_it():
-    camera = ScriptedCamera()
-    camera.watch(8, CAR)
-    for x in (300, 360):
-        result = camera.see(Thing("vehicle", 0, x, 260, 220, 130, pattern=3))
-        assert [found.track_id for found in result] == [1]
-
-
-def test_a_parked_car_that_vanishes_has_no_box_after_two_seconds_even_at_a_low_frame_rate():
-    camera = ScriptedCamera()
-    assert camera.watch(4, CAR, after_s=0.5)[-1]
-    assert not any(camera.watch(2, after_s=0.5)[3:])
-
-
-def test_somebody_in_the_same_coat_far_away_is_somebody_else(camera):
-    results = [camera.see(step) for step in walk(0.8, 6)] + camera.watch(1)
-    assert len(list_objects(results + [camera.see(step) for step in walk(0.8, 3, x=700)])) == 2
-
-
-def test_scenery_gets_another_look_now_and_then_on_a_sheet_that_goes_anyway():
-    camera = ScriptedCamera(sweep_s=1000)
-    camera.watch(3, ROCK)
-    results = [camera.see(ROCK, step) for step in walk(0.8, 20, y=50)]
-    assert all(result.inferences == 1 for result in results)
-    looks = [region for result in results for region in result.regions if iou(region, ROCK.box) > 0]
-    assert 4 <= len(looks) <= 8
-
-
-def test_a_fine_tile_looks_at_weather_every_two_seconds(camera):
-    rng = np.random.default_rng(0)
-    results = [camera.see(on=blow_leaves(rng)) for _ in range(70)][20:]
-    leaves, tiles = np.array([500, 250, 700, 450]), camera.search.plan((WIDTH, HEIGHT)).levels[-1].sheets
-    tile = list(max((sheet[0].region for sheet in tiles), key=lambda region: iou(np.array(region), leaves)))
-    assert 4 <= sum(tile in result.regions.tolist() for result in results) <= 6
-
-
-def test_an_unfinished_scan_keeps_no_camera_awake():
-    camera = ScriptedCamera(budget=1)
-    assert [result.inferences for result in camera.watch(0.6)] == [1] * 3 and camera.planner.quiet

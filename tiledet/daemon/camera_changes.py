@@ -10,7 +10,8 @@ from tiledet.daemon.cameras.camera import Camera
 from tiledet.daemon.cameras.controls import MAX_SHAPES, saving
 from tiledet.daemon.cameras.counts import narrow_groups
 from tiledet.daemon.cameras.state import KINDS, CameraState, Edit, Setup, list_configured, merge_shapes
-from tiledet.daemon.config.tables import MAX_CAMERAS, CameraConfig, check_names
+from tiledet.daemon.config.tables import MAX_CAMERAS, CameraConfig
+from tiledet.daemon.config.values import check_names
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.refusal import RefusalError
 from tiledet.daemon.setups.bodies import read_body

@@ -13,6 +13,7 @@ from tiledet.daemon.systemd import notify, watchdog_s
 from tiledet.daemon.trouble import Trouble
 from tiledet.daemon.web.server import WebServer, listen
 from tiledet.detector import Detector
+from tiledet.wording import format_count
 
 log = logging.getLogger(__name__)
 
@@ -79,5 +80,5 @@ class Daemon:
     def _summarise(self) -> str:
         health = self._hub.health()
         count = len(self._hub.cameras) - len(health["off"])
-        sentences = health["problems"] or [f"Watching {count} camera{'s' * (count != 1)}."]
+        sentences = health["problems"] or [f"Watching {format_count(count, 'camera')}."]
         return " ".join([*sentences, *(f"Camera {name} is switched off." for name in health["off"])])

@@ -17,9 +17,8 @@ from tiledet.batch.searching.local import Engine
 from tiledet.batch.settings import Settings
 from tiledet.result import Result
 
-_MOST_LISTED = (
-    10  # classes that get their rows of zeros though none was counted. COCO's 80 would drown the rest
-)
+# Classes that get their rows of zeros though none was counted. COCO's 80 would drown the rest.
+_MOST_LISTED = 10
 
 
 class AnswerTables:

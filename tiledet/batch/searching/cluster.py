@@ -29,6 +29,7 @@ from tiledet.batch.searching.videos import Job, Pack, search_video
 from tiledet.detector import Detector
 from tiledet.errors import DeviceError, ModelError, SettingError, SourceError, TiledetError
 from tiledet.sources.urls import redact
+from tiledet.wording import format_count
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +88,7 @@ class Cluster:
         if {*ours, *(engine.digest for engine in engines)} != {self._digest}:
             raise ModelError(_explain_other_model(path))
         self._client.subscribe_topic(self._run_id, lambda event: self._shares.update(event[1]))
-        count = f"{len(workers)} Dask worker{'s' * (len(workers) != 1)}"
+        count = format_count(len(workers), "Dask worker")
         return engines[0]._replace(devices=f"{count} at {self._address}")
 
     def search(self, pieces: Iterable[Piece], rotate: int) -> Generator[Outcome, None, None]:

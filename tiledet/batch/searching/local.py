@@ -21,6 +21,7 @@ from tiledet.result import Detection, Result
 from tiledet.sources.pictures.images import open_picture, read_frame
 from tiledet.sources.pictures.metadata import Metadata, read_metadata
 from tiledet.sources.urls import redact
+from tiledet.wording import format_count
 
 _WINDOWS_HELD = 2  # one is read while the other is searched
 COPIED_SUFFIXES = (".jpg", ".jpeg", ".png")  # that every labelling tool opens
@@ -65,7 +66,7 @@ def open_detector(settings: dict[str, Any]) -> Detector:
 
 def describe_engine(detector: Detector) -> Engine:
     devices = [
-        f"{device.name} ({device.lanes} thread{'s' * (device.lanes != 1)})"
+        f"{device.name} ({format_count(device.lanes, 'thread')})"
         if device.name in ("cpu", "openvino")
         else device.name
         for device in detector.health

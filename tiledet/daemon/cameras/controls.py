@@ -17,7 +17,8 @@ from tiledet.daemon.cameras.dismissals import make_dismissal
 from tiledet.daemon.cameras.renames import MAX_RENAMES, Rename
 from tiledet.daemon.cameras.state import KINDS, Edit, Kind, Shape, StateFile, list_configured
 from tiledet.daemon.config.loading import explain_mistakes
-from tiledet.daemon.config.tables import LineConfig, MaskConfig, Table, ZoneConfig, check_names
+from tiledet.daemon.config.tables import LineConfig, MaskConfig, Table, ZoneConfig
+from tiledet.daemon.config.values import check_names
 from tiledet.daemon.refusal import RefusalError
 from tiledet.files import name_cause
 from tiledet.frames import Image

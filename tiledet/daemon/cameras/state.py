@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tiledet.daemon.cameras.dismissals import StoredDismissal
 from tiledet.daemon.cameras.renames import Rename
-from tiledet.daemon.config.tables import CameraConfig, Names, Polygon, Segment
+from tiledet.daemon.config.tables import CameraConfig
+from tiledet.daemon.config.values import Names, Polygon, Segment
 from tiledet.daemon.names import slug
 from tiledet.files import name_cause, replace_file
 

@@ -10,7 +10,7 @@ from tiledet.daemon.cameras.camera import Camera
 from tiledet.daemon.cameras.controls import MAX_SHAPES, export_shapes
 from tiledet.daemon.cameras.reports import describe_camera
 from tiledet.daemon.cameras.state import Kind
-from tiledet.daemon.config.tables import MAX_NAME, MAX_POINTS
+from tiledet.daemon.config.values import MAX_NAME, MAX_POINTS
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.refusal import RefusalError
 from tiledet.daemon.web.guard import Guard

@@ -11,7 +11,8 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from tiledet.daemon.config.tables import Address, HttpConfig
+from tiledet.daemon.config.tables import HttpConfig
+from tiledet.daemon.config.values import Address
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.refusal import RefusalError
 from tiledet.daemon.web.camera_routes import CameraRoutes

@@ -1,0 +1,184 @@
+"""The kinds of value that the configuration's tables hold, and the checks of each."""
+
+import ipaddress
+import math
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+import cv2
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    SecretStr,
+    TypeAdapter,
+    ValidationInfo,
+)
+
+from tiledet.daemon.names import slug
+from tiledet.life.shapes import SHORTEST_LINE
+from tiledet.settings import ROTATIONS, Limit
+from tiledet.sources.cameras import is_camera
+
+MAX_NAME = 64  # so that an object's id fits a file's name
+MAX_POINTS = 200  # of a shape: far more than anyone draws, and few enough to test on every frame
+
+T = TypeVar("T")
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.host == "localhost" or ipaddress.ip_address(self.host).is_loopback
+
+
+def parse_address(value: object) -> Address:
+    host, _, port = str(value).rpartition(":")
+    host = host.strip("[]")
+    try:
+        if host != "localhost":
+            ipaddress.ip_address(host)
+        if int(port) in range(2**16):
+            return Address(host, int(port))
+    except ValueError:
+        pass
+    raise ValueError('Write an IP address and a port, such as "127.0.0.1:8080".')
+
+
+def place_beside_config(path: str | Path, info: ValidationInfo) -> Path:
+    folder: Path = info.context["folder"] if info.context else Path()
+    return folder / os.path.expanduser(path)  # noqa: PTH111, as Path's raises for an unknown user
+
+
+def is_readable(path: Path) -> bool:
+    return os.access(path, os.R_OK) and path.is_file()
+
+
+def _check_readable(path: Path) -> Path:
+    if not is_readable(path):
+        raise ValueError(f"There is no file {path} that this user may read.")
+    return path
+
+
+def refuse_file(path: Path) -> Path:
+    if os.access(path, os.F_OK) and not path.is_dir():
+        raise ValueError(f"{path} is a file: name a folder.")
+    return path
+
+
+def refuse_folder(path: Path) -> Path:
+    if os.path.isdir(path):  # noqa: PTH112, as Path's raises on long names
+        raise ValueError(f"{path} is a folder: name a file.")
+    return path
+
+
+def check_web_address(text: str) -> str:
+    if not re.fullmatch(r"https?://\S+", text):
+        raise ValueError(
+            'Give the address at which a phone reaches the page, such as "http://shed.lan:8080".'
+        )
+    return text
+
+
+def parse_source(value: object, info: ValidationInfo) -> SecretStr:
+    """Cameras may turn up later, but a file must be there now."""
+    text = str(value).strip()
+    if type(value) not in (str, int) or not text:
+        raise ValueError("Give a camera's URL or number, or a video file.")
+    if is_camera(text):
+        return SecretStr(text)
+    if not is_readable(path := place_beside_config(text, info)):
+        # A mistyped URL ends up here too, so the text is not repeated unless it is free of passwords.
+        what = "This is not a URL" if re.search("[@?=]", text) else f"There is no readable file {path}"
+        raise ValueError(f"{what}. Give a video file, a camera's number, or a URL such as rtsp://HOST/PATH.")
+    return SecretStr(str(path))
+
+
+def _check_fractions(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    if not all(0 <= value <= 1 for point in points for value in point):
+        raise ValueError("Points are [x, y] in fractions of the picture, from 0 to 1, and not in pixels.")
+    return points
+
+
+def _check_line(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    if len(_check_fractions(points)) != 2 or math.dist(*points) < SHORTEST_LINE:
+        raise ValueError("Give two different points, the ends of the line.")
+    return points
+
+
+def _check_polygon(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    _check_fractions(points)
+    if len(points) < 3 or cv2.contourArea(cv2.convexHull(np.array(points, np.float32))) < 1e-7:
+        raise ValueError("Give three or more points that are not in a line.")
+    return points
+
+
+def check_names(tables: dict[str, T]) -> dict[str, T]:
+    taken: dict[str, str] = {}
+    for name in tables:
+        if not name.strip(". ") or not name.isprintable() or len(name) > MAX_NAME:
+            raise ValueError(f"Rename {name[:MAX_NAME]!r}: a name is 1 to {MAX_NAME} printable characters.")
+        if (other := taken.setdefault(slug(name).lower(), name)) != name:
+            raise ValueError(f"{other!r} and {name!r} are too alike for topics and file names: rename one.")
+    return tables
+
+
+def _check_topic(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]+(/[\w.-]+)*", text):
+        raise ValueError("Use letters, digits, _ and -, with / between levels.")
+    return text
+
+
+def _check_token(secret: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]+", secret.get_secret_value()):
+        raise ValueError("A token is ASCII without spaces, and not empty. `openssl rand -hex 16` makes one.")
+    return secret
+
+
+def _refuse_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("Give a number.")
+    return value
+
+
+def check_rotation(degrees: int) -> int:
+    if degrees not in ROTATIONS:
+        raise ValueError("Give 0, 90, 180 or 270, in degrees clockwise.")
+    return degrees
+
+
+def _allow_by_class(number: Any) -> PlainValidator:
+    """One such number, a table of them by class, or the command line's "0.3,person=0.5"."""
+    one, table = TypeAdapter(number), TypeAdapter(dict[str, number])
+
+    def validate(value: object) -> Any:
+        if isinstance(value, str) and "=" in value:
+            return value  # the library checks it
+        return (table if isinstance(value, dict) else one).validate_python(value)
+
+    return PlainValidator(validate)
+
+
+File = Annotated[Path, AfterValidator(place_beside_config), AfterValidator(_check_readable)]
+Number = Annotated[float, BeforeValidator(_refuse_flag)]
+Whole = Annotated[int, BeforeValidator(_refuse_flag)]
+Positive = Annotated[Number, Field(gt=0)]
+Score = Annotated[Number, Field(gt=0, le=1)]
+Thresholds = Annotated[Limit, _allow_by_class(Annotated[Score, Field(allow_inf_nan=False)])]
+Sizes = Annotated[Limit, _allow_by_class(Annotated[Number, Field(ge=0)])]
+Names = Annotated[list[str], Field(min_length=1)]
+Polygon = Annotated[list[tuple[Number, Number]], Field(max_length=MAX_POINTS), AfterValidator(_check_polygon)]
+Segment = Annotated[list[tuple[Number, Number]], AfterValidator(_check_line)]
+Named = Annotated[dict[str, T], AfterValidator(check_names)]
+Topic = Annotated[str, AfterValidator(_check_topic)]
+Token = Annotated[SecretStr, AfterValidator(_check_token)]
