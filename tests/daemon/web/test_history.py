@@ -51,10 +51,11 @@ def daemon(tmp_path_factory):
         ("camera=nope", lambda e: False),
         ("zone=gate&label=car", lambda e: (e["zone"], e["label"]) == ("gate", "car")),
         ("label=animal", lambda e: e["label"] == "dog"),
-        (f"after={START}&before={START + 120}", lambda e: START < e["timestamp"] < START + 120),
+        ("after={start}&before={end}", lambda e: START < e["timestamp"] < START + 120),
     ],
 )
 def test_events_are_chosen_from_all_that_is_recorded(daemon, query, is_chosen):
+    query = query.format(start=START, end=START + 120)  # here, since a test's name must not follow the clock
     chosen = [*filter(is_chosen, EVENTS)]
     assert daemon.ask(f"/api/events?{query}&limit=1000000").json == chosen
     assert daemon.ask(f"/api/events?{query}").json == chosen[-500:]
@@ -90,7 +91,8 @@ def test_pages_of_objects_tell_each_visit_once_newest_first(daemon):
 
 
 @pytest.mark.parametrize(
-    "query", ["limit=0", "limit=-1", "limit=x", "after=today", "after=nan", f"before={START}000", "cursor=1"]
+    "query",
+    ["limit=0", "limit=-1", "limit=x", "after=today", "after=nan", "before=1700000000000", "cursor=1"],
 )
 def test_a_wrong_query_names_its_key(daemon, query):
     answer = daemon.ask(f"/api/events?{query}")
