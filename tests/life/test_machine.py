@@ -126,6 +126,24 @@ def test_a_parked_car_stays_parked_while_only_a_part_of_it_is_seen():
     assert yard.story == ["arrival"]
 
 
+@pytest.mark.parametrize(("stood_s", "step_s"), [(4.8, STEP_S), (2, 2), (1, 3600)])
+def test_a_car_that_goes_as_its_last_box_is_parked_is_not_known_by_its_empty_bay(stood_s, step_s):
+    """Frames that a busy host drops, or a recording's gap, make that moment long."""
+    yard = Yard()
+    yard.show(stood_s, (1, "car", CAR))
+    yard.show(2 * step_s, (1, "car", CAR), image=WITHOUT_CAR, age_s=0.2, step_s=step_s)
+    yard.show(61, image=WITHOUT_CAR, step_s=1)
+    assert yard.story == ["arrival", "departure"]
+
+
+def test_a_parked_car_that_is_seldom_looked_at_is_known_by_its_last_sighting():
+    yard = Yard()
+    yard.show(STEP_S, (1, "car", CAR))
+    yard.show(30, (1, "car", CAR), age_s=1)
+    yard.show(100, step_s=1)
+    assert yard.story == ["arrival"]
+
+
 def test_a_bush_once_taken_for_a_car_is_not_present_for_ever():
     yard = Yard()
     yard.show(6, (1, "car", CAR))

@@ -231,17 +231,17 @@ def _picture(
     visit: Visit, found: Detection, cover: float, picture: Picture, tick: Tick, rules: Rules
 ) -> Visit:
     """With its best snapshot, and a likeness of its place that follows the light."""
-    if not visit.object_id:
-        return visit
-    if rules.rates_views and (merit := rate_visit(visit, found, cover, picture.stored)) is not None:
+    is_rated = rules.rates_views and visit.object_id
+    if is_rated and (merit := rate_visit(visit, found, cover, picture.stored)) is not None:
         close_up = (
             take_close_up(picture.stored, visit.box, tick.pixel_aspect) if rules.with_snapshots else None
         )
         visit = replace(visit, merit=merit, snapshot=close_up)
-    is_due = _is_look_due(visit.parked_s, tick) and not found.age_s and visit.is_in_full_view
-    if visit.is_parked and (is_due or not visit.likeness):
-        return replace(visit, likeness=take_patch(picture.stored, visit.place).tobytes(), has_parked=True)
-    return visit
+    # Only from a sighting: a box that is foreseen may lie on the empty ground, which would hold it for ever.
+    is_due = visit.is_in_full_view and (not visit.is_parked or _is_look_due(visit.parked_s, tick))
+    if not found.age_s and (is_due or not visit.likeness):
+        visit = replace(visit, likeness=take_patch(picture.stored, visit.place).tobytes())
+    return replace(visit, has_parked=True) if visit.is_parked and not visit.has_parked else visit
 
 
 def _is_look_due(duration_s: float, tick: Tick) -> bool:

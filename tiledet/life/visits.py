@@ -56,7 +56,7 @@ class Visit:
     unseen_s: float = 0.0
     gone_s: float = 0.0  # the part of `unseen_s` since its place last looked as it did
     mislabelled_s: float = 0.0
-    likeness: bytes = b""  # a patch of `place`, once it is parked
+    likeness: bytes = b""  # a patch of `place`, from a sighting
     merit: float = 0.0  # of `snapshot`
     snapshot: bytes | None = None
     stays: Mapping[str, Stay] = field(default_factory=dict)
