@@ -37,7 +37,7 @@ from tests.support.servers import RtspCamera, ffmpeg
 from tests.support.watching import BlindWatcher
 from tiledet import Detector
 from tiledet.frames import Source
-from tiledet.sources.base import SourceOptions
+from tiledet.settings import SourceOptions
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.live_decoder import LiveDecoder
 from tiledet.sources.ffmpeg import read_encoding

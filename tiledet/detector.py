@@ -196,21 +196,7 @@ class Detector:
         its streams.
         """
         chosen = self._parse_options(options)
-        opened = open_source(
-            source,
-            color=chosen.color,
-            transport=chosen.transport,
-            loop=chosen.loop,
-            max_fps=chosen.max_fps,
-            wait=chosen.wait,
-            rotate=chosen.rotate,
-            idle_decode=chosen.idle_decode,
-            hardware_decode=chosen.hardware_decode,
-            video_track=chosen.video_track,
-            verify_tls=chosen.verify_tls,
-            on_packet=chosen.on_packet,
-        )
-        return Stream(self._start(opened, on_result, chosen, _life))
+        return Stream(self._start(open_source(source, chosen), on_result, chosen, _life))
 
     def feed(self, on_result: OnResult | None = None, **options: Unpack[FeedKeywords]) -> Feed:
         """A stream for a caller that owns the camera and `put`s its frames."""

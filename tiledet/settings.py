@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, get_args
 
 from tiledet.errors import SettingError, SourceError
 
@@ -82,11 +82,35 @@ class StreamKeywords(FeedKeywords, total=False):
 
 
 @dataclass(frozen=True, kw_only=True)
-class StreamOptions:
-    """The keyword arguments of `Detector.stream` and `Detector.feed`, with their defaults."""
+class SourceOptions:
+    """Those of a stream's options that say how its source is read."""
 
     color: str = "bgr"  # the channel order of arrays
     rotate: int = 0  # degrees to turn each frame clockwise before it is searched
+    max_fps: float | None = None
+    transport: str = "tcp"  # of RTSP
+    verify_tls: bool = True
+    idle_decode: IdleDecode = "all"  # what is decoded of a camera's stream while nothing happens
+    hardware_decode: str | None = None
+    video_track: int | None = None  # of a file that has several, counted from 1. By default, the main one
+    loop: bool = False  # play a video file for ever at its own rate, like a camera
+    wait: bool = False  # wait for a camera that is not there yet, rather than raise
+    on_packet: Callable[[Any], object] | None = None  # takes a camera's frames still compressed, for clips
+
+    def __post_init__(self) -> None:
+        check_rotation(self.rotate)
+        if self.transport not in ("tcp", "udp"):
+            raise SettingError(f"transport is {self.transport!r}; it must be 'tcp' or 'udp'.")
+        if self.max_fps is not None and not (_is_number(self.max_fps) and self.max_fps > 0):
+            raise SettingError(f"The most frames a second must be a number above 0, not {self.max_fps!r}.")
+        if self.idle_decode not in get_args(IdleDecode):
+            raise SettingError(f"idle_decode is {self.idle_decode!r}: give 'auto', 'all' or 'keyframes'.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamOptions(SourceOptions):
+    """The keyword arguments of `Detector.stream` and `Detector.feed`, with their defaults."""
+
     classes: Iterable[str] | None = None  # this and the next three replace the detector's
     threshold: Limit | None = None
     min_size: Limit | None = None  # of an object's longer side, in pixels
@@ -102,19 +126,10 @@ class StreamOptions:
     lines: Shapes = field(default_factory=dict)  # by name; each tells its crossings
     arrive_after_s: float = 0.0  # how long an object is seen before it arrives
     leave_after_s: float = LEAVE_AFTER_S  # and unseen before it departs
-    max_fps: float | None = None
     low_latency: bool = False  # one frame under way at a time: fewer results, but each is fresher
-    transport: str = "tcp"  # of RTSP
-    verify_tls: bool = True
-    idle_decode: IdleDecode = "all"  # what is decoded of a camera's stream while nothing happens
-    hardware_decode: str | None = None
-    video_track: int | None = None  # of a file that has several, counted from 1. By default, the main one
-    loop: bool = False  # play a video file for ever at its own rate, like a camera
-    wait: bool = False  # wait for a camera that is not there yet, rather than raise
     with_images: bool = False
     with_snapshots: bool = False  # give each event a close-up
     on_error: Callable[[SourceError], object] | None = None  # takes unreadable stills, and the rest go on
-    on_packet: Callable[[Any], object] | None = None  # takes a camera's frames still compressed, for clips
 
     @staticmethod
     def parse(keywords: Mapping[str, Any]) -> "StreamOptions":
@@ -127,12 +142,12 @@ class StreamOptions:
         return StreamOptions(**keywords)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name in ("confirm", "quick", "every_tile", "verify_tls", "loop", "wait", "with_images"):
             check_switch(name, getattr(self, name))
         check_switch("with_snapshots", self.with_snapshots)
         check_switch("movers", self.movers)
         check_switch("low_latency", self.low_latency)
-        check_rotation(self.rotate)
         check_count("budget", self.budget)
         check_count("video track", self.video_track)
         check_callback("on_error", self.on_error)
@@ -143,8 +158,6 @@ class StreamOptions:
             )
         if not (_is_number(self.sweep_s) and 0 < self.sweep_s < math.inf):
             raise SettingError(f"The sweep must be a number of seconds above 0, not {self.sweep_s!r}.")
-        if self.max_fps is not None and not (_is_number(self.max_fps) and self.max_fps > 0):
-            raise SettingError(f"The most frames a second must be a number above 0, not {self.max_fps!r}.")
         if not (_is_number(self.arrive_after_s) and 0 <= self.arrive_after_s < math.inf):
             raise SettingError(f"`arrive_after_s` must be 0 or more seconds, not {self.arrive_after_s!r}.")
         if not (_is_number(self.leave_after_s) and 0 < self.leave_after_s < math.inf):

@@ -18,8 +18,8 @@ from tests.support.servers import RtspCamera, make_clip
 from tests.support.watching import BlindWatcher
 from tiledet import SettingError
 from tiledet.frames import Picture, Source
+from tiledet.settings import SourceOptions
 from tiledet.sources import hardware
-from tiledet.sources.base import SourceOptions
 from tiledet.sources.decoding import decoder as decoder_module
 from tiledet.sources.decoding import live_decoder, resting
 from tiledet.sources.decoding.decoder import Decoder

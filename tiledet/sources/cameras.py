@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from tiledet.errors import SettingError
-from tiledet.sources.base import SourceOptions
+from tiledet.settings import SourceOptions
 from tiledet.sources.live.capture_process import CaptureProcess
 from tiledet.sources.live.reconnecting import Camera
 from tiledet.sources.urls import is_url, split

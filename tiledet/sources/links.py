@@ -9,8 +9,9 @@ from typing import Literal
 
 from tiledet.errors import SourceError
 from tiledet.frames import Source
+from tiledet.settings import SourceOptions
 from tiledet.sources import deadlines, reasons, urls
-from tiledet.sources.base import RECORDING_SUFFIXES, BaseSource, Frames, SourceOptions
+from tiledet.sources.base import RECORDING_SUFFIXES, BaseSource, Frames
 from tiledet.sources.cameras import open_camera
 from tiledet.sources.http import client, pictures
 from tiledet.sources.pictures import images

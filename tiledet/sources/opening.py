@@ -6,6 +6,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Sized
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -15,9 +16,9 @@ import PIL.Image
 
 from tiledet.errors import SettingError, SourceError
 from tiledet.frames import Frame, Source
+from tiledet.settings import SourceOptions
 from tiledet.sources import cameras, urls
-from tiledet.sources.base import RECORDING_SUFFIXES, BaseSource, Frames, SourceOptions
-from tiledet.sources.packets import Packet
+from tiledet.sources.base import RECORDING_SUFFIXES, BaseSource, Frames
 from tiledet.sources.pictures import images
 from tiledet.sources.pictures.arrays import check_color
 from tiledet.sources.pictures.depth import Scale
@@ -26,46 +27,24 @@ from tiledet.sources.rate_limit import NOMINAL_FPS, RateLimit
 VIDEO_SUFFIXES = RECORDING_SUFFIXES | {".mjpeg", ".mjpg"}  # the last two start like a JPEG
 
 
-def open_source(
-    source: Any,
-    *,
-    color: str = "bgr",
-    transport: str = "tcp",
-    loop: bool = False,
-    max_fps: float | None = None,
-    wait: bool = False,
-    rotate: int = 0,
-    idle_decode: str = "all",
-    hardware_decode: str | None = None,
-    video_track: int | None = None,
-    verify_tls: bool = True,
-    on_packet: Callable[[Packet], object] | None = None,
-) -> Source:
+def open_source(source: Any, options: SourceOptions | None = None, **changes: Any) -> Source:
     """A picture, folder, video, camera or URL, or an iterable of picture paths or of arrays.
 
     An HTTP address is asked at once what it is, unless `loop` makes it a camera. Other cameras connect only
     when their frames are asked for. If that first attempt fails it raises, unless `wait` is set; later it
-    reconnects for ever. `on_packet` is called with each compressed frame of a live source, on the thread that
-    reads it. `tiledet.settings.StreamOptions` explains the rest. A `Source` is returned as it is.
+    reconnects for ever. `on_packet` is called on the thread that reads it. A `Source` is returned as it is.
     """
     if isinstance(source, Source):
         return source
-    options = SourceOptions(
-        color=check_color(color),
-        transport=transport,
-        loop=loop,
-        max_fps=max_fps,
-        wait=wait,
-        rotate=rotate,
-        idle_decode=idle_decode,
-        hardware_decode=hardware_decode,
-        video_track=video_track,
-        verify_tls=verify_tls,
-        on_packet=on_packet,
-    )
+    options = replace(options or SourceOptions(), **changes)
+    options = replace(options, color=check_color(options.color))
+    if options.hardware_decode:
+        from tiledet.sources.hardware import check_hardware  # stills do without PyAV's start-up time
+
+        check_hardware(options.hardware_decode)
     if isinstance(source, str):
         source = without_file_scheme(source)
-    if _is_link(source) and not loop:
+    if _is_link(source) and not options.loop:
         from tiledet.sources.links import open_link  # files do without the start-up time of HTTP and TLS
 
         return open_link(source, options)

@@ -43,15 +43,13 @@ from tiledet.daemon.config.values import (
 )
 from tiledet.daemon.names import slug
 from tiledet.frames import Source
-from tiledet.settings import MAX_LINES, MAX_ZONES, IdleDecode
+from tiledet.settings import MAX_LINES, MAX_ZONES, IdleDecode, StreamOptions
 from tiledet.sources.opening import open_source
 from tiledet.sources.packets import Packet
 
 VERSION = 1
 MAX_CAMERAS = 64  # each has a process and three threads
 MAX_NOTIFY_URLS = 16  # each has a thread
-
-_SOURCE_KEYS = ("transport", "verify_tls", "rotate", "idle_decode", "hardware_decode", "max_fps")
 
 
 class Table(BaseModel):
@@ -133,9 +131,8 @@ class CameraConfig(Table):
 
     def open_source(self, on_packet: Callable[[Packet], object] | None = None) -> Source:
         """A file plays for ever, and a camera is waited for. Nothing connects until frames are asked for."""
-        options = {key: getattr(self, key) for key in _SOURCE_KEYS}
-        source = self.source.get_secret_value()
-        return open_source(source, loop=True, wait=True, on_packet=on_packet, **options)
+        options = StreamOptions(**self.list_stream_options(), loop=True, wait=True, on_packet=on_packet)
+        return open_source(self.source.get_secret_value(), options)
 
     def list_stream_options(self) -> dict[str, Any]:
         """For `Detector.stream`, but for the shapes. Those left out keep the detector's."""

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from tiledet.daemon.config.tables import CameraConfig
 from tiledet.errors import SourceError
 from tiledet.frames import Frame
+from tiledet.settings import SourceOptions
 from tiledet.sources import reasons
-from tiledet.sources.base import SourceOptions
 from tiledet.sources.cameras import open_camera
 from tiledet.sources.live.capture_process import CaptureProcess
 

@@ -13,7 +13,7 @@ from av.video.frame import PictureType
 
 from tiledet.cores import usable_cores
 from tiledet.frames import Frame, Picture, Source
-from tiledet.sources.base import SourceOptions
+from tiledet.settings import SourceOptions
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.display import Converter
 from tiledet.sources.decoding.resting import LONGEST_INTERVAL_S, MOST_HELD_BYTES, RestRule

@@ -16,8 +16,9 @@ from av.container import InputContainer
 
 from tiledet.errors import SourceError
 from tiledet.frames import POLL_S, Frame
+from tiledet.settings import SourceOptions
 from tiledet.sources import deadlines, ffmpeg, urls
-from tiledet.sources.base import BaseSource, Frames, SourceOptions
+from tiledet.sources.base import BaseSource, Frames
 from tiledet.sources.decoding.clock import Stamped, measure_rate, tell_times
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.display import Converter, UnconvertibleError, read_matrix

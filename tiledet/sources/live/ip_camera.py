@@ -7,8 +7,8 @@ from collections.abc import Generator
 from contextlib import closing
 
 from tiledet.errors import SourceError
+from tiledet.settings import SourceOptions
 from tiledet.sources import deadlines, reasons, urls
-from tiledet.sources.base import SourceOptions
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.live_decoder import LiveDecoder
 from tiledet.sources.live.capture_process import CaptureProcess

@@ -13,8 +13,8 @@ import cv2
 
 from tiledet.errors import SourceError
 from tiledet.frames import POLL_S, Image, Picture
+from tiledet.settings import SourceOptions
 from tiledet.sources import deadlines
-from tiledet.sources.base import SourceOptions
 from tiledet.sources.decoding.live_decoder import Capture
 from tiledet.sources.live import capture_process
 from tiledet.sources.live.reconnecting import Camera, Captures

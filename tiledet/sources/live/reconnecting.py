@@ -8,7 +8,8 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from tiledet.errors import SourceError
-from tiledet.sources.base import BaseSource, Frames, SourceOptions
+from tiledet.settings import SourceOptions
+from tiledet.sources.base import BaseSource, Frames
 from tiledet.sources.live.capture_process import CaptureProcess
 
 if TYPE_CHECKING:

@@ -8,8 +8,9 @@ from contextlib import ExitStack, closing
 from importlib.util import find_spec
 
 from tiledet.errors import SettingError, SourceError
+from tiledet.settings import SourceOptions
 from tiledet.sources import deadlines, reasons
-from tiledet.sources.base import Frames, SourceOptions
+from tiledet.sources.base import Frames
 from tiledet.sources.decoding.live_decoder import MOST_OF_ONE_CORE
 from tiledet.sources.live.capture_process import CaptureProcess
 from tiledet.sources.live.ip_camera import NetworkCamera
