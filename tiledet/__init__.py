@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from tiledet.result import Detection, Event, Presence, Result
     from tiledet.stream import Feed, Status, Stream
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Detection",
     "Detector",
