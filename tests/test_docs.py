@@ -21,6 +21,7 @@ import cv2
 import pytest
 
 from tests.conftest import ROOT, SAMPLE, draw_person, wait_until
+from tiledet import __version__
 from tiledet.cli.detect import detect
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("models/*.md"), *ROOT.glob("docs/**/*.md")])
@@ -128,3 +129,20 @@ def test_every_option_is_in_the_manual():
     manual = (ROOT / "docs/command-line.md").read_text()
     flags = [flag for option in detect.params for flag in option.opts if flag[0] == "-"]
     assert not [flag for flag in flags if not re.search(rf"`{flag}[` ]", manual)]
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert not [name for name in map(name_of, PAGES) if name != "README.md" and f"({name})" not in readme]
+
+
+def test_the_readmes_figures_are_those_of_the_benchmarks():
+    section = (ROOT / "README.md").read_text().partition("## Beside the peers")[2].partition("\n## ")[0]
+    benchmarks = (ROOT / "docs/benchmarks.md").read_text()
+    quoted, measured = (set(re.findall(r"\b\d+(?:\.\d+)?\b", text)) for text in (section, benchmarks))
+    assert quoted and quoted <= measured
+
+
+@pytest.mark.parametrize("name", ["CHANGELOG.md", "ros/package.xml", "ros/setup.py"])
+def test_the_version_is_the_same_everywhere(name):
+    assert re.search(r"\d+\.\d+\.\d+", (ROOT / name).read_text())[0] == __version__
