@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from tiledet.cli.checkup import try_openvino
-from tiledet.cli.options import detector_options, take_video_options, video_options
+from tiledet.cli.options import GroupedCommand, detector_options, take_video_options, video_options
 from tiledet.cli.plan import CORAL_S_A_PIXEL, PROJECTION
 from tiledet.cli.report import engine_line, open_detector
 from tiledet.devices.pool import Pool
@@ -48,7 +48,7 @@ class _Timing:
         return outcome
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("source", required=False)
 @detector_options
 @video_options

@@ -89,14 +89,14 @@ _source_options = group_options(
         type=click.Choice(["all", "auto", "keyframes"]),
         default="all",
         metavar="MODE",
-        help="Of a camera or recording while nothing moves: all (default), keyframes or auto.",
+        help="What to decode while nothing moves: all (default), keyframes or auto.",
     ),
     click.option(
         "--no-verify-tls",
         "verify_tls",
         flag_value=False,
         default=True,
-        help="Trust a camera's own certificate.",
+        help="Trust any certificate. An impostor can then get the password.",
     ),
 )
 
@@ -125,6 +125,8 @@ def detect(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
       tiledet card/ --recursive --sort sorted/        sort a trail camera's card
       tiledet rtsp://camera.example/stream            or 0, /dev/video0, picamera2
       tiledet serve                                   watch cameras, with a page
+
+    The other commands are doctor, plan, bench, eval, train and model.
     """
     # These load OpenCV and the interpreter, which --help and --version do without.
     from tiledet.batch.outputs import Outputs

@@ -8,5 +8,5 @@ from tiledet.cli.toolkit import check, compile_, info, prepare
 model = click.Group(
     "model",
     [list_, get, info, check, prepare, compile_],
-    help="Find, fetch, inspect, repair and compile models.",
+    help="Find, fetch, inspect, repair and compile models. For a Coral, run prepare and then compile.",
 )

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from tiledet.settings import MERGES, ROTATIONS, SWEEP_S, THRESHOLD
+from tiledet.settings import FINDABLE_PX, MERGES, ROTATIONS, SWEEP_S, THRESHOLD
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -77,7 +77,9 @@ model_options = group_options(
 )
 tile_options = group_options(
     "How closely to look",
-    click.option("--min-object", type=float, metavar="PX", help="Plan the tiles for objects this small."),
+    click.option(
+        "--min-object", type=float, metavar="PX", help=f"Find objects this small. Default: {FINDABLE_PX}."
+    ),
     click.option(
         "--tile", metavar="SIZES", help="In frame pixels: 320, 1352x900,500x500 or none. Default: planned."
     ),
@@ -111,7 +113,7 @@ detector_options = group_options(
     ),
     tile_options,
     click.option(
-        "--quick", is_flag=True, default=None, help="Stills: look closely only where there is a sign."
+        "--quick", is_flag=True, default=None, help="Stills: faster, but it can miss faint objects."
     ),
     click.option(
         "--merge",
@@ -131,7 +133,7 @@ video_options = group_options(
         "confirm",
         is_flag=True,
         callback=lambda context, option, given: False if given else None,
-        help="Report whatever the model sees, without waiting for evidence.",
+        help="Report objects without waiting for evidence.",
     ),
     click.option(
         "--movers",

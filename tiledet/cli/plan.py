@@ -36,7 +36,12 @@ PROJECTION = "a projection from a published figure for YOLOv8n on a Raspberry Pi
 def plan(source: str, output: Path | None, rotate: int | None, **options: Any) -> None:
     """Show the tiles for a picture, video or camera, or for a size such as 1920x1080, and what they cost.
 
-    The picture has a grid of fractions. With --line or --zone, it shows those in place of the tiles.
+    With -o, it draws them under a grid of fractions. With --line or --zone, it draws those instead.
+
+    \b
+    Examples:
+      tiledet plan 1920x1080 --min-object 10
+      tiledet plan road.mp4 --line road=0,0.6,1,0.6 -o plan.png
     """
     lines, zones = make_lines(options.pop("lines"), None), make_zones(options.pop("zones"), None)
     if output:

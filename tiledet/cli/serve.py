@@ -82,7 +82,7 @@ def _give_back_freed_frames() -> None:
 def serve(config: Path | None, port: int | None, check: bool) -> None:
     """Watch cameras: a live page, and events to MQTT and the disk.
 
-    With no TOML file as CONFIG, it starts empty, and you add cameras on the page.
+    With no TOML file as CONFIG, it starts empty: open http://127.0.0.1:8080/ and add your cameras.
     """
     stop = None if check else _Stop()
     _give_back_freed_frames()
