@@ -13,6 +13,12 @@ def format_list(items: Sequence[object]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def format_first(names: Iterable[str], most: int = 12) -> str:
+    """Such as "cow, goat and 3 more"."""
+    listed = list(names)
+    return ", ".join(listed[:most]) + f" and {len(listed) - most} more" * (len(listed) > most) or "none"
+
+
 def format_tally(names: Iterable[str]) -> str:
     """Such as "3 ADD and 1 MUL", the commonest first."""
     return format_list([f"{count} {name}" for name, count in Counter(names).most_common()] or ["none"])

@@ -74,7 +74,7 @@ class Record:
     """With no `path` it is a nameless file that goes with the process. The run keeps other runs out."""
 
     def __init__(self, path: Path | None, settings: dict[str, Any], compare: Compare, resume: bool) -> None:
-        self.path, self._names = path, tuple(settings["class names"])
+        self.path, self.names = path, tuple(settings["class names"])
         self._done_at: dict[str, int] = {}  # the offset of each key's last "done" line
         self._indexed: dict[str, Sequence[Any]] = {}  # stamps by key
         self._spans: dict[str, tuple[int, int]] = {}  # the offsets of the results that belong to this run
@@ -201,7 +201,7 @@ class Record:
                     shape = (-1, 4) if name in ("xyxy", "regions") else (-1,)
                     fields[name] = np.array(fields[name], kind).reshape(shape)
             events = tuple(Event(**told | {"box": tuple(told["box"])}) for told in stored.get("events", ()))
-            yield Entry(Result(**fields, names=self._names, events=events), stored["notes"])
+            yield Entry(Result(**fields, names=self.names, events=events), stored["notes"])
 
     def _add(self, key: str, content: dict[str, Any]) -> None:
         self._append(content)

@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Sequence
 
-from tiledet.batch.answers.sheets import VISIT_COLUMNS
 from tiledet.batch.omissions import Omissions
 from tiledet.batch.outputs import Outputs, list_paths
 from tiledet.batch.reading.inputs import Input
 from tiledet.batch.reading.maps import INSTALL, has_rasterio
+from tiledet.batch.saving.answer_tables import VISIT_COLUMNS
 from tiledet.batch.settings import Settings
 from tiledet.errors import SettingError
 from tiledet.settings import NO_MOVERS_IN_STILLS

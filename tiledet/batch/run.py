@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tiledet.batch.answers.sheets import list_places
 from tiledet.batch.files import claim
 from tiledet.batch.intake import Intake, tell_failure
 from tiledet.batch.omissions import Omissions
@@ -18,6 +17,7 @@ from tiledet.batch.reading.inputs import Input, find_top, list_inputs, tell_apar
 from tiledet.batch.record import SUFFIX, Entry, Record, name_window
 from tiledet.batch.refusals import check_inputs, check_settings
 from tiledet.batch.resuming import carry_on, recall
+from tiledet.batch.saving.answer_tables import list_places
 from tiledet.batch.saving.tables import Tables
 from tiledet.batch.saving.writer import Writer
 from tiledet.batch.searching.cluster import Cluster
@@ -58,7 +58,7 @@ class Run:
         self._settings = Settings(settings)
         check_settings(outputs, self._settings)
         self.summary, self._omissions, self._top = Summary(), Omissions(), find_top(sources)
-        for line, zone, direction in list_places(self._settings.lines, self._settings.zones):
+        for line, zone, direction in list_places(self._settings):
             if name := line or zone:
                 self.summary.totals.setdefault(name, {})[direction] = Counter()
         self._listed = list_inputs(

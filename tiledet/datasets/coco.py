@@ -27,7 +27,12 @@ _LISTS = ("images", "categories", "licenses", "videos")  # that hold no boxes
 
 
 def read_coco(path: Path, images: Path | None) -> Dataset:
-    document = _read_json(path)
+    document = read_document(path)
+    lists = [
+        key for key, value in document.items() if isinstance(value, list) and value and key not in _LISTS
+    ]
+    if lists and "annotations" not in document:
+        raise SettingError(f"{path} has no `annotations`. If its boxes are in `{lists[0]}`, rename that.")
 
     def parse_list(key: str, parse: Callable[[Any], _Parsed]) -> list[_Parsed]:
         parsed: list[_Parsed] = []
@@ -82,7 +87,7 @@ def read_coco(path: Path, images: Path | None) -> Dataset:
     return Dataset(path, names, pictures, supercategories)
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_document(path: Path) -> dict[str, Any]:
     content = read_bytes(path)
     try:
         document = json.loads(content)
@@ -113,11 +118,6 @@ def _read_json(path: Path) -> dict[str, Any]:
             f"{path} is not a COCO annotation file, which lists `images`, `categories` and `annotations`. "
             "Export the labels as COCO, YOLO or VOC."
         )
-    lists = [
-        key for key, value in document.items() if isinstance(value, list) and value and key not in _LISTS
-    ]
-    if lists and "annotations" not in document:
-        raise SettingError(f"{path} has no `annotations`. If its boxes are in `{lists[0]}`, rename that.")
     return document
 
 

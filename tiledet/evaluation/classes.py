@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tiledet.datasets import Dataset
 from tiledet.errors import SettingError
 from tiledet.labels import UNUSED, fold_name, group_of, select_classes
+from tiledet.wording import format_first
 
 
 class Pairing(NamedTuple):
@@ -20,7 +21,7 @@ def pair_classes(
 ) -> Pairing:
     """Equal names pair. Else the wider class is scored: one side's `car` is the other's `vehicle`."""
     if unknown := [name for name in rename if name not in dataset.names]:
-        raise SettingError(f"Cannot rename {unknown[0]!r}: the labels have {_list_names(dataset.names)}.")
+        raise SettingError(f"Cannot rename {unknown[0]!r}: the labels have {format_first(dataset.names)}.")
     known = {fold_name(name): name for name in model_names if name != UNUSED}
     known = {group: group for name in known if (group := group_of(name))} | known
     of_label = {}
@@ -34,8 +35,8 @@ def pair_classes(
     labelled = [name for name, count in zip(dataset.names, dataset.count_objects(), strict=True) if count]
     if not any(name in of_label for name in labelled or dataset.names):
         raise SettingError(
-            f"No class of the labels ({_list_names(labelled or dataset.names)}) is one of the model's "
-            f"({_list_names(model_names)}). Pair them with --rename LABEL=CLASS, or choose another model."
+            f"No class of the labels ({format_first(labelled or dataset.names)}) is one of the model's "
+            f"({format_first(model_names)}). Pair them with --rename LABEL=CLASS, or choose another model."
         )
     chosen = range(len(model_names)) if wanted is None else sorted(select_classes(model_names, wanted))
     scored = set(of_label.values())
@@ -46,9 +47,5 @@ def pair_classes(
     }
     names = tuple(name for name in dict.fromkeys(of_label.values()) if name in of_model.values())
     if not names:
-        raise SettingError(f"The labels have none of the chosen classes. They have {_list_names(labelled)}.")
+        raise SettingError(f"The labels have none of the chosen classes. They have {format_first(labelled)}.")
     return Pairing(names, of_label, of_model, tuple(name for name in labelled if name not in of_label))
-
-
-def _list_names(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -11,8 +11,10 @@ import pytest
 from tests.batch.answers.road import record, search, show, travel, wait
 from tests.batch.conftest import make_result, read_tree
 from tiledet.batch import streams
-from tiledet.batch.answers.megadetector import Searched, write_megadetector
 from tiledet.batch.answers.sorting import choose_folders
+from tiledet.batch.reading.inputs import Input
+from tiledet.batch.record import Entry, Record
+from tiledet.batch.saving.megadetector import write_megadetector
 from tiledet.labels import COCO_80
 
 RECURSIVE = {"recursive": True}
@@ -126,7 +128,11 @@ def test_a_video_with_no_visit_is_filed_as_its_first_frame_would_be(monkeypatch,
 
 def test_megadetectors_file_has_that_frames_boxes():
     still = [("dog", 0.5, [0.1, 0.2, 0.3, 0.4])]
-    video = Searched("a.mp4", lambda: iter([make_result([], (64, 64))] * 2), True, 10.0, "damaged", still)
-    write_megadetector(Path("md.json"), [video], COCO_80, "model")
+    video = Input("a.mp4", "a.mp4", (1, 1), False, None, "a.mp4", "a")
+    stored = Record(None, {"class names": COCO_80}, None, False)
+    for notes in ({"still": still}, {}):
+        stored.add(video.key, Entry(make_result([], (64, 64)), notes))
+    write_megadetector(Path("md.json"), [video], stored, {video.key: "damaged"}, ".", "model")
+    stored.close(keep=False)
     (entry,) = json.loads(Path("md.json").read_text())["images"]
     assert entry["detections"] == [{"category": "1", "conf": 0.5, "bbox": still[0][2], "frame_number": 0}]

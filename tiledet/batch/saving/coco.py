@@ -1,18 +1,20 @@
 """The COCO results file, and the ids that it gives to pictures and classes."""
 
-import json
 import logging
 import os
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from tiledet.batch.outputs import PathName
+from tiledet.batch.text import write_json
+from tiledet.datasets.coco import read_document
+from tiledet.datasets.files import compare_paths, fold_case, parse_path
 from tiledet.errors import SettingError, SourceError
 from tiledet.labels import UNUSED, group_of
 from tiledet.result import Result
+from tiledet.wording import format_first
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +33,8 @@ class GivenIds:
         self.category_ids = {name: number for name, number in matches.items() if number is not None}
         if not self.category_ids:
             raise SettingError(
-                f"No category of {path} ({_list(categories)}) is a class of the model ({_list(names)}): "
+                f"No category of {path} ({format_first(categories)}) is a class of the model "
+                f"({format_first(name for name in names if name != UNUSED)}): "
                 "rename the categories, or name the model's classes with --labels."
             )
 
@@ -82,39 +85,23 @@ def write_results(
                 left_out.update(found.label for found in result if found.label not in category_ids)
             yield from result.to_coco(image_id, category_ids)
 
-    with path.open("w", encoding="utf-8") as file:
-        write_json_list(file, list_objects())
-        file.write("\n")
+    write_json(path, list_objects())
     if left_out:
         counts = ", ".join(f"{count} {label}" for label, count in left_out.most_common())
         log.warning("The COCO results leave out %s, for which the annotations have no category.", counts)
 
 
-def write_json_list(file: IO[str], items: Iterable[Any]) -> None:
-    """An item at a time, so that the list is never in memory."""
-    file.write("[")
-    for index, item in enumerate(items):
-        file.write(f"{',' if index else ''}\n{json.dumps(item)}")
-    file.write("\n]")
-
-
 def _read_annotations(path: PathName) -> tuple[list[tuple[str, Any]], dict[int, Any], dict[Any, int]]:
     """Image ids with their file names, image ids by frame number, and category ids by name."""
+    content = read_document(Path(path))
     try:
-        content = json.loads(Path(path).read_bytes())
         images, categories = content["images"], content["categories"]
         return (
             [(str(image["file_name"]), image["id"]) for image in images if "file_name" in image],
             {image["frame"]: image["id"] for image in images if "frame" in image},
             {category["name"].strip().casefold(): category["id"] for category in categories},
         )
-    except OSError as error:
-        raise SettingError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except json.JSONDecodeError as error:
-        raise SettingError(
-            f"{path} is not valid JSON: mend line {error.lineno}, column {error.colno} ({error.msg})."
-        ) from None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (LookupError, TypeError, AttributeError):
         raise SettingError(
             f"{path} is not a COCO annotation file: it needs `images` and `categories`."
         ) from None
@@ -124,12 +111,14 @@ def _match_files(sources: Iterable[str], files: Sequence[tuple[str, Any]]) -> di
     """For each source, the ids whose paths end most like its own. None marks an id that two sources claim."""
     by_name = defaultdict(list)
     for name, image_id in files:
-        parts = _split_backwards(name)
-        by_name[parts[0].casefold()].append((parts, image_id))
+        by_name[fold_case(parse_path(name).name)].append((parse_path(name), image_id))
     claims = defaultdict(list)
     for source in dict.fromkeys(sources):
-        ours = _split_backwards(os.path.abspath(source))  # noqa: PTH100, as Path keeps ".."
-        likeness = {image_id: _compare(ours, parts) for parts, image_id in by_name[ours[0].casefold()]}
+        ours = Path(os.path.abspath(source))  # noqa: PTH100, as Path keeps ".."
+        likeness = {  # how many folders agree, and then whether the names agree in case too
+            image_id: (compare_paths(ours, theirs)[0], ours.name == theirs.name)
+            for theirs, image_id in by_name[fold_case(ours.name)]
+        }
         best = max(likeness.values(), default=None)
         for image_id in (image_id for image_id in likeness if likeness[image_id] == best):
             claims[image_id].append((likeness[image_id], source))
@@ -140,19 +129,3 @@ def _match_files(sources: Iterable[str], files: Sequence[tuple[str, Any]]) -> di
         for source in winners:
             matches[source].append(image_id if len(winners) == 1 else None)
     return matches
-
-
-def _split_backwards(path: str) -> list[str]:
-    """A path's parts, its file's name first, as Windows, macOS or Linux wrote it."""
-    return unicodedata.normalize("NFC", path).replace("\\", "/").split("/")[::-1]
-
-
-def _compare(ours: Sequence[str], theirs: Sequence[str]) -> tuple[int, bool]:
-    """How many parts agree from the end, and then whether the names agree in case too."""
-    same = [one.casefold() == other.casefold() for one, other in zip(ours, theirs, strict=False)]
-    return [*same, False].index(False), ours[0] == theirs[0]
-
-
-def _list(names: Iterable[str]) -> str:
-    shown = [name for name in names if name != UNUSED]
-    return ", ".join(shown[:8]) + ", ..." * (len(shown) > 8) or "none"

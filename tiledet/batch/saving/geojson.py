@@ -9,7 +9,7 @@ import numpy as np
 
 from tiledet.batch.reading.placement import Placement, to_degrees
 from tiledet.batch.record import Entry
-from tiledet.batch.saving.coco import write_json_list
+from tiledet.batch.text import write_json
 from tiledet.boxes import centres
 from tiledet.errors import SourceError
 from tiledet.result import Result
@@ -36,10 +36,7 @@ def locate_objects(placement: Placement, result: Result) -> dict[str, Any]:
 
 
 def write_geojson(path: Path, entries: Iterable[Entry]) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        file.write('{"type": "FeatureCollection", "features": ')
-        write_json_list(file, _list_features(entries))
-        file.write("}\n")
+    write_json(path, {"type": "FeatureCollection", "features": _list_features(entries)})
 
 
 def _list_features(entries: Iterable[Entry]) -> Iterator[dict[str, Any]]:

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from tiledet.batch.files import is_theirs, open_draft, seal, write_output
-from tiledet.batch.saving.coco import write_json_list
+from tiledet.batch.text import write_json
 from tiledet.datasets.coco import add_to_coco, number_categories, start_coco
 from tiledet.errors import SourceError
 from tiledet.labels import read_labels
@@ -53,11 +53,9 @@ def write_coco_index(path: Path, images: Path, every: Pictures, new: Pictures, n
         ids = _number_images(content)
         pictures = (each for each in (new if is_corrected else every)() if _find_id(ids, each[0]) is None)
         add_to_coco(content, pictures, names)
-        with draft.open("w", encoding="utf-8") as file:
-            for position, (key, value) in enumerate(content.items()):
-                file.write(f"{',' if position else '{'}\n{json.dumps(key)}: ")
-                write_json_list(file, value) if isinstance(value, list) else json.dump(value, file)
-            file.write("}\n")
+        write_json(
+            draft, {key: iter(each) if isinstance(each, list) else each for key, each in content.items()}
+        )
         if not is_corrected:
             seal(path, draft)
 

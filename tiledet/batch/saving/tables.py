@@ -8,12 +8,12 @@ from typing import Any
 
 from tiledet.batch.files import replace_output
 from tiledet.batch.omissions import Omissions
-from tiledet.batch.outputs import Outputs, PathName, wants_answers
+from tiledet.batch.outputs import INTERVAL_S, Outputs, PathName, wants_answers
 from tiledet.batch.reading.inputs import Input
 from tiledet.batch.record import Entry, Record
-from tiledet.batch.saving import coco, geojson, label_index, table
-from tiledet.batch.saving.answer_tables import AnswerTables
+from tiledet.batch.saving import answer_tables, coco, geojson, label_index, table
 from tiledet.batch.saving.dataset import Dataset
+from tiledet.batch.saving.megadetector import write_megadetector
 from tiledet.batch.searching.local import Engine
 from tiledet.batch.searching.windows import cut_labels
 from tiledet.batch.settings import Settings
@@ -34,12 +34,9 @@ class Tables:
         top: str,
     ) -> None:
         """`top` is the folder that holds all the inputs."""
-        self._outputs, self._record, self._names, self._top = outputs, record, engine.names, top
-        self._dataset, self._omissions = dataset, omissions
+        self._outputs, self._record, self._settings, self._top = outputs, record, settings, top
+        self._dataset, self._omissions, self._model = dataset, omissions, engine.model_path.name
         self._inputs = {item.key: item for item in inputs}
-        self._answers = AnswerTables(
-            outputs, list(self._inputs.values()), record, settings, engine, omissions
-        )
         self.need_results = bool(
             outputs.csv or outputs.geojson or outputs.coco or outputs.megadetector or dataset
         )
@@ -70,34 +67,35 @@ class Tables:
         """Write each table that has a source. Without `replace`, one that exists is left as it is."""
         if not (self.are_wanted and any(map(self._record.has, self._inputs))):
             return
-        outputs, write_table = self._outputs, partial(self._write_table, replace=replace, keep_old=keep_old)
-        write_table(outputs.csv, lambda path: table.write_csv(path, self._read()))
-        write_table(outputs.visits, self._answers.write_visits)
-        write_table(outputs.counts, self._answers.write_counts)
+        outputs, record, inputs = self._outputs, self._record, self._inputs.values()
+
+        def write_table(name: PathName | None, write: Callable[..., None], *arguments: Any) -> None:
+            if name and (replace or not Path(name).is_file()):
+                with replace_output(path := Path(name), keep_old=keep_old) as draft:
+                    write(draft, *arguments)
+                self.written.add(path)
+
+        write_table(outputs.csv, table.write_csv, self._read())
+        if outputs.visits or outputs.counts:
+            timed = list(answer_tables.time_recordings(inputs, record, outputs.start_time, self._omissions))
+            facts, interval_s = (timed, record, self._settings), outputs.interval or INTERVAL_S
+            write_table(outputs.visits, answer_tables.write_visits, *facts)
+            write_table(outputs.counts, answer_tables.write_counts, *facts, interval_s)
         write_table(
-            outputs.megadetector,
-            partial(self._answers.write_megadetector, top=self._top, failures=self.failures),
+            outputs.megadetector, write_megadetector, inputs, record, self.failures, self._top, self._model
         )
         if outputs.geojson and next(self._read_placed(), None):
-            write_table(outputs.geojson, lambda path: geojson.write_geojson(path, self._read_placed()))
+            write_table(outputs.geojson, geojson.write_geojson, self._read_placed())
         index, dataset = None, self._dataset
         if dataset and dataset.index and dataset.format == "yolo":
             label_index.write_yolo_index(dataset.index, dataset.images, dataset.yolo_names)
         elif dataset and (index := dataset.index) and (replace or not index.exists()):
             keys = [key for key, item in self._inputs.items() if not self._record.is_indexed(key, item.stamp)]
             new = partial(self._read_saved, keys)
-            label_index.write_coco_index(index, dataset.images, self._read_saved, new, self._names)
+            label_index.write_coco_index(index, dataset.images, self._read_saved, new, self._record.names)
             self._record.mark_indexed()
         if outputs.coco and (not self._ids or next(self._read_matched(self._ids), None)):
-            write_table(outputs.coco, lambda path: coco.write_results(path, *self._number_results(index)))
-
-    def _write_table(
-        self, name: PathName | None, write: Callable[[Path], None], *, replace: bool, keep_old: bool
-    ) -> None:
-        if name and (replace or not Path(name).is_file()):
-            with replace_output(path := Path(name), keep_old=keep_old) as draft:
-                write(draft)
-            self.written.add(path)
+            write_table(outputs.coco, coco.write_results, *self._number_results(index))
 
     def _number_results(
         self, index: Path | None
@@ -106,7 +104,7 @@ class Tables:
         if self._ids:
             return self._read_matched(self._ids), self._ids.category_ids
         if index:
-            return label_index.number_like_index(index, self._read_saved, self._names)
+            return label_index.number_like_index(index, self._read_saved, self._record.names)
         return coco.number_results(lambda: (entry.result for entry in self._read())), None
 
     def _read(self, keys: Sequence[str] | None = None) -> Iterator[Entry]:

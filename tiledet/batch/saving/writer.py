@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, cast
 
 from tiledet.batch.answers.account import Filed
 from tiledet.batch.answers.clips import Span, write_clips
-from tiledet.batch.answers.megadetector import list_boxes
 from tiledet.batch.answers.sorting import choose_folders, place_copy
 from tiledet.batch.files import (
     check_writable,
@@ -26,6 +25,7 @@ from tiledet.batch.record import SUFFIX
 from tiledet.batch.saving import annotated, geojson, table
 from tiledet.batch.saving.crops import Crops
 from tiledet.batch.saving.dataset import Dataset
+from tiledet.batch.saving.megadetector import list_boxes
 from tiledet.batch.saving.overlay import Overlay
 from tiledet.batch.saving.pixels import Pixels
 from tiledet.batch.searching.local import Found, blame_source
