@@ -1,4 +1,4 @@
-"""Reading a user's text file, and writing a file so that it stays whole whatever happens: old, or new.
+"""Reading a user's text, checking a place to write, and writing a file so that it stays whole: old, or new.
 
 A failed write is raised as `OSError`. The caller knows what the file is for, and so what to advise.
 """
@@ -9,7 +9,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -129,3 +129,43 @@ def sync_folder(folder: Path) -> None:
 def name_cause(error: OSError) -> str:
     """Why a write failed, as the end of a sentence."""
     return "the disk is full" if error.errno == errno.ENOSPC else str(error.strerror or error).lower()
+
+
+def is_stream(path: Path) -> bool:
+    """Whether this is a pipe or a name such as /dev/stdout, which can be written but not replaced."""
+    return path.parent in (Path("/dev"), Path("/dev/fd")) or path.is_fifo()
+
+
+def check_writable(path: Path, *, is_folder: bool) -> None:
+    """Refuse now what would otherwise fail after hours of searching."""
+    try:
+        nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
+    except OSError as error:
+        raise SettingError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+    if nearest.is_dir() != (is_folder or nearest != path):
+        kind = "folder" if nearest.is_dir() else "file"
+        raise SettingError(f"Cannot write {path}: {nearest} is a {kind}. Choose another name.")
+    needed = [nearest] if nearest.is_dir() or is_stream(path) else [nearest, nearest.resolve().parent]
+    if not all(os.access(place, os.W_OK) for place in needed):
+        raise SettingError(f"Cannot write {path}: it is read-only. Choose another place.")
+
+
+def refuse_inputs(targets: Iterable[Path], inputs: Iterable[str | os.PathLike[str]]) -> None:
+    """Files are compared by identity, which sees through links and differences of case."""
+    read = set(map(_identify, inputs)) - {None}
+    for target in targets:
+        if _identify(target) in read:
+            raise SettingError(f"Writing {target} would overwrite an input: choose another name or folder.")
+
+
+def _identify(path: str | os.PathLike[str]) -> tuple[int, int] | None:
+    status = read_status(path)
+    return (status.st_dev, status.st_ino) if status else None
+
+
+def read_status(path: str | os.PathLike[str]) -> os.stat_result | None:
+    """None for anything that is not on the disk, such as a camera's address."""
+    try:
+        return Path(path).stat()
+    except (OSError, ValueError):
+        return None

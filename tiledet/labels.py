@@ -69,7 +69,6 @@ def read_labels(path: str | os.PathLike[str]) -> tuple[str, ...]:
 
 def parse_labels(text: str) -> tuple[str, ...]:
     """Names from a list, a table, YAML or JSON, or a TensorFlow label map."""
-    text = text.removeprefix("\ufeff")
     parse = _from_pbtxt if _PBTXT_ITEM.search(text) else _from_yaml if _YAML.search(text) else _from_lines
     if not (names := parse(text)):
         raise ModelError("It holds no class names: write one on each line.")

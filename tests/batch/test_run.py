@@ -17,8 +17,7 @@ from tests.cli.test_cli import clip, frame_count
 from tests.conftest import ROOT, tiledet
 from tiledet import SettingError, TiledetError
 from tiledet.batch import Outputs, search_files
-from tiledet.batch.omissions import Omissions
-from tiledet.batch.reading.inputs import list_inputs
+from tiledet.batch.reading.inputs import read_input
 from tiledet.batch.searching import local
 from tiledet.sources.decoding.video_file import VideoFile
 
@@ -67,7 +66,7 @@ def test_names_that_would_collide_are_told_apart():
 
 def test_a_key_in_a_link_names_no_file():
     link = "https://camera.example/Kq3v9XbT2mWz8LpR.jpg?token=a.b"
-    (item,) = list_inputs([link], Outputs(), Omissions(), pytest.fail, recursive=False, with_maps=True)
+    item = read_input(link, Path(), Outputs(), with_maps=True)
     assert item.annotated_name.endswith(".jpg") and "Kq3v9" not in item.annotated_name + item.stem + item.key
 
 

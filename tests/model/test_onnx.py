@@ -13,7 +13,7 @@ import pytest
 
 from tests.toolkit.conftest import invoke
 from tiledet import Detector, ModelError
-from tiledet.cli.toolkit import info
+from tiledet.cli.model.inspecting import info
 from tiledet.model.loading import load_model
 
 onnx = pytest.importorskip("onnx")

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.mapping import pairs, score
 from tests.toolkit.builder import Builder, ints, options, yolov8
 from tests.toolkit.conftest import invoke
-from tiledet.cli import toolkit as commands
+from tiledet.cli import model as commands
 from tiledet.cli.catalogue import draw_download
 from tiledet.model import catalogue, download
 from tiledet.model.download import Remote

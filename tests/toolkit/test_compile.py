@@ -14,7 +14,7 @@ import pytest
 from tests.conftest import json_lines, wait_until
 from tests.toolkit.builder import Builder
 from tests.toolkit.conftest import invoke
-from tiledet.cli import toolkit as commands
+from tiledet.cli import model as commands
 from tiledet.devices.choose import find_model
 from tiledet.errors import DeviceError
 from tiledet.model import catalogue
@@ -95,8 +95,6 @@ def test_every_real_log_parses(shared):
     logs = {file.stem: parse_log(file.read_text()) for file in files}
     assert {name: (logs[name].mapped, logs[name].total) for name in LOGS} == LOGS
     assert all(log.version and log.rows for log in logs.values())
-    console = logs["yolov5s_224_focus_console_multi_subgraph"]
-    assert (console.segments, console.cached_bytes, console.streamed_bytes) == (2, 6_375_342, 1_782_579)
 
 
 def test_failures_before_a_success_and_unknown_statuses_are_kept(shared):
@@ -104,7 +102,7 @@ def test_failures_before_a_success_and_unknown_statuses_are_kept(shared):
     log = parse_log(
         text.replace("More than one subgraph is not supported", "A new status").replace("\n", "\r\n")
     )
-    assert (len(log.failures), log.mapped, log.total, log.segments) == (16, 132, 135, 3)
+    assert (len(log.failures), log.mapped, log.total) == (16, 132, 135)
     assert {row.status for row in log.rows} == {"Mapped to Edge TPU", "A new status"}
 
 

@@ -12,7 +12,7 @@ from ai_edge_litert import schema_py_generated as schema
 from tests.conftest import tiledet
 from tests.toolkit.builder import Builder, noise, options, run, yolov5
 from tests.toolkit.conftest import invoke
-from tiledet.cli import toolkit as commands
+from tiledet.cli import model as commands
 from tiledet.errors import ModelError, SettingError
 from tiledet.toolkit.graph.reader import read_network, unpack
 from tiledet.toolkit.graph.writer import pack, save
@@ -149,3 +149,11 @@ def test_the_command_line_refuses_another_format_in_one_line(tmp_path):
 def test_the_detection_library_does_not_import_the_toolkit():
     code = "import sys, tiledet; tiledet.Detector; sys.exit('tiledet.toolkit' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], timeout=200).returncode == 0
+
+
+@pytest.mark.parametrize(("arguments", "status"), [("get builtin", 0), ("--help", 0), ("check a --json", 2)])
+def test_on_a_32_bit_machine_only_the_tools_are_refused(arguments, status):
+    program = "import sys; sys.modules['ai_edge_litert'] = None; from tiledet.cli import main; main()"
+    command = [sys.executable, "-c", program, "model", *arguments.split()]
+    run = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert run.returncode == status and ("no 32-bit build" in run.stderr) == bool(status)

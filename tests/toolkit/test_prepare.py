@@ -10,7 +10,7 @@ from tests.toolkit.builder import Builder, options, yolov5
 from tests.toolkit.conftest import invoke
 from tiledet import Detector
 from tiledet.boxes import iou
-from tiledet.cli import toolkit as commands
+from tiledet.cli import model as commands
 from tiledet.errors import ModelError, SettingError, SourceError
 from tiledet.model import catalogue
 from tiledet.toolkit.compiler.check import check

@@ -7,12 +7,12 @@ import logging
 import os
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tiledet.errors import SettingError, SourceError, TiledetError
-from tiledet.files import draft_of, lock_file
+from tiledet.files import draft_of, is_stream, lock_file, read_status
 
 log = logging.getLogger(__name__)
 
@@ -172,43 +172,3 @@ def claim(path: Path, *, is_folder: bool = False) -> Iterator[None]:
 def _remove(path: Path) -> None:
     with suppress(OSError):  # the folder has been filled, or its card pulled
         path.rmdir() if path.is_dir() else path.unlink()
-
-
-def is_stream(path: Path) -> bool:
-    """Whether this is a pipe or a name such as /dev/stdout, which can be written but not replaced."""
-    return path.parent in (Path("/dev"), Path("/dev/fd")) or path.is_fifo()
-
-
-def check_writable(path: Path, *, is_folder: bool) -> None:
-    """Refuse now what would otherwise fail after hours of searching."""
-    try:
-        nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
-    except OSError as error:
-        raise SettingError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
-    if nearest.is_dir() != (is_folder or nearest != path):
-        kind = "folder" if nearest.is_dir() else "file"
-        raise SettingError(f"Cannot write {path}: {nearest} is a {kind}. Choose another name.")
-    needed = [nearest] if nearest.is_dir() or is_stream(path) else [nearest, nearest.resolve().parent]
-    if not all(os.access(place, os.W_OK) for place in needed):
-        raise SettingError(f"Cannot write {path}: it is read-only. Choose another place.")
-
-
-def refuse_inputs(targets: Iterable[Path], inputs: Iterable[str | os.PathLike[str]]) -> None:
-    """Files are compared by identity, which sees through links and differences of case."""
-    read = set(map(_identify, inputs)) - {None}
-    for target in targets:
-        if _identify(target) in read:
-            raise SettingError(f"Writing {target} would overwrite an input: choose another name or folder.")
-
-
-def _identify(path: str | os.PathLike[str]) -> tuple[int, int] | None:
-    status = read_status(path)
-    return (status.st_dev, status.st_ino) if status else None
-
-
-def read_status(path: str | os.PathLike[str]) -> os.stat_result | None:
-    """None for anything that is not on the disk, such as a camera's address."""
-    try:
-        return Path(path).stat()
-    except (OSError, ValueError):
-        return None

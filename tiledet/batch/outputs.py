@@ -13,7 +13,7 @@ from tiledet.errors import SettingError
 
 LABEL_FORMATS = ("yolo", "voc", "coco")
 INTERVAL_S = 900.0  # traffic is counted by the quarter hour
-FOLDER_OPTIONS = ("--crops", "--save-labels", "--clips", "--sort")
+TABLE_OPTIONS = ("--csv", "--geojson", "--coco", "--visits", "--counts", "--megadetector")
 _SHORTEST_INTERVAL_S = 0.1  # about a frame
 
 PathName = str | os.PathLike[str]
@@ -77,17 +77,6 @@ def wants_answers(outputs: Outputs) -> bool:
 
 def list_paths(outputs: Outputs) -> dict[str, Path]:
     """The files and folders that were asked for, by their options. Files come first."""
-    named = {
-        "--csv": outputs.csv,
-        "--geojson": outputs.geojson,
-        "--coco": outputs.coco,
-        "--visits": outputs.visits,
-        "--counts": outputs.counts,
-        "--megadetector": outputs.megadetector,
-        "-o": outputs.annotated,
-        "--crops": outputs.crops,
-        "--save-labels": outputs.save_labels,
-        "--clips": outputs.clips,
-        "--sort": outputs.sort,
-    }
-    return {option: Path(path) for option, path in named.items() if path}
+    options = (*TABLE_OPTIONS, "-o", "--crops", "--save-labels", "--clips", "--sort")
+    fields = {option: "annotated" if option == "-o" else option[2:].replace("-", "_") for option in options}
+    return {option: Path(path) for option, name in fields.items() if (path := getattr(outputs, name))}

@@ -22,9 +22,10 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tiledet.batch.files import explain_failure, read_status
+from tiledet.batch.files import explain_failure
 from tiledet.boxes import Rect
 from tiledet.errors import SettingError
+from tiledet.files import read_status
 from tiledet.result import Event, Result
 
 log = logging.getLogger(__name__)

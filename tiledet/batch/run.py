@@ -13,7 +13,8 @@ from tiledet.batch.files import claim
 from tiledet.batch.intake import Intake, tell_failure
 from tiledet.batch.omissions import Omissions
 from tiledet.batch.outputs import Outputs, PathName, list_paths, wants_answers
-from tiledet.batch.reading.inputs import Input, find_top, list_inputs, tell_apart
+from tiledet.batch.reading.folders import expand_folders
+from tiledet.batch.reading.inputs import Input, find_top, read_input, tell_apart
 from tiledet.batch.record import SUFFIX, Entry, Record, name_window
 from tiledet.batch.refusals import check_inputs, check_settings
 from tiledet.batch.resuming import carry_on, recall
@@ -61,15 +62,15 @@ class Run:
         for line, zone, direction in list_places(self._settings):
             if name := line or zone:
                 self.summary.totals.setdefault(name, {})[direction] = Counter()
-        self._listed = list_inputs(
+        files = expand_folders(
             sources,
             outputs,
             self._omissions,
             lambda error: tell_failure(error, self.summary, listener),
             recursive=recursive,
-            with_maps=not self._settings.rotate,
             with_videos=videos or wants_answers(outputs) or bool(self.summary.totals),
         )
+        self._listed = [read_input(*file, outputs, with_maps=not self._settings.rotate) for file in files]
         check_inputs(self._listed, outputs, self._settings, self._omissions)
         self._inputs = tell_apart(self._listed, {})
         self._writer = Writer(

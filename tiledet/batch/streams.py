@@ -13,7 +13,6 @@ from tiledet.batch.searching.processes import Processes
 from tiledet.batch.searching.videos import (
     Job,
     add_images,
-    add_still,
     measure_share,
     read_stream,
     search_video,
@@ -72,7 +71,7 @@ class Streams:
                     detector.stream(source, with_images=self._writer.needs_images, **options)
                 )
                 stack.enter_context(self._listener.on_stream(source, detector, stream))
-                results = add_still(read_stream(item.name, stream), detector, self._make_job(item))
+                results = read_stream(stream, detector, self._make_job(item))
                 results = self._follow_progress(item, results, source)
             yield results, source
 

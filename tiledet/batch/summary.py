@@ -28,9 +28,7 @@ class Summary:
     passed_over: dict[str, list[str]] = field(default_factory=dict)  # names, by what happened and why
     # The rest are filled for lines, zones, and the outputs from `visits` to `megadetector`.
     visits: Counter[str] = field(default_factory=Counter)  # by class
-    totals: dict[str, dict[str, Counter[str]]] = field(
-        default_factory=dict
-    )  # by line or zone, direction, class
+    totals: dict[str, dict[str, Counter[str]]] = field(default_factory=dict)  # by shape, direction and class
     clips_s: list[float] = field(default_factory=list)  # each clip's length
     sorted: Counter[str] = field(default_factory=Counter)  # files, by folder
 

@@ -13,10 +13,11 @@ import click
 import cv2
 import numpy as np
 
+from tiledet.batch.searching.local import describe_engine, open_detector
 from tiledet.cli.checkup import try_openvino
-from tiledet.cli.options import GroupedCommand, detector_options, take_video_options, video_options
+from tiledet.cli.options import GroupedCommand, detector_options, drop_unset, video_options
 from tiledet.cli.plan import CORAL_S_A_PIXEL, PROJECTION
-from tiledet.cli.report import engine_line, open_detector
+from tiledet.cli.report import format_engine
 from tiledet.devices.pool import Pool
 from tiledet.errors import SourceError
 from tiledet.frames import Frame, Source
@@ -32,6 +33,7 @@ from tiledet.wording import format_count
 T = TypeVar("T")
 
 _STILLS, _VIDEO_FRAMES = 4, 150  # a few seconds of each, on a desktop CPU
+_STREAM_OPTIONS = ("budget", "every_tile", "sweep_s", "max_fps", "transport", "confirm")
 _SHEET_STAGES = ("prepare", "invoke", "decode")
 
 
@@ -57,12 +59,12 @@ class _Timing:
 )
 def bench(source: str | None, frames: int | None, **options: Any) -> None:
     """Time each stage by itself, then the whole pipeline. With no SOURCE, on a made-up 1080p picture."""
-    video = take_video_options(options)
+    video = drop_unset({name: options.pop(name) for name in _STREAM_OPTIONS})
     chosen = StreamOptions(**video, quick=bool(options["quick"]), movers=bool(options["movers"]))
     opened = _open(source, frames, chosen)
     count = frames or (_STILLS if opened.kind == "stills" else _VIDEO_FRAMES)
-    with open_detector(options) as detector:
-        click.echo(engine_line(detector))
+    with open_detector(drop_unset(options)) as detector:
+        click.echo(format_engine(describe_engine(detector)))
         list(detector.stream(np.zeros((32, 32, 3), np.uint8), movers=False))  # the first invoke is slowest
         started_s = time.perf_counter()
         with detector.stream(opened, **video) as stream:

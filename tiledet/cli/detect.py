@@ -36,7 +36,11 @@ Other commands, each with its own --help:
 _seeing_options = group_options(
     "See what is found",
     click.option(
-        "-o", "--output", metavar="PATH", help="An annotated picture or video, or a folder for them."
+        "-o",
+        "--output",
+        "annotated",
+        metavar="PATH",
+        help="An annotated picture or video, or a folder for them.",
     ),
     click.option("--csv", metavar="FILE", help="A table with a row for each object."),
     click.option("--crops", metavar="FOLDER", help="A .jpg of each object."),
@@ -133,7 +137,7 @@ def detect(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
     from tiledet.batch.run import Run
     from tiledet.cli.report import Report
 
-    options = drop_unset(options | {"annotated": options["output"], "output": None})
+    options = drop_unset(options)
     outputs = Outputs(
         **{each.name: options.pop(each.name) for each in fields(Outputs) if each.name in options}
     )

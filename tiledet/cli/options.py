@@ -9,8 +9,6 @@ from tiledet.settings import FINDABLE_PX, MERGES, ROTATIONS, SWEEP_S, THRESHOLD
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
-_VIDEO_OPTIONS = ("budget", "every_tile", "sweep_s", "max_fps", "transport", "confirm")
-
 
 class GroupedCommand(click.Command):
     """A command whose --help lists its options under the headings that `group_options` gave them."""
@@ -160,8 +158,3 @@ video_options = group_options(
 def drop_unset(options: dict[str, Any]) -> dict[str, Any]:
     """An option that was not given is None, and leaves the default to the library."""
     return {name: value for name, value in options.items() if value is not None}
-
-
-def take_video_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Move the stream's options out of `options`, which leaves the detector's."""
-    return {"max_fps": None} | drop_unset({name: options.pop(name) for name in _VIDEO_OPTIONS})

@@ -6,7 +6,7 @@ from typing import Any
 import click
 import numpy as np
 
-from tiledet.batch.files import check_writable, refuse_inputs, write_output
+from tiledet.batch.files import write_output
 from tiledet.batch.reading.maps import read_map, read_window
 from tiledet.batch.searching.videos import read_first_image
 from tiledet.batch.searching.windows import plan_windows
@@ -14,6 +14,7 @@ from tiledet.cli.options import GroupedCommand, model_options, rotate_option, ti
 from tiledet.cli.plan_picture import draw_plan, draw_shapes
 from tiledet.cli.shape_options import shape_options
 from tiledet.devices.choose import find_model
+from tiledet.files import check_writable, refuse_inputs
 from tiledet.frames import rotate_image
 from tiledet.life.shapes import make_lines, make_zones
 from tiledet.settings import Tiling, parse_size

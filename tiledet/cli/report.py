@@ -15,7 +15,6 @@ from tqdm import tqdm
 from tiledet.batch.searching import local
 from tiledet.batch.summary import Listener, Summary
 from tiledet.cli import complain
-from tiledet.cli.options import drop_unset
 from tiledet.detector import Detector
 from tiledet.errors import TiledetError
 from tiledet.frames import Source
@@ -26,14 +25,6 @@ from tiledet.wording import format_count
 _LISTED = 12  # objects of a lone picture: with its other lines they fit any terminal
 _LOG_EVERY_S = 60.0  # progress as a line, where there is no terminal for a bar
 _PROGRESS = "{percentage:3.0f}% of the video searched |{bar}| {elapsed} so far, {remaining} left"
-
-
-def open_detector(options: dict[str, Any]) -> Detector:
-    return local.open_detector(drop_unset(options))
-
-
-def engine_line(detector: Detector) -> str:
-    return _format_engine(local.describe_engine(detector))
 
 
 class Report(Listener):
@@ -49,7 +40,7 @@ class Report(Listener):
         self._started_s = self._last_s = time.monotonic()
 
     def on_start(self, engine: local.Engine, pictures: int, pieces: int, pieces_done: int) -> None:
-        self._heading, self._is_alone = _format_engine(engine), pictures <= 1
+        self._heading, self._is_alone = format_engine(engine), pictures <= 1
         unit = "picture" if pieces == pictures else "part"
         if pieces_done:
             _say(f"Resuming: {pieces_done:,} of {format_count(pieces, unit)} done.", err=True)
@@ -188,7 +179,7 @@ def _say(line: str, *, err: bool = False) -> None:
         click.echo(line, err=err)
 
 
-def _format_engine(engine: local.Engine) -> str:
+def format_engine(engine: local.Engine) -> str:
     width, height = engine.input_size
     return f"Model {engine.model_path.name} ({width} x {height}) on {engine.devices}"
 

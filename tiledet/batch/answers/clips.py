@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tiledet.batch.files import copy_file, read_status, replace_output
+from tiledet.batch.files import copy_file, replace_output
+from tiledet.files import read_status
 from tiledet.labels import MOVER
 from tiledet.life.visits import PARKED_AFTER_S, name_kind
 from tiledet.result import Result

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from tiledet.batch.omissions import Omissions
-from tiledet.batch.outputs import Outputs, list_paths
+from tiledet.batch.outputs import Outputs, PathName, list_paths
 from tiledet.errors import SettingError, SourceError
-from tiledet.sources.opening import VIDEO_SUFFIXES, pictures_in
+from tiledet.sources.opening import VIDEO_SUFFIXES, pictures_in, without_file_scheme
 
 # Not GoPro's .lrv, which is a small copy of the video beside it.
 _VIDEO_SUFFIXES = VIDEO_SUFFIXES | {
@@ -25,37 +25,46 @@ _SIDECAR = re.compile(
 )
 
 
-def list_files(
-    folder: str,
+def expand_folders(
+    sources: Iterable[PathName],
     outputs: Outputs,
-    named: Collection[str],
     omissions: Omissions,
     on_error: Callable[[SourceError], None],
     *,
     recursive: bool,
     with_videos: bool,
-) -> list[Path]:
-    """`named` holds the absolute paths of the run's sources, which are not left out if they lie here."""
-    others: list[Path] = []
-    pictures = pictures_in(
-        folder,
-        recursive,
-        on_error=on_error,
-        on_other=others.append,
-        also=_VIDEO_SUFFIXES if with_videos else (),
-    )
-    ours = _find_outputs_in(folder, outputs, recursive or with_videos)
-    if recursive or with_videos:
-        pictures = [path for path in pictures if not any(map(path.is_relative_to, ours))]
-    with_sidecars = {name for path in pictures for name in (str(path), str(path.with_suffix("")))}
+) -> Iterator[tuple[str, Path]]:
+    """Each input's name, and the subfolder for its outputs: its own, below the folder that holds them all."""
+    names = [without_file_scheme(os.fspath(source)) for source in sources]
+    named = set(map(os.path.abspath, names))  # which are not left out, wherever they lie
+    folders = {name: Path(os.path.abspath(name)) for name in names if os.path.isdir(name)}  # noqa: PTH100, PTH112
+    top = os.path.commonpath(list(folders.values())) if recursive and folders else ""
+    for name in names:
+        if name not in folders:
+            yield name, Path()
+            continue
+        others: list[Path] = []
+        files = pictures_in(name, recursive, on_error, others.append, _VIDEO_SUFFIXES if with_videos else ())
+        ours = _find_outputs_in(name, outputs, recursive or with_videos)
+        if recursive or with_videos:
+            files = [path for path in files if not any(map(path.is_relative_to, ours))]
+        for path in _list_left_out(others, files, ours):
+            if os.path.abspath(path) not in named:  # noqa: PTH100
+                omissions.add("Left out", path, _explain(path))
+        if not files and os.access(name, os.R_OK):
+            on_error(SourceError(_explain_nothing(name, others, recursive, with_videos)))
+        for path in files:
+            below = folders[name].relative_to(top) / path.parent.relative_to(name) if recursive else Path()
+            yield str(path), below
+
+
+def _list_left_out(others: list[Path], searched: list[Path], outputs: list[Path]) -> Iterator[Path]:
+    with_sidecars = {name for path in searched for name in (str(path), str(path.with_suffix("")))}
     for path in others:
-        is_ours = any(_without_backup(path).is_relative_to(place) for place in ours)
+        is_ours = any(_without_backup(path).is_relative_to(place) for place in outputs)
         is_sidecar = (match := _SIDECAR.fullmatch(str(path))) and match[1] in with_sidecars
-        if not (is_ours or is_sidecar or _LITTER.fullmatch(path.name) or os.path.abspath(path) in named):  # noqa: PTH100
-            omissions.add("Left out", path, _explain(path))
-    if not pictures and os.access(folder, os.R_OK):
-        on_error(SourceError(_explain_nothing(folder, others, recursive, with_videos)))
-    return pictures
+        if not (is_ours or is_sidecar or _LITTER.fullmatch(path.name)):
+            yield path
 
 
 def _explain_nothing(folder: str, others: list[Path], recursive: bool, with_videos: bool) -> str:

@@ -2,17 +2,16 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tiledet.batch.files import compute_checksum, read_status
-from tiledet.batch.omissions import Omissions
+from tiledet.batch.files import compute_checksum
 from tiledet.batch.outputs import Outputs, PathName
-from tiledet.batch.reading.folders import list_files
 from tiledet.batch.reading.maps import Map, read_map
 from tiledet.errors import SourceError
+from tiledet.files import read_status
 from tiledet.sources.cameras import is_camera
 from tiledet.sources.opening import is_picture, is_web_picture, without_file_scheme
 from tiledet.sources.urls import name_file, redact
@@ -70,56 +69,20 @@ def read_checksum(item: Input) -> int | None:
     return None
 
 
-def list_inputs(
-    sources: Sequence[PathName],
-    outputs: Outputs,
-    omissions: Omissions,
-    on_error: Callable[[SourceError], None],
-    *,
-    recursive: bool,
-    with_maps: bool,
-    with_videos: bool = False,
-) -> list[Input]:
-    """The sources in order, with each folder's files in its place. Names may still collide."""
-    inputs = []
-    for name, subfolder in _expand_folders(sources, outputs, omissions, on_error, recursive, with_videos):
-        is_file, is_link = is_picture(name), is_web_picture(name)
-        key, state = (redact(name), None) if is_camera(name) else (os.path.abspath(name), read_state(name))  # noqa: PTH100
-        own_name = Path(name_file(name) if is_link else "camera" if is_camera(name) else name)
-        stem = str(subfolder / own_name.stem)
-        wants_places = bool(outputs.geojson or outputs.csv)
-        map_ = read_map(name, with_sidecars=wants_places) if is_file and with_maps else None
-        suffix = own_name.suffix
-        if suffix.lower() not in PICTURE_SUFFIXES:
-            suffix = ".tif" if map_ else ".jpg"
-        annotated_name = stem + (suffix if is_file or is_link else ".mp4")
-        is_video = bool(state) and not is_file and os.path.isfile(name)  # noqa: PTH113
-        inputs.append(Input(name, key, state, is_file, map_, annotated_name, stem, is_video, subfolder))
-    return inputs
-
-
-def _expand_folders(
-    sources: Sequence[PathName],
-    outputs: Outputs,
-    omissions: Omissions,
-    on_error: Callable[[SourceError], None],
-    recursive: bool,
-    with_videos: bool,
-) -> Iterator[tuple[str, Path]]:
-    """Each input's name, and the subfolder for its outputs: its own, below the folder that holds them all."""
-    names = [without_file_scheme(os.fspath(source)) for source in sources]
-    named = set(map(os.path.abspath, names))
-    folders = {name: Path(os.path.abspath(name)) for name in names if os.path.isdir(name)}  # noqa: PTH100, PTH112
-    top = os.path.commonpath(list(folders.values())) if recursive and folders else ""
-    for name in names:
-        if name not in folders:
-            yield name, Path()
-            continue
-        for path in list_files(
-            name, outputs, named, omissions, on_error, recursive=recursive, with_videos=with_videos
-        ):
-            below = folders[name].relative_to(top) / path.parent.relative_to(name) if recursive else Path()
-            yield str(path), below
+def read_input(name: str, subfolder: Path, outputs: Outputs, *, with_maps: bool) -> Input:
+    """The names of its outputs may still collide with another's."""
+    is_file, is_link = is_picture(name), is_web_picture(name)
+    key, state = (redact(name), None) if is_camera(name) else (os.path.abspath(name), read_state(name))  # noqa: PTH100
+    own_name = Path(name_file(name) if is_link else "camera" if is_camera(name) else name)
+    stem = str(subfolder / own_name.stem)
+    wants_places = bool(outputs.geojson or outputs.csv)
+    map_ = read_map(name, with_sidecars=wants_places) if is_file and with_maps else None
+    suffix = own_name.suffix
+    if suffix.lower() not in PICTURE_SUFFIXES:
+        suffix = ".tif" if map_ else ".jpg"
+    annotated_name = stem + (suffix if is_file or is_link else ".mp4")
+    is_video = bool(state) and not is_file and os.path.isfile(name)  # noqa: PTH113
+    return Input(name, key, state, is_file, map_, annotated_name, stem, is_video, subfolder)
 
 
 def tell_apart(inputs: Sequence[Input], given: Mapping[str, tuple[str, str]]) -> list[Input]:

@@ -12,10 +12,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from tiledet.batch.files import read_status
 from tiledet.batch.reading.placement import Placement, read_placement
 from tiledet.boxes import Flags, Rect, Size
 from tiledet.errors import SourceError
+from tiledet.files import read_status
 from tiledet.frames import Image
 from tiledet.sources.pictures.bands import Bands, choose_bands, choose_sample_shape, read_mask, read_planes
 from tiledet.sources.pictures.depth import Range, find_range, to_8_bits

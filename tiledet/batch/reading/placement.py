@@ -26,15 +26,11 @@ class Placement(NamedTuple):
     problem: str | None  # why it gives no longitude and latitude
 
 
-def is_georeferenced(dataset: Any) -> bool:
-    return not dataset.transform.is_identity or bool(dataset.gcps[0] or dataset.rpcs)
-
-
 def read_placement(dataset: Any) -> Placement | None:
-    if not is_georeferenced(dataset):
-        return None
     control_points, control_crs = dataset.gcps
     transform = None if dataset.transform.is_identity else dataset.transform
+    if not (transform or control_points or dataset.rpcs):
+        return None
     crs, problem = dataset.crs or control_crs, None
     if not crs and (transform or control_points):
         try:

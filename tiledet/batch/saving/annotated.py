@@ -11,15 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from tiledet.batch.files import (
-    explain_failure,
-    is_stream,
-    name_companion,
-    replace_output,
-    seal,
-    set_aside,
-    write_output,
-)
+from tiledet.batch.files import explain_failure, name_companion, replace_output, seal, set_aside, write_output
 from tiledet.batch.outputs import PathName
 from tiledet.batch.reading.inputs import PICTURE_SUFFIXES, Input
 from tiledet.batch.reading.maps import TIFF_SUFFIXES, open_dataset
@@ -31,6 +23,7 @@ from tiledet.batch.searching.windows import cut_result
 from tiledet.boxes import Flags, Rect
 from tiledet.drawing import draw_detections
 from tiledet.errors import SettingError
+from tiledet.files import is_stream
 from tiledet.frames import Image, Source
 from tiledet.result import Result
 from tiledet.sources.cameras import is_camera
@@ -60,14 +53,12 @@ class Targets:
             raise SettingError(
                 f"{count} sources cannot share the file {output}: name a folder, as in `-o out/`."
             )
-        is_still = not inputs[0].annotated_name.endswith(".mp4")
-        kind, suffixes = ("picture", PICTURE_SUFFIXES) if is_still else ("video", VIDEO_SUFFIXES)
-        # Only its answer tells what a web address is.
-        is_certain = inputs[0].state or (is_camera(inputs[0].name) and not _is_web(inputs[0]))
-        if not is_known or (is_certain and path.suffix.lower() not in suffixes):
-            raise SettingError(
-                f"Cannot write a {kind} named {output}: end it with {', '.join(suffixes)}, or with /."
-            )
+        item = inputs[0]
+        is_web = item.name.lower().startswith(("http://", "https://"))  # only its answer tells what that is
+        if not is_known or item.state or (is_camera(item.name) and not is_web):
+            self.choose(
+                item, is_still=not item.annotated_name.endswith(".mp4")
+            )  # which refuses a wrong suffix
 
     def choose(self, item: Input, is_still: bool | None = None) -> Path:
         """With `is_still`, for a source that has been opened, which may not be what its name suggested."""
@@ -81,10 +72,6 @@ class Targets:
         raise SettingError(
             f"Cannot write a {kind} named {path}: end it with {', '.join(suffixes)}, or with /."
         )
-
-
-def _is_web(item: Input) -> bool:
-    return item.name.lower().startswith(("http://", "https://"))
 
 
 def write_picture(path: Path, item: Input, found: Found, pixels: Pixels, draw_regions: bool) -> None:

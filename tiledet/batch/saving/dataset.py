@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tiledet.batch.files import explain_failure, is_theirs, read_status, write_output
+from tiledet.batch.files import explain_failure, is_theirs, write_output
 from tiledet.batch.omissions import Omissions
 from tiledet.batch.reading.inputs import Input
 from tiledet.batch.saving.label_index import choose_yolo_names
@@ -18,6 +18,7 @@ from tiledet.boxes import Rect
 from tiledet.datasets.voc import to_voc
 from tiledet.datasets.yolo import to_yolo
 from tiledet.errors import SourceError
+from tiledet.files import read_status
 from tiledet.result import Result
 from tiledet.sources.pictures.images import encode_image, read_image
 

@@ -9,17 +9,9 @@ from typing import TYPE_CHECKING, Any, cast
 from tiledet.batch.answers.account import Filed
 from tiledet.batch.answers.clips import Span, write_clips
 from tiledet.batch.answers.sorting import choose_folders, place_copy
-from tiledet.batch.files import (
-    check_writable,
-    claim,
-    is_stream,
-    name_companion,
-    read_status,
-    refuse_inputs,
-    was_sorted,
-)
+from tiledet.batch.files import claim, name_companion, was_sorted
 from tiledet.batch.omissions import Omissions
-from tiledet.batch.outputs import FOLDER_OPTIONS, Outputs, PathName, list_paths
+from tiledet.batch.outputs import TABLE_OPTIONS, Outputs, PathName, list_paths
 from tiledet.batch.reading.inputs import Input, check_unchanged
 from tiledet.batch.record import SUFFIX
 from tiledet.batch.saving import annotated, geojson, table
@@ -31,6 +23,7 @@ from tiledet.batch.saving.pixels import Pixels
 from tiledet.batch.searching.local import Found, blame_source
 from tiledet.batch.settings import Settings
 from tiledet.errors import SettingError
+from tiledet.files import check_writable, is_stream, read_status, refuse_inputs
 from tiledet.frames import Source
 
 if TYPE_CHECKING:
@@ -61,14 +54,12 @@ class Writer:
             else None
         )
         self.written: set[Path] = set()
-        self.needs_frames, self.needs_crops = (
-            bool(outputs.annotated or outputs.save_labels),
-            bool(outputs.crops),
-        )
+        self.needs_frames = bool(outputs.annotated or outputs.save_labels)
+        self.needs_crops = bool(outputs.crops)
         self.needs_stills = bool(outputs.sort or outputs.megadetector)  # which call a video empty
         self.needs_images = self.needs_frames or self.needs_crops
-        folders = [*FOLDER_OPTIONS, *["-o"] * bool(self._targets and self._targets.is_folder)]
-        self._places = {path: option in folders for option, path in list_paths(outputs).items()}
+        files = TABLE_OPTIONS if self._targets and self._targets.is_folder else (*TABLE_OPTIONS, "-o")
+        self._places = {path: option not in files for option, path in list_paths(outputs).items()}
 
     def set_class_names(self, names: Sequence[str]) -> None:
         self._names = names
@@ -79,12 +70,8 @@ class Writer:
         """Refuse outputs that cannot be written, or would land on something that the run reads."""
         for path, is_folder in self._places.items():
             check_writable(path, is_folder=is_folder)
-        tables = [
-            path
-            for option, path in list_paths(self._outputs).items()
-            if option not in (*FOLDER_OPTIONS, "-o")
-        ]
-        shared = [Path(path) for path in (*tables, self.dataset and self.dataset.index) if path]
+        tables = (path for option, path in list_paths(self._outputs).items() if option in TABLE_OPTIONS)
+        shared = [path for path in (*tables, self.dataset and self.dataset.index) if path]
         refuse_inputs([*shared, *self._list_pictures(inputs)], [*(item.name for item in inputs), *also_read])
         taken: set[Path] = set()
         names = {path.name for path in shared}
@@ -122,7 +109,7 @@ class Writer:
         outputs = self._outputs
         paths = list_paths(outputs)
         settings: dict[str, Any] = {
-            option: True if option not in (*FOLDER_OPTIONS, "-o") else str(path.absolute())
+            option: True if option in TABLE_OPTIONS else str(path.absolute())
             for option, path in paths.items()
             if option != "--coco"
         }

@@ -17,9 +17,7 @@ from tiledet.sources.opening import open_source
 from tiledet.sources.pictures.images import encode_image
 from tiledet.stream import Stream
 
-_PACK_S = (
-    0.5  # of work in one pack: progress shows at once, and a searcher soon notices that its run has gone
-)
+_PACK_S = 0.5  # of work in one pack: progress shows at once, and a searcher soon notices that its run is gone
 
 
 class Job(NamedTuple):
@@ -35,24 +33,16 @@ class Pack(NamedTuple):
     outcomes: bytes = b""
 
 
-def read_stream(name: str, stream: Stream) -> Iterator[Found]:
-    while True:
-        with blame_source(name):
-            result = next(stream, None)
-        if result is None:
-            return
-        yield Found(result)
-
-
-def add_still(results: Iterable[Found], detector: Detector, job: Job) -> Iterator[Found]:
+def read_stream(stream: Stream, detector: Detector, job: Job) -> Iterator[Found]:
     """A video needs more evidence than a picture, and an animal that stands from the start gives none."""
-    for number, found in enumerate(results):
-        if job.with_still and not number:
-            with blame_source(job.path):
+    with blame_source(job.path):
+        for number, result in enumerate(stream):
+            still = None
+            if job.with_still and not number:
                 source = open_source(job.path, **job.source_options | dict[str, Any](idle_decode="all"))
-                with detector.stream(read_first_image(source), movers=False) as stream:
-                    found = found._replace(still=next(stream))
-        yield found
+                with detector.stream(read_first_image(source), movers=False) as picture:
+                    still = next(picture)
+            yield Found(result, still=still)
 
 
 def read_first_image(source: Source) -> Image:
@@ -76,7 +66,7 @@ def search_video(detector: Detector, job: Job) -> Generator[Pack, None, None]:
         with blame_source(job.path):
             source = open_source(job.path, **job.source_options)
         with detector.stream(source, with_images=job.with_crops, **job.stream_options) as stream:
-            for result, *_, still in add_still(read_stream(job.path, stream), detector, job):
+            for result, *_, still in read_stream(stream, detector, job):
                 crops = {}
                 for index, found in enumerate(result if result.best_views else ()):
                     if found.track_id in result.best_views and result.image is not None:

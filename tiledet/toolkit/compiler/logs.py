@@ -8,7 +8,6 @@ FOLLOWS_A_CUT = "More than one subgraph is not supported"
 
 _ROW = re.compile(r"^([A-Z][A-Z0-9_]*) +(\d+) +(\S.*?)\s*$", re.MULTILINE)
 _FAILURE = re.compile(r"^(Compilation failed.*?|Compilation timeout.*?|Internal compiler error.*?)\s*$", re.M)
-_UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 
 
 @dataclass(frozen=True)
@@ -25,9 +24,6 @@ class Log:
     failures: list[str]  # with `-d` there can be many before a success
     unreadable: bool  # the compiler could not parse the model
     unknown_op: tuple[str, int] | None  # the op and version that it could not parse
-    segments: int | None  # this and the sizes are only on the console
-    cached_bytes: int | None
-    streamed_bytes: int | None
 
     @property
     def major(self) -> int:
@@ -54,13 +50,8 @@ def parse_log(text: str) -> Log:
         matches = list(re.finditer(pattern, text))
         return matches[-1].groups() if matches else ()
 
-    def size(label: str) -> int | None:
-        found = last(rf"{label} model parameters: (\d+(?:\.\d+)?) ?([KMG]iB|B)")
-        return round(float(found[0]) * _UNITS[found[1]]) if found else None
-
     version = last(r"Edge TPU Compiler version (\d+[.\d]*)")
     unknown = last(r"Didn't find op for builtin opcode '(\w+)' version '(\d+)'")
-    segments = last(r"Number of Edge TPU subgraphs: (\d+)")
     table = re.split(r"Operator +Count +Status", text)[1:][-1:]
     return Log(
         version=version[0] if version else None,
@@ -68,7 +59,4 @@ def parse_log(text: str) -> Log:
         failures=_FAILURE.findall(text),
         unreadable=bool(unknown or last(r"(Model could not be parsed|Invalid model|Model not quantized)")),
         unknown_op=(unknown[0], int(unknown[1])) if unknown else None,
-        segments=int(segments[0]) if segments else None,
-        cached_bytes=size("On-chip memory used for caching"),
-        streamed_bytes=size("Off-chip memory used for streaming uncached"),
     )
