@@ -16,8 +16,8 @@ import pytest
 from tests.support.servers import ffmpeg
 from tiledet import SettingError, SourceError, TiledetError
 from tiledet.sources.opening import open_source, pictures_in
-from tiledet.sources.pictures import images
-from tiledet.sources.pictures.images import TooLargeError, read_frame, read_image, write_image
+from tiledet.sources.pictures.decoders import MAX_BYTES, TooLargeError
+from tiledet.sources.pictures.images import read_frame, read_image, write_image
 
 # Four flat quarters, wider than tall: any flip, turn or swap of channels shows.
 QUARTERS = np.array([[[250, 20, 30], [40, 230, 50]], [[10, 60, 240], [200, 200, 200]]], np.uint8)
@@ -259,7 +259,7 @@ def test_a_lower_limit_holds_for_every_form():
 
 def test_too_many_bytes_are_refused_unread(tmp_path):
     with (tmp_path / "a.tif").open("wb") as file:
-        file.truncate(images.MAX_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
     with pytest.raises(TooLargeError, match="2 GB"):
         read_image(tmp_path / "a.tif")
 

@@ -13,7 +13,7 @@ from tiledet.datasets.files import MAX_TEXT_BYTES, fold_case, list_files, parse_
 from tiledet.errors import ModelError, SettingError
 from tiledet.files import read_text
 from tiledet.labels import find_names, load_yaml
-from tiledet.sources.pictures.images import SUFFIXES
+from tiledet.sources.pictures.decoders import SUFFIXES
 
 TRAINING_NAMES = ("train", "training")
 HELD_OUT_NAMES = ("val", "valid", "validation", "test")  # of a split, best first

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from unicodedata import normalize
 
 from tiledet.errors import SettingError
-from tiledet.sources.pictures.images import SUFFIXES
+from tiledet.sources.pictures.decoders import SUFFIXES
 
 MAX_BYTES = 2**30  # twice the labels of all COCO; parsing takes about ten times a file's size in memory
 MAX_TEXT_BYTES = 20_000_000  # a list of all COCO's pictures takes 5 MB

@@ -14,7 +14,7 @@ from tiledet.datasets.dataset import Dataset
 from tiledet.datasets.files import list_files
 from tiledet.datasets.voc import is_annotation, read_voc
 from tiledet.errors import SettingError
-from tiledet.sources.pictures.images import SUFFIXES
+from tiledet.sources.pictures.decoders import SUFFIXES
 
 _FORMS = "Give a COCO .json file, a data.yaml, or a folder of YOLO .txt or VOC .xml files."
 

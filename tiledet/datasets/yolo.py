@@ -12,7 +12,7 @@ from tiledet.errors import ModelError, SettingError
 from tiledet.files import read_text
 from tiledet.labels import UNUSED, find_names, load_yaml, parse_labels
 from tiledet.result import Result
-from tiledet.sources.pictures.images import SUFFIXES
+from tiledet.sources.pictures.decoders import SUFFIXES
 
 # Where LabelImg, Label Studio, CVAT, Darknet and Ultralytics keep the class names.
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "labels.txt", "data.yaml", "dataset.yaml")

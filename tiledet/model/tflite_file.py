@@ -14,8 +14,6 @@ from tiledet.model.graph import DAMAGE, EDGETPU_OP, SSD_OP, Graph, Tensor, read_
 from tiledet.model.onnx_file import is_onnx, read_onnx
 from tiledet.model.package import read_package
 
-__all__ = ["EDGETPU_OP", "Tensor", "read_graph", "read_model_bytes"]
-
 # Exports stop at 10 to 25 boxes, which one tile of a crowd exceeds. The option has room for up to 127.
 SSD_BOXES = 100
 

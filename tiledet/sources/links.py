@@ -14,7 +14,7 @@ from tiledet.sources import deadlines, reasons, urls
 from tiledet.sources.base import RECORDING_SUFFIXES, BaseSource, Frames
 from tiledet.sources.cameras import open_camera
 from tiledet.sources.http import client, pictures
-from tiledet.sources.pictures import images
+from tiledet.sources.pictures import decoders, images
 
 
 def open_link(url: str, options: SourceOptions) -> Source:
@@ -29,7 +29,7 @@ def open_link(url: str, options: SourceOptions) -> Source:
         failure = SourceError(f"Cannot read {name}: {error}.")
         if suffix in RECORDING_SUFFIXES:
             raise failure from None
-        return DeadLink(name, failure, "stills" if suffix in images.SUFFIXES else "live")
+        return DeadLink(name, failure, "stills" if suffix in decoders.SUFFIXES else "live")
     if answer.kind == "picture":
         return WebPicture(name, answer, options)
     answer.close()  # a small camera serves one client at a time

@@ -19,7 +19,7 @@ from tiledet.frames import Frame, Source
 from tiledet.settings import SourceOptions
 from tiledet.sources import cameras, urls
 from tiledet.sources.base import RECORDING_SUFFIXES, BaseSource, Frames
-from tiledet.sources.pictures import images
+from tiledet.sources.pictures import decoders, images
 from tiledet.sources.pictures.arrays import check_color
 from tiledet.sources.pictures.depth import Scale
 from tiledet.sources.rate_limit import NOMINAL_FPS, RateLimit
@@ -106,7 +106,7 @@ def pictures_in(
 def _is_named_like_picture(path: Path, also: Collection[str]) -> bool:
     """A .hdr file is a Radiance picture, or the text that describes a scientific camera's raw file."""
     suffix = path.suffix.lower()
-    return suffix in images.SUFFIXES or suffix in also or (suffix == ".hdr" and images.holds_picture(path))
+    return suffix in decoders.SUFFIXES or suffix in also or (suffix == ".hdr" and images.holds_picture(path))
 
 
 def is_picture(source: str | os.PathLike[str]) -> bool:
@@ -115,12 +115,12 @@ def is_picture(source: str | os.PathLike[str]) -> bool:
     if cameras.is_camera(source) or not os.path.isfile(path):  # noqa: PTH113, as Path's raises on long names
         return False
     suffix = path.suffix.lower()
-    return suffix in images.SUFFIXES or (suffix not in VIDEO_SUFFIXES and images.holds_picture(path))
+    return suffix in decoders.SUFFIXES or (suffix not in VIDEO_SUFFIXES and images.holds_picture(path))
 
 
 def is_web_picture(source: str) -> bool:
     """A guess from the address alone. Only an opened source's `kind` is sure."""
-    return _is_link(source) and urls.read_suffix(source) in images.SUFFIXES
+    return _is_link(source) and urls.read_suffix(source) in decoders.SUFFIXES
 
 
 class Stills(BaseSource):

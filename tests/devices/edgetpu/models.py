@@ -3,7 +3,7 @@
 import flatbuffers
 import tflite
 
-from tiledet.model.tflite_file import EDGETPU_OP
+from tiledet.model.graph import EDGETPU_OP
 
 
 def compile_model(source, target):

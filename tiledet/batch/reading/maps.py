@@ -18,8 +18,9 @@ from tiledet.errors import SourceError
 from tiledet.files import read_status
 from tiledet.frames import Image
 from tiledet.sources.pictures.bands import Bands, choose_bands, choose_sample_shape, read_mask, read_planes
+from tiledet.sources.pictures.decoders import MAX_PIXELS
 from tiledet.sources.pictures.depth import Range, find_range, to_8_bits
-from tiledet.sources.pictures.images import MAX_PIXELS, open_picture
+from tiledet.sources.pictures.images import open_picture
 from tiledet.sources.pictures.metadata import Metadata, read_metadata
 
 INSTALL = "run `pip install rasterio`, which is tiledet's `geo` extra"

@@ -16,7 +16,8 @@ from tiledet.daemon.refusal import RefusalError
 from tiledet.daemon.web.change_routes import find_camera
 from tiledet.daemon.web.live import BOUNDARY, KINDS, Live, describe_view
 from tiledet.errors import DeviceError, SettingError, SourceError
-from tiledet.sources.pictures.images import TooLargeError, read_image
+from tiledet.sources.pictures.decoders import TooLargeError
+from tiledet.sources.pictures.images import read_image
 
 MAX_STREAMS = 32  # a quarter of the connections, so that plain requests always get through
 MAX_UPLOADS = 4  # each holds its whole body in memory

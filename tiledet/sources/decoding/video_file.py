@@ -26,7 +26,7 @@ from tiledet.sources.decoding.live_decoder import LiveDecoder
 from tiledet.sources.decoding.skimming import Place, Skimmer
 from tiledet.sources.decoding.track import MOST_REORDERED, Track
 from tiledet.sources.packets import Encoding, Packet
-from tiledet.sources.pictures.images import check_pixels
+from tiledet.sources.pictures.decoders import check_pixels
 from tiledet.sources.rate_limit import NOMINAL_FPS, RateLimit
 
 _MISSING_S = 0.5  # a whole file's last packet may end this long before its stated duration

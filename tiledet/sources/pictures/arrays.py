@@ -10,8 +10,6 @@ from tiledet.errors import SettingError, SourceError
 from tiledet.frames import Image
 from tiledet.sources.pictures.depth import Scale, find_range, to_8_bits
 
-__all__ = ["Scale", "check_color", "check_shape", "to_bgr"]
-
 _TO_BGR = {
     ("bgr", 1): cv2.COLOR_GRAY2BGR,
     ("rgb", 1): cv2.COLOR_GRAY2BGR,

@@ -19,7 +19,6 @@ from tiledet.sources.pictures.decoders import (
     FORMATS,
     MAX_BYTES,
     MAX_PIXELS,
-    SUFFIXES,
     Opaque,
     TooLargeError,
     check_header,
@@ -29,20 +28,6 @@ from tiledet.sources.pictures.decoders import (
 )
 from tiledet.sources.pictures.depth import Scale, find_range, to_8_bits
 from tiledet.sources.urls import redact
-
-__all__ = [
-    "MAX_BYTES",
-    "MAX_PIXELS",
-    "SUFFIXES",
-    "TooLargeError",
-    "check_pixels",
-    "encode_image",
-    "holds_picture",
-    "open_picture",
-    "read_frame",
-    "read_image",
-    "write_image",
-]
 
 log = logging.getLogger(__name__)
 
