@@ -21,16 +21,6 @@ from tiledet.files import lock_file, name_cause
 
 log = logging.getLogger(__name__)
 
-EXTRA_MODULES = {
-    "aiohttp",
-    "ifaddr",
-    "paho",
-    "prometheus_client",
-    "pydantic",
-    "pydantic_core",
-    "tomli",
-    "wsdiscovery",
-}
 STOP_S = 4.0
 
 
@@ -92,8 +82,6 @@ def serve(config: Path | None, port: int | None, check: bool) -> None:
         from tiledet.daemon.config import loading
         from tiledet.daemon.setups import merging
     except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in EXTRA_MODULES:
-            raise
         remedy = "install tiledet with its daemon extra, as in pip install '.[daemon]'"
         raise SettingError(f"The daemon needs {error.name}, which is missing: {remedy}.") from None
 

@@ -9,7 +9,14 @@ from typing import Any
 from tiledet.daemon.cameras.camera import Camera
 from tiledet.daemon.cameras.controls import MAX_SHAPES, saving
 from tiledet.daemon.cameras.counts import narrow_groups
-from tiledet.daemon.cameras.state import KINDS, CameraState, Edit, Setup, list_configured, merge_shapes
+from tiledet.daemon.cameras.state import (
+    KINDS,
+    CameraState,
+    Setup,
+    list_configured,
+    merge_shapes,
+    record_edits,
+)
 from tiledet.daemon.config.tables import MAX_CAMERAS, CameraConfig
 from tiledet.daemon.config.values import check_names
 from tiledet.daemon.hub import Hub
@@ -21,7 +28,11 @@ from tiledet.labels import add_mover
 
 log = logging.getLogger(__name__)
 
-GONE = "There is no camera of that name. It may have been removed or renamed."
+
+def find_camera(hub: Hub, name: str) -> Camera:
+    if (camera := hub.cameras.get(name)) is None:
+        raise RefusalError(404, "There is no camera of that name. It may have been removed or renamed.")
+    return camera
 
 
 def put_camera(hub: Hub, name: str, body: dict[str, Any], old_name: str | None = None) -> Camera:
@@ -46,7 +57,7 @@ def put_camera(hub: Hub, name: str, body: dict[str, Any], old_name: str | None =
         with saving(hub.state_file):
             hub.state_file.save_setups(changes)
         if old and (old.name, old.config, old.state) == (name, plan.table, state):
-            hub.unfit.pop(name, None)
+            old.settings_problem = None
             return old
         if old and old.name != name:
             hub.remove_camera(old)
@@ -57,18 +68,16 @@ def put_camera(hub: Hub, name: str, body: dict[str, Any], old_name: str | None =
 def delete_camera(hub: Hub, name: str) -> None:
     """Its password, shapes and dismissals go with it. Its history stays."""
     with hub.controls.lock:
-        if name not in hub.cameras:
-            raise RefusalError(404, GONE)
+        camera = find_camera(hub, name)
         with saving(hub.state_file):
             hub.state_file.save_setups({name: (_mark_removed(hub, name), None)})
-        hub.remove_camera(hub.cameras[name])
+        hub.remove_camera(camera)
         log.info("Camera %s was removed.", name)
 
 
 def _find_old(hub: Hub, name: str, old_name: str | None) -> Camera | None:
     """The camera that is to be changed, if any, once its new name is known to be good."""
-    if old_name not in (None, *hub.cameras):
-        raise RefusalError(404, GONE)
+    old = hub.cameras.get(name) if old_name is None else find_camera(hub, old_name)
     if old_name not in (None, name):
         if name in hub.cameras:
             raise RefusalError(409, f"There is a camera called {name!r} already: choose another name.")
@@ -81,7 +90,7 @@ def _find_old(hub: Hub, name: str, old_name: str | None) -> Camera | None:
         check_names(others | {name: None})
     except ValueError as error:
         raise RefusalError(400, str(error)) from None
-    return hub.cameras.get(old_name or name)
+    return old
 
 
 def _mark_removed(hub: Hub, name: str) -> Setup | None:
@@ -94,13 +103,10 @@ def _mark_removed(hub: Hub, name: str) -> Setup | None:
 def _replace_shapes(state: CameraState, table: CameraConfig, given: CameraConfig) -> CameraState:
     """Shapes in a body take the place of all of their kind, as if they had been drawn on the page."""
     for kind in (kind for kind in KINDS if kind in given.model_fields_set):
-        configured, wanted = list_configured(table, kind), list_configured(given, kind)
-        if len(wanted) > MAX_SHAPES:
+        if len(wanted := list_configured(given, kind)) > MAX_SHAPES:
             raise RefusalError(400, f"A camera may have up to {MAX_SHAPES} {kind}.")
-        edits = {
-            name: Edit(shape=wanted.get(name), replaces=configured.get(name)) for name in configured | wanted
-        }
-        state = state.model_copy(update={kind: {n: e for n, e in edits.items() if e.shape != e.replaces}})
+        edits = record_edits(table, kind, {}, dict.fromkeys(list_configured(table, kind)) | wanted)
+        state = state.model_copy(update={kind: edits})
     return state
 
 
@@ -112,7 +118,5 @@ def _check_shapes(hub: Hub, plan: Plan, state: CameraState) -> None:
                 narrow_groups(add_mover(hub.detector.names), plan.groups, shape.classes)
             except SettingError:
                 wanted = ", ".join(shape.classes or ())
-                raise RefusalError(
-                    400,
-                    f"The {kind[:-1]} {name!r} is for {wanted}. Look for that too, or change it.",
-                ) from None
+                reason = f"The {kind[:-1]} {name!r} is for {wanted}. Look for that too, or change it."
+                raise RefusalError(400, reason) from None

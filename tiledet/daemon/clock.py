@@ -11,11 +11,6 @@ CATCH_UP = 24  # an hour with a wrong clock costs a day of recordings; a month s
 EPOCH_S = time.time() - time.monotonic()  # the Unix time at which the monotonic clock began
 
 
-def steady_time() -> float:
-    """Unix time as it was at the start, running on without jumps. Every duration is measured by it."""
-    return EPOCH_S + time.monotonic()
-
-
 class RetentionClock:
     """The time by which recordings expire. It follows a leap ahead only slowly, as that may be a mistake."""
 

@@ -4,7 +4,7 @@ import re
 import secrets
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tiledet import result
 from tiledet.boxes import Box
@@ -28,11 +28,13 @@ class Tally(NamedTuple):
 
 
 Counts = dict[Tally, int]
+# A naming is the arrival that a mover would have had under the class that it has since been given.
+EventType = Literal[result.EventType, "naming"]
 
 
 @dataclass(frozen=True)
 class Event:
-    event_type: result.EventType
+    event_type: EventType
     object_id: str
     camera: str
     zone: str | None

@@ -2,17 +2,14 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tiledet import __version__
-from tiledet.daemon.cameras import reports
 from tiledet.daemon.cameras.camera import Camera
 from tiledet.daemon.cameras.controls import Controls
-from tiledet.daemon.cameras.roster import Roster
 from tiledet.daemon.cameras.state import KINDS, StateFile, choose_state_path, drop_overtaken_edits
 from tiledet.daemon.checks import make_alerts
 from tiledet.daemon.config.loading import blame
@@ -44,11 +41,8 @@ class Hub:
         self.on_news: Callable[[], None] = lambda: None
         self.state_file = StateFile(config.state_file or choose_state_path(path, os.environ))
         plans = plan_cameras(path, config, detector.names, self.state_file)
-        self.unfit = {name: plan.problem for name, plan in plans.items() if plan.problem}
-        self.cameras = Roster()
-        for name, plan in plans.items():
-            self.cameras.put(self._make_camera(name, plan))
-        self.controls = Controls(self.state_file, self.cameras)
+        self.cameras: dict[str, Camera] = {}  # replaced and never changed, so any thread may loop over it
+        self.controls = Controls(self.state_file, lambda: self.cameras)
         self.journal, self.history = Journal(), History(MAX_EVENTS if config.record else UNRECORDED_EVENTS)
         self.recorder = self.clips = self.mqtt = None
         if config.record:
@@ -56,22 +50,20 @@ class Hub:
             self.clips = Clips(self.recorder.archive)
         if config.mqtt:
             with blame(path, "mqtt"):
-                tallies = {name: camera.tallies for name, camera in self.cameras.items()}
-                self.mqtt = Mqtt(config.mqtt, default_node(path), tallies, self.controls.switch)
+                self.mqtt = Mqtt(config.mqtt, default_node(path), self.controls.switch)
         alerts = make_alerts(path, config, detector.names)
         outputs = {"clips": self.clips, "record": self.recorder, "mqtt": self.mqtt, "notify": alerts}
         self.outputs: dict[str, Output] = {name: output for name, output in outputs.items() if output}
-        self.metrics = Metrics(self.cameras, detector, self.outputs)
+        self.metrics = Metrics(lambda: self.cameras, detector, self.outputs)
 
         saved = self.recorder.recall() if self.recorder else {}
         if self.mqtt:
             self.mqtt.recall(*recall_events(self.history))
-        scenes, departures = recover_scenes(saved, self.history, self.cameras, time.time())
+        scenes, departures = recover_scenes(saved, self.history, plans, time.time())
         for event in departures:
             self.add_event(event)
-        for name, camera in self.cameras.items():
-            camera.relay.resume(scenes.get(name, Scene()))
-            self._set_up(camera)
+        for name, plan in plans.items():
+            self._add_camera(name, plan, scenes.get(name, Scene()))
 
     def start(self) -> None:
         for output in self.outputs.values():
@@ -93,26 +85,18 @@ class Hub:
 
     def put_camera(self, name: str, plan: Plan) -> Camera:
         """Start a camera, in place of any of that name. The caller holds the lock of `controls`."""
-        camera, scene, old = self._make_camera(name, plan), Scene(), self.cameras.get(name)
+        scene, old = Scene(), self.cameras.get(name)
         if old:
             is_same_view = (old.config.source, old.config.rotate) == (plan.table.source, plan.table.rotate)
             scene = old.retire(keep_present=is_same_view)  # or a parked car would arrive again, with an alert
-        else:
-            self.metrics.add_camera(name)
-            if self.mqtt:
-                self.mqtt.add_camera(name, camera.tallies)
-        camera.relay.resume(scene)
-        self._set_up(camera)
+        camera = self._add_camera(name, plan, scene)
         # Home Assistant misses the events of a camera whose entities it is still making.
         camera.start(DISCOVERY_S if self.config.mqtt and self.config.mqtt.discovery and not old else 0)
-        self.cameras.put(camera)
-        self.unfit.pop(name, None)
         return camera
 
     def remove_camera(self, camera: Camera) -> None:
         """All that it sees departs. The caller holds the lock of `controls`."""
-        self.cameras.remove(camera.name)
-        self.unfit.pop(camera.name, None)
+        self.cameras = {name: other for name, other in self.cameras.items() if other is not camera}
         camera.retire(keep_present=False)
         for part in (self.metrics, self.mqtt, self.clips):
             if part:
@@ -136,9 +120,8 @@ class Hub:
             *(camera.warning for camera in enabled.values()),
             *(output.problem for output in self.outputs.values()),
             self.state_file.problem,
-            *list(self.unfit.values()),
-            *self._find_missing_alert_cameras(),
-            *self._find_missing_alert_shapes(),
+            *(camera.settings_problem for camera in self.cameras.values()),
+            *self._list_idle_alerts(),
         ]
         sees_nothing = all(device.problem for device in devices) or (blind and len(blind) == len(enabled))
         return {
@@ -157,9 +140,6 @@ class Hub:
             "resting": [name for name, camera in enabled.items() if camera.view and camera.resting],
         }
 
-    def describe_cameras(self) -> list[dict[str, Any]]:
-        return [reports.describe_camera(camera) for camera in self.cameras.values()]
-
     def read_snapshot(self, object_id: str, at: float | None = None) -> bytes | None:
         """The picture of its arrival at that time, or else its latest. This may wait for the disk."""
         for moment in (None,) if at is None else (at, None):
@@ -171,25 +151,18 @@ class Hub:
         return None
 
     def add_event(self, event: Event) -> None:
-        self.journal.add(event)
-        self.history.add(event)
-        self.metrics.count_event(event)
-        for output in self.outputs.values():
-            output.add_event(event)
+        if event.event_type != "naming":  # which is for those who alert, and no part of the history
+            self.journal.add(event)
+            self.history.add(event)
+            self.metrics.count_event(event)
+        for name, output in self.outputs.items():
+            if event.event_type != "naming" or name == "notify":
+                output.add_event(event)
 
-    def name_mover(self, event: Event) -> None:
-        """No event, but whoever is alerted only to people must hear of a mover that proves to be one."""
-        if alerts := self.outputs.get("notify"):
-            alerts.add_event(event)
-
-    def set_enabled(self, camera: str, enabled: bool) -> None:
+    def set_camera(self, camera: str, tallies: Collection[Tally], enabled: bool) -> None:
+        self.metrics.set_camera(camera, {tally.zone or "" for tally in tallies})
         if self.mqtt:
-            self.mqtt.set_enabled(camera, enabled)
-
-    def set_tallies(self, camera: str, tallies: Sequence[Tally]) -> None:
-        self.metrics.set_zones(camera, {tally.zone or "" for tally in tallies})
-        if self.mqtt:
-            self.mqtt.set_tallies(camera, tallies)
+            self.mqtt.set_camera(camera, tallies, enabled)
 
     def set_counts(self, camera: str, counts: Counts | None) -> None:
         if self.mqtt:
@@ -205,45 +178,38 @@ class Hub:
             self.metrics.latency.labels(camera).observe(latency_s)
         self.on_news()
 
-    def _make_camera(self, name: str, plan: Plan) -> Camera:
+    def _add_camera(self, name: str, plan: Plan, scene: Scene) -> Camera:
         def tell_no_more_than_a_probe(problem: str) -> str:
             return self.hide(cause.problem if (cause := find_cause(problem)) else problem)
 
-        configured = self.config.cameras.get(name)
-        hide = (
-            self.hide if configured and configured.source == plan.table.source else tell_no_more_than_a_probe
-        )
-        return Camera(name, plan.table, plan.groups, self.detector, self, hide)
-
-    def _find_missing_alert_cameras(self) -> list[str]:
-        return [
-            f"[notify] waits for a camera {name!r} that is not there: add it, or correct notify.cameras."
-            for name in (self.config.notify and self.config.notify.cameras) or ()
-            if name not in self.cameras
-        ]
-
-    def _find_missing_alert_shapes(self) -> list[str]:
-        """Renaming a zone or line on the page would otherwise end its alerts without a word."""
-        if (notify := self.config.notify) is None:
-            return []
-        cameras = [each for each in self.cameras.values() if each.name in (notify.cameras or [each.name])]
-        return [
-            f"[notify] waits for a {kind[:-1]} {name!r} that none of its cameras has: "
-            f"draw it, or correct notify.{kind}."
-            for kind in KINDS
-            for name in getattr(notify, kind, None) or ()
-            if not any(name in camera.shapes[kind] for camera in cameras)
-        ]
-
-    def _set_up(self, camera: Camera) -> None:
-        saved = self.state_file.get(camera.name)
+        is_configured = name in self.config.cameras and self.config.cameras[name].source == plan.table.source
+        hide = self.hide if is_configured else tell_no_more_than_a_probe
+        camera = Camera(name, plan.table, plan.groups, scene, self.detector, self, hide)
+        camera.settings_problem = plan.problem
+        saved = self.state_file.get(name)
         state = drop_overtaken_edits(camera.config, saved)
         if state != saved:  # or they would come back if the TOML were changed again
             with suppress(OSError):
-                self.state_file.save(camera.name, state)
+                self.state_file.save(name, state)
         camera.apply(state)
-        if self.clips and self.keeps_clips(camera):
-            self.clips.add_camera(camera.name, camera.config.arrive_after_s)
-            camera.on_packet = partial(self.clips.add_packet, camera.name)
-        elif self.clips:
-            self.clips.remove_camera(camera.name)
+        if self.clips:
+            self.clips.remove_camera(name)
+            if self.keeps_clips(camera):
+                camera.on_packet = self.clips.add_camera(name, camera.config.arrive_after_s)
+        self.cameras = self.cameras | {name: camera}
+        return camera
+
+    def _list_idle_alerts(self) -> Iterator[str]:
+        """Renaming a camera, zone or line on the page would otherwise end its alerts without a word."""
+        if (notify := self.config.notify) is None:
+            return
+        for name in notify.cameras or ():
+            if name not in self.cameras:
+                remedy = "add it, or correct notify.cameras"
+                yield f"[notify] waits for a camera {name!r} that is not there: {remedy}."
+        cameras = [each for each in self.cameras.values() if each.name in (notify.cameras or [each.name])]
+        for kind in KINDS:
+            for name in getattr(notify, kind, None) or ():
+                if not any(name in camera.shapes[kind] for camera in cameras):
+                    remedy = f"draw it, or correct notify.{kind}"
+                    yield f"[notify] waits for a {kind[:-1]} {name!r} that none of its cameras has: {remedy}."

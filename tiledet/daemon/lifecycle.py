@@ -32,7 +32,7 @@ class Daemon:
             with blame(path, "detector"):
                 detector = parts.enter_context(Detector(**config.detector.arguments()))
             self._hub = Hub(path, config, detector, hide)
-            self._server = WebServer(config.http, listener, self._hub) if listener else None
+            self._server = WebServer(listener, self._hub) if listener else None
             log.info("Running %s on %s.", detector.model_path.name, ", ".join(detector.devices))
             on_coral = detector.devices not in (("cpu",), ("openvino",))
             if on_coral and not (config.detector.model or config.detector.device):

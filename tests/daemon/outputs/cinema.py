@@ -16,8 +16,7 @@ class Cinema:
     def __init__(self, folder, monkeypatch, max_bytes=1e9, arrive_after_s=0, epoch_s=1_900_000_000.0):
         self.archive, self.now_s, self.epoch_s = Archive(folder, 1e10, max_bytes), 0.0, epoch_s
         self.clips = clips.Clips(self.archive)
-        for camera in ("yard", "gate"):
-            self.clips.add_camera(camera, arrive_after_s)
+        self.take = {camera: self.clips.add_camera(camera, arrive_after_s) for camera in ("yard", "gate")}
         monkeypatch.setattr(clips, "time", self)
 
     def monotonic(self):
@@ -29,7 +28,7 @@ class Cinema:
     def play(self, packets, camera="yard", writing=True):
         for packet in packets:
             self.now_s = packet.clock_s
-            self.clips.add_packet(camera, packet)
+            self.take[camera](packet)
             if writing:
                 self.clips.write()
 

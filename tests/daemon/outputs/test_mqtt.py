@@ -41,7 +41,8 @@ def no_waiting_for_listeners(monkeypatch):
 @contextmanager
 def publishing(broker, node="shed", camera="yard", on_switch=None, close_s=60, recalled=([], []), **settings):
     config = MqttConfig(**{"host": "127.0.0.1", "port": broker.port} | settings)
-    mqtt = Mqtt(config, node, {camera: list(COUNTS)}, on_switch)
+    mqtt = Mqtt(config, node, on_switch)
+    mqtt.set_camera(camera, COUNTS, True)
     mqtt.set_counts(camera, COUNTS)
     mqtt.recall(*recalled)
     mqtt.start()
@@ -126,7 +127,7 @@ def test_a_renamed_zone_gets_entities_and_its_old_ones_go(broker):
     with Subscriber(broker) as subscriber, publishing(broker) as mqtt:
         full_state(subscriber)
         before = {topic for topic in retained(broker) if "gate" in topic}
-        mqtt.set_tallies("yard", list(counts))
+        mqtt.set_camera("yard", counts, True)
         mqtt.set_counts("yard", counts)
         subscriber.wait_for("tiledet/shed/yard/zones/door/count/person", "0")
         after = retained(broker)
@@ -141,7 +142,7 @@ def test_the_switch_takes_only_fresh_commands_and_only_if_allowed(broker, caplog
         switched.append((camera, enabled))
         if enabled:
             raise TiledetError("The disk is full.")
-        mqtt.set_enabled(camera, enabled)
+        mqtt.set_camera(camera, COUNTS, enabled)
 
     with Subscriber(broker) as subscriber:
         with publishing(broker, on_switch=switch):

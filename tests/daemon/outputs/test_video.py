@@ -119,7 +119,7 @@ def test_a_camera_that_is_slow_to_replay_its_rest_keeps_the_lead(cinema):
     cinema.wait(8)
     visitor = cinema.arrive(late_s=10)
     for packet in seconds(21, 29):  # they have queued meanwhile
-        cinema.clips.add_packet("yard", packet)
+        cinema.take["yard"](packet)
         cinema.clips.write()
     assert cinema.clips.is_growing("yard", visitor.object_id)
     cinema.stop()

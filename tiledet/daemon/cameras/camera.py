@@ -3,15 +3,15 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
-from tiledet.daemon.cameras.counts import Groups, narrow_groups
+from tiledet.daemon.cameras.counts import Groups
 from tiledet.daemon.cameras.pace import Pace
 from tiledet.daemon.cameras.relay import Outputs, Relay
 from tiledet.daemon.cameras.state import KINDS, CameraState, Kind, ShapeInForce, merge_shapes
 from tiledet.daemon.config.tables import CameraConfig
-from tiledet.daemon.events import Counts, Tally
+from tiledet.daemon.events import Counts
 from tiledet.daemon.trouble import Trouble
 from tiledet.detector import Detector
 from tiledet.errors import SourceError, TiledetError
@@ -46,6 +46,7 @@ class View:
     counts: Counts
     taken_at: float  # by `time.monotonic`
     settled: bool  # it has watched for long enough that a count of 0 can be believed
+    stamp: str = field(default_factory=lambda: str(time.time_ns()))  # new also when an edit renews the view
 
     @property
     def age_s(self) -> float:
@@ -58,20 +59,23 @@ class Camera:
         name: str,
         config: CameraConfig,
         groups: Groups,
+        scene: Scene,
         detector: Detector,
         outputs: Outputs,
         hide: Callable[[str], str],
     ) -> None:
+        """`scene` is what was in view when it last ran."""
         self.name, self.config, self.groups = name, config, groups
         self.state = CameraState()
         self.shapes: dict[Kind, dict[str, ShapeInForce]] = {kind: {} for kind in KINDS}
         self.view: View | None = None  # None while blind or off
+        self.settings_problem: str | None = None  # why it runs without those that were stored for it
         self.resting, self.pixel_aspect = False, 1.0
         self.pace = Pace(config.max_fps)
         self.on_packet: Callable[[Packet], object] | None = None
         self._detector, self._outputs, self._hide = detector, outputs, hide
-        self._names = add_mover(detector.names)  # `groups` says whether it looks for movers
-        self.relay = Relay(name, self._names, groups, outputs)
+        self.names = add_mover(detector.names)  # `groups` says whether it looks for movers
+        self.relay = Relay(name, self.names, groups, scene, outputs)
         self._problem = STARTING
         self._warning = Trouble(f"Camera {self.name} is well again.")
         self._turned_at = self._result_at = time.monotonic()
@@ -99,10 +103,6 @@ class Camera:
         return self._warning.problem if self.view else None
 
     @property
-    def tallies(self) -> list[Tally]:
-        return list(self.relay.count())
-
-    @property
     def stalled_s(self) -> float:
         """Since the slower of this loop and its stream's last turned. Waiting for a camera is not a stall."""
         stream = self.pace.stream
@@ -123,7 +123,8 @@ class Camera:
         self._stop.set()
 
     def join(self, timeout_s: float) -> None:
-        self._thread.join(timeout_s)
+        if self._thread.is_alive():
+            self._thread.join(timeout_s)
 
     def retire(self, *, keep_present: bool) -> Scene:
         """End it for good. What it sees departs, or is given for the camera that takes its place."""
@@ -136,10 +137,6 @@ class Camera:
             self.relay.forward(self.relay.take_events())
             return self.relay.life.take_news()[0]
 
-    def choose_classes(self, wanted: Sequence[str] | None) -> Groups:
-        """What a zone with these `classes` would count. Raises `SettingError`."""
-        return narrow_groups(self._names, self.groups, wanted)
-
     def apply(self, state: CameraState) -> None:
         """Put the owner's changes in force. Any thread may call it."""
         with self._lock:
@@ -150,8 +147,7 @@ class Camera:
                 self._searched_masks = self._list_masks()
                 stream.set_masks(self._searched_masks)
             self.relay.revise(self.shapes, Masks(self._list_masks()), state)
-            self._outputs.set_tallies(self.name, self.tallies)
-            self._outputs.set_enabled(self.name, state.enabled)
+            self._outputs.set_camera(self.name, self.relay.count(), state.enabled)
             if state.enabled != was_enabled:
                 self._drop_view(STARTING if state.enabled else OFF)
             self._tell(self.view)

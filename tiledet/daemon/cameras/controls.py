@@ -4,7 +4,7 @@ import json
 import logging
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,9 +13,10 @@ from pydantic import ValidationError
 
 from tiledet.boxes import Box, Size
 from tiledet.daemon.cameras.camera import Camera
+from tiledet.daemon.cameras.counts import narrow_groups
 from tiledet.daemon.cameras.dismissals import make_dismissal
 from tiledet.daemon.cameras.renames import MAX_RENAMES, Rename
-from tiledet.daemon.cameras.state import KINDS, Edit, Kind, Shape, StateFile, list_configured
+from tiledet.daemon.cameras.state import KINDS, Kind, Shape, StateFile, record_edits
 from tiledet.daemon.config.loading import explain_mistakes
 from tiledet.daemon.config.tables import LineConfig, MaskConfig, Table, ZoneConfig
 from tiledet.daemon.config.values import check_names
@@ -35,14 +36,14 @@ TABLES: dict[Kind, type[Table]] = {"zones": ZoneConfig, "masks": MaskConfig, "li
 class Controls:
     """Any thread may call these. They wait for the disk, and raise `RefusalError` having changed nothing."""
 
-    def __init__(self, file: StateFile, cameras: Mapping[str, Camera]) -> None:
-        self._file, self._cameras = file, cameras
+    def __init__(self, file: StateFile, get_cameras: Callable[[], Mapping[str, Camera]]) -> None:
+        self._file, self._get_cameras = file, get_cameras
         self.lock = threading.Lock()  # of every change, to whole cameras too
 
     def switch(self, name: str, enabled: bool) -> None:
         with self.lock:
-            if name in self._cameras and self._cameras[name].state.enabled != enabled:
-                self._commit(self._cameras[name], enabled=enabled)
+            if (camera := self._get_cameras().get(name)) and camera.state.enabled != enabled:
+                self._commit(camera, enabled=enabled)
                 log.info("Camera %s was switched %s.", name, "on" if enabled else "off")
 
     def put_shape(self, camera: Camera, kind: Kind, name: str, body: Any, old_name: str | None) -> None:
@@ -64,15 +65,17 @@ class Controls:
                 raise RefusalError(400, f"A camera may have up to {MAX_SHAPES} {kind}: delete one first.")
             try:
                 check_names(others | {name: None})
-                camera.choose_classes(shape.classes)
+                narrow_groups(camera.names, camera.groups, shape.classes)
             except ValueError as error:
                 raise RefusalError(400, str(error)) from None
-            self._edit(camera, kind, changes, renames=renames)
+            edits = record_edits(camera.config, kind, getattr(camera.state, kind), changes)
+            self._commit(camera, **{kind: edits}, renames=renames)
 
     def delete_shape(self, camera: Camera, kind: Kind, name: str) -> None:
         with self.lock:
             _check_exists(camera, kind, name)
-            self._edit(camera, kind, {name: None})
+            edits = record_edits(camera.config, kind, getattr(camera.state, kind), {name: None})
+            self._commit(camera, **{kind: edits})
 
     def dismiss(
         self, camera: Camera, object_id: str, label: str, pixels: Image, box: Box, size_wh: Size
@@ -102,21 +105,11 @@ class Controls:
             self._commit(camera, dismissals=rest)
 
     def find_dismisser(self, object_id: str) -> Camera | None:
-        return next((each for each in self._cameras.values() if object_id in each.state.dismissals), None)
-
-    def _edit(self, camera: Camera, kind: Kind, changes: dict[str, Shape | None], **more: Any) -> None:
-        configured = list_configured(camera.config, kind)
-        edits = {name: Edit(shape=shape, replaces=configured.get(name)) for name, shape in changes.items()}
-        edits = getattr(camera.state, kind) | edits
-        self._commit(
-            camera,
-            **{kind: {name: edit for name, edit in edits.items() if edit.shape != edit.replaces}},
-            **more,
-        )
+        return next((c for c in self._get_cameras().values() if object_id in c.state.dismissals), None)
 
     def _commit(self, camera: Camera, **changes: Any) -> None:
         state = camera.state.model_copy(update=changes)
-        if self._cameras.get(camera.name) is not camera:
+        if self._get_cameras().get(camera.name) is not camera:
             raise RefusalError(409, "The camera has just been changed or removed. Try again.")
         with saving(self._file):
             self._file.save(camera.name, state)

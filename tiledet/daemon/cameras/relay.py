@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Protocol
@@ -38,11 +38,7 @@ class Outputs(Protocol):
 
     def add_event(self, event: Event) -> None: ...
 
-    def name_mover(self, event: Event) -> None: ...
-
-    def set_enabled(self, camera: str, enabled: bool) -> None: ...
-
-    def set_tallies(self, camera: str, tallies: Sequence[Tally]) -> None: ...
+    def set_camera(self, camera: str, tallies: Collection[Tally], enabled: bool) -> None: ...
 
     def set_counts(self, camera: str, counts: Counts | None) -> None: ...
 
@@ -54,17 +50,14 @@ class Outputs(Protocol):
 class Relay:
     """It decides nothing. Its camera calls it under a lock, so that events keep their order."""
 
-    def __init__(self, camera: str, names: Sequence[str], groups: Groups, outputs: Outputs) -> None:
-        self.life, self._scene = Life(), Scene()  # until `resume`
+    def __init__(
+        self, camera: str, names: Sequence[str], groups: Groups, scene: Scene, outputs: Outputs
+    ) -> None:
+        self.life, self._scene = Life(scene, partial(new_id, camera), EPOCH_S), scene
         self._camera, self._names, self._outputs = camera, names, outputs
         self._groups: dict[str | None, Groups] = {None: groups}  # by zone
         self._line_groups: dict[str, Groups] = {}
         self._crossed: Crossed = {}  # replaced and never changed, so that any thread may count
-        self._saved_at = 0.0
-
-    def resume(self, scene: Scene) -> None:
-        """Expect what was in view when the daemon last ran."""
-        self.life, self._scene = Life(scene, partial(new_id, self._camera), EPOCH_S), scene
         self.save()
 
     def revise(
@@ -99,17 +92,14 @@ class Relay:
     def take_events(self) -> list[Event]:
         """What has happened since the last call, for `forward`. The counts now include it."""
         before, (self._scene, events) = self._scene, self.life.take_news()
-        self._tell_of_named_movers(
-            {visit.object_id for visit in before.visits if visit.label == MOVER}
-            | {event.object_id for event in events if event.label == MOVER}
-        )
+        were_movers = {visit.object_id for visit in before.visits if visit.label == MOVER}
+        were_movers |= {event.object_id for event in events if event.label == MOVER}
         for event in events:
             if event.line in self._line_groups and event.direction:
                 key = (event.line, event.direction)
-                self._crossed = self._crossed | {
-                    key: self._crossed.get(key, Counter()) + Counter([event.label])
-                }
-        return [Event.at(self._camera, event) for event in events]
+                labels = self._crossed.get(key, Counter()) + Counter([event.label])
+                self._crossed = self._crossed | {key: labels}
+        return [*(Event.at(self._camera, event) for event in events), *self._list_namings(were_movers)]
 
     def forward(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -141,21 +131,14 @@ class Relay:
             return visit.label, np.dstack([patch] * 3), visit.place, self._scene.size_wh
         return None
 
-    def _tell_of_named_movers(self, were_movers: set[str]) -> None:
-        """Each as the arrival that it would have had under its class, in the picture and in its zones."""
+    def _list_namings(self, were_movers: set[str]) -> Iterator[Event]:
+        """Of each that now has a class: one for the picture, and one for each of its zones."""
+        size_wh, now = self._scene.size_wh, time.time()
         for visit in self._scene.visits:
             if visit.object_id in were_movers and visit.label != MOVER:
-                what = (
-                    visit.label,
-                    visit.score,
-                    visit.box,
-                    *self._scene.size_wh,
-                    time.time(),
-                    0.0,
-                    visit.snapshot,
-                )
+                what = (visit.label, visit.score, visit.box, *size_wh, now, 0.0, visit.snapshot)
                 for zone in (None, *visit.zones):
-                    self._outputs.name_mover(Event("arrival", visit.object_id, self._camera, zone, *what))
+                    yield Event("naming", visit.object_id, self._camera, zone, *what)
 
     def _narrow(self, shape: str, classes: Sequence[str] | None) -> Groups:
         groups: Groups = {} if classes else self._groups[None]

@@ -85,6 +85,15 @@ def merge_shapes(config: CameraConfig, state: CameraState, kind: Kind) -> dict[s
     return shapes
 
 
+def record_edits(
+    config: CameraConfig, kind: Kind, before: dict[str, Edit], shapes: Mapping[str, Shape | None]
+) -> dict[str, Edit]:
+    """None deletes a shape. One that is now as the TOML has it needs no edit."""
+    configured = list_configured(config, kind)
+    edits = before | {name: Edit(shape=shapes[name], replaces=configured.get(name)) for name in shapes}
+    return {name: edit for name, edit in edits.items() if edit.shape != edit.replaces}
+
+
 def drop_overtaken_edits(config: CameraConfig, state: CameraState) -> CameraState:
     """The later change wins: an edit lapses once the TOML has something else under its name."""
     kept: dict[str, dict[str, Edit]] = {}

@@ -1,12 +1,9 @@
 """The shape of the configuration file. `loading` reads one and explains its mistakes."""
 
-import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -18,30 +15,30 @@ from pydantic import (
 )
 
 from tiledet.daemon.config.values import (
-    MAX_NAME,
     Address,
     File,
+    Host,
     Named,
     Names,
+    Node,
     Number,
+    OwnFile,
+    OwnFolder,
+    PageUrl,
     Polygon,
     Positive,
+    Rotation,
     Segment,
     Sizes,
     Thresholds,
     Token,
     Topic,
     Whole,
-    check_rotation,
-    check_web_address,
     is_readable,
     parse_address,
     parse_source,
     place_beside_config,
-    refuse_file,
-    refuse_folder,
 )
-from tiledet.daemon.names import slug
 from tiledet.frames import Source
 from tiledet.settings import MAX_LINES, MAX_ZONES, IdleDecode, StreamOptions
 from tiledet.sources.opening import open_source
@@ -110,7 +107,7 @@ class CameraConfig(Table):
     source: Annotated[SecretStr, PlainValidator(parse_source)]
     transport: Literal["tcp", "udp"] = "tcp"
     verify_tls: bool = True
-    rotate: Annotated[Whole, AfterValidator(check_rotation)] = 0
+    rotate: Rotation = 0
     idle_decode: IdleDecode = "auto"
     hardware_decode: str | None = None
     classes: Names | None = None
@@ -164,7 +161,7 @@ class HttpConfig(Table):
 
 
 class MqttConfig(Table):
-    host: str
+    host: Host
     port: Annotated[Whole, Field(gt=0, lt=2**16)] | None = None
     username: str | None = None
     password: SecretStr | None = None
@@ -172,27 +169,11 @@ class MqttConfig(Table):
     ca_file: File | None = None
     cert_file: File | None = None
     key_file: File | None = None
-    node: str | None = None
+    node: Node | None = None
     topic_prefix: Topic = "tiledet"
     discovery: bool = True
     discovery_prefix: Topic = "homeassistant"
     commands: bool = False
-
-    @field_validator("host")
-    @classmethod
-    def _check_host(cls, host: str) -> str:
-        if not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-fA-F]*(:[\da-fA-F.]*){2,}", host):
-            raise ValueError(
-                "Give only a host name or address; port, username and password have their own keys."
-            )
-        return host
-
-    @field_validator("node")
-    @classmethod
-    def _check_node(cls, node: str) -> str:
-        if slug(node) != node or len(node) > MAX_NAME:
-            raise ValueError(f"Use up to {MAX_NAME} letters, digits, _ and -.")
-        return node
 
     @model_validator(mode="after")
     def _check_complete(self) -> "MqttConfig":
@@ -210,7 +191,7 @@ class MqttConfig(Table):
 
 
 class RecordConfig(Table):
-    directory: Annotated[Path, AfterValidator(place_beside_config), AfterValidator(refuse_file)]
+    directory: OwnFolder
     max_age_days: Positive = 30
     max_size_mb: Annotated[Number, Field(ge=1)] = 1000
     clips: bool = False
@@ -224,14 +205,12 @@ class NotifyConfig(Table):
     classes: Names | None = None
     cooldown_s: Annotated[Number, Field(ge=0)] = 60
     picture: bool = True
-    page_url: Annotated[str, AfterValidator(check_web_address)] | None = None
+    page_url: PageUrl | None = None
 
 
 class Config(Table):
     version: Whole = VERSION
-    state_file: Annotated[Path, AfterValidator(place_beside_config), AfterValidator(refuse_folder)] | None = (
-        None
-    )
+    state_file: OwnFile | None = None
     detector: DetectorConfig = DetectorConfig()
     cameras: Annotated[Named[CameraConfig], Field(max_length=MAX_CAMERAS)] = {}
     http: HttpConfig = HttpConfig()

@@ -27,6 +27,10 @@ from tiledet.sources.cameras import is_camera
 MAX_NAME = 64  # so that an object's id fits a file's name
 MAX_POINTS = 200  # of a shape: far more than anyone draws, and few enough to test on every frame
 
+_TOKEN_ADVICE = "A token is ASCII without spaces, and not empty. `openssl rand -hex 16` makes one."
+_HOST_ADVICE = "Give only a host name or address; port, username and password have their own keys."
+_PAGE_ADVICE = 'Give the address at which a phone reaches the page, such as "http://shed.lan:8080".'
+
 T = TypeVar("T")
 
 
@@ -70,24 +74,16 @@ def _check_readable(path: Path) -> Path:
     return path
 
 
-def refuse_file(path: Path) -> Path:
+def _refuse_file(path: Path) -> Path:
     if os.access(path, os.F_OK) and not path.is_dir():
         raise ValueError(f"{path} is a file: name a folder.")
     return path
 
 
-def refuse_folder(path: Path) -> Path:
+def _refuse_folder(path: Path) -> Path:
     if os.path.isdir(path):  # noqa: PTH112, as Path's raises on long names
         raise ValueError(f"{path} is a folder: name a file.")
     return path
-
-
-def check_web_address(text: str) -> str:
-    if not re.fullmatch(r"https?://\S+", text):
-        raise ValueError(
-            'Give the address at which a phone reaches the page, such as "http://shed.lan:8080".'
-        )
-    return text
 
 
 def parse_source(value: object, info: ValidationInfo) -> SecretStr:
@@ -133,16 +129,13 @@ def check_names(tables: dict[str, T]) -> dict[str, T]:
     return tables
 
 
-def _check_topic(text: str) -> str:
-    if not re.fullmatch(r"[\w.-]+(/[\w.-]+)*", text):
-        raise ValueError("Use letters, digits, _ and -, with / between levels.")
-    return text
+def _match(pattern: str, advice: str) -> AfterValidator:
+    def check(value: str | SecretStr) -> str | SecretStr:
+        if not re.fullmatch(pattern, value if isinstance(value, str) else value.get_secret_value()):
+            raise ValueError(advice)
+        return value
 
-
-def _check_token(secret: SecretStr) -> SecretStr:
-    if not re.fullmatch(r"[!-~]+", secret.get_secret_value()):
-        raise ValueError("A token is ASCII without spaces, and not empty. `openssl rand -hex 16` makes one.")
-    return secret
+    return AfterValidator(check)
 
 
 def _refuse_flag(value: object) -> object:
@@ -151,7 +144,7 @@ def _refuse_flag(value: object) -> object:
     return value
 
 
-def check_rotation(degrees: int) -> int:
+def _check_rotation(degrees: int) -> int:
     if degrees not in ROTATIONS:
         raise ValueError("Give 0, 90, 180 or 270, in degrees clockwise.")
     return degrees
@@ -170,6 +163,8 @@ def _allow_by_class(number: Any) -> PlainValidator:
 
 
 File = Annotated[Path, AfterValidator(place_beside_config), AfterValidator(_check_readable)]
+OwnFolder = Annotated[Path, AfterValidator(place_beside_config), AfterValidator(_refuse_file)]
+OwnFile = Annotated[Path, AfterValidator(place_beside_config), AfterValidator(_refuse_folder)]
 Number = Annotated[float, BeforeValidator(_refuse_flag)]
 Whole = Annotated[int, BeforeValidator(_refuse_flag)]
 Positive = Annotated[Number, Field(gt=0)]
@@ -180,5 +175,9 @@ Names = Annotated[list[str], Field(min_length=1)]
 Polygon = Annotated[list[tuple[Number, Number]], Field(max_length=MAX_POINTS), AfterValidator(_check_polygon)]
 Segment = Annotated[list[tuple[Number, Number]], AfterValidator(_check_line)]
 Named = Annotated[dict[str, T], AfterValidator(check_names)]
-Topic = Annotated[str, AfterValidator(_check_topic)]
-Token = Annotated[SecretStr, AfterValidator(_check_token)]
+Rotation = Annotated[Whole, AfterValidator(_check_rotation)]
+Topic = Annotated[str, _match(r"[\w.-]+(/[\w.-]+)*", "Use letters, digits, _ and -, with / between levels.")]
+Node = Annotated[str, _match(rf"(?a)[\w-]{{1,{MAX_NAME}}}", f"Use 1 to {MAX_NAME} letters, digits, _ and -.")]
+Token = Annotated[SecretStr, _match("[!-~]+", _TOKEN_ADVICE)]
+Host = Annotated[str, _match(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-fA-F]*(:[\da-fA-F.]*){2,}", _HOST_ADVICE)]
+PageUrl = Annotated[str, _match(r"https?://\S+", _PAGE_ADVICE)]

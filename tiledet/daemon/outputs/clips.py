@@ -7,7 +7,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -71,12 +71,8 @@ class _Recording:
     def write(self, *, closing: bool) -> None:
         with self._lock:
             reel, heard_s, now_s = self._reel, self._heard_s, time.monotonic()
-            packets, spans, latest_s, is_rolling = (
-                reel.take(),
-                set(reel.spans),
-                reel.latest_s,
-                reel.is_rolling,
-            )
+            packets, spans = reel.take(), set(reel.spans)
+            latest_s, is_rolling = reel.latest_s, reel.is_rolling
             has_overflowed, reel.has_overflowed = reel.has_overflowed, False
         self._harmed &= spans
         if has_overflowed:
@@ -168,9 +164,10 @@ class Clips:
         """Clips of which some or all was not recorded."""
         return self._lost_clips + sum(each.lost_clips for each in list(self._recordings.values()))
 
-    def add_camera(self, camera: str, arrive_after_s: float) -> None:
-        self.remove_camera(camera)
-        self._recordings[camera] = _Recording(camera, arrive_after_s, self._archive)
+    def add_camera(self, camera: str, arrive_after_s: float) -> Callable[[Packet], None]:
+        """Gives the function that takes its packets."""
+        self._recordings[camera] = recording = _Recording(camera, arrive_after_s, self._archive)
+        return recording.add_packet
 
     def remove_camera(self, camera: str) -> None:
         if recording := self._recordings.pop(camera, None):
@@ -179,10 +176,6 @@ class Clips:
 
     def start(self) -> None:
         self._thread.start()
-
-    def add_packet(self, camera: str, packet: Packet) -> None:
-        if recording := self._recordings.get(camera):
-            recording.add_packet(packet)
 
     def add_event(self, event: Event) -> None:
         if recording := self._recordings.get(event.camera):

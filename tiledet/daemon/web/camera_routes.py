@@ -10,14 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 from aiohttp import web
 
-from tiledet.daemon.camera_changes import delete_camera, put_camera
+from tiledet.daemon.camera_changes import delete_camera, find_camera, put_camera
 from tiledet.daemon.cameras.reports import describe_camera
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.refusal import RefusalError
 from tiledet.daemon.setups import probe
 from tiledet.daemon.setups.bodies import read_body
 from tiledet.daemon.setups.merging import list_keys
-from tiledet.daemon.web.change_routes import find_camera, read_json
+from tiledet.daemon.web.change_routes import read_json
 from tiledet.daemon.web.guard import Guard
 from tiledet.errors import SourceError
 from tiledet.frames import POLL_S
@@ -47,9 +47,6 @@ class CameraRoutes:
             web.post("/api/discover", self._discover),
             web.get("/page/camera-choices", self._choices),
         ]
-
-    def close(self) -> None:
-        self._workers.shutdown(wait=False, cancel_futures=True)
 
     async def _get(self, request: web.Request) -> web.Response:
         """Its keys, which can be sent back as they are. They are not for whoever may only look."""

@@ -6,11 +6,12 @@ from typing import Any, cast
 
 from aiohttp import web
 
+from tiledet.daemon.camera_changes import find_camera
 from tiledet.daemon.cameras.camera import Camera
-from tiledet.daemon.cameras.controls import MAX_SHAPES, export_shapes
+from tiledet.daemon.cameras.controls import export_shapes
 from tiledet.daemon.cameras.reports import describe_camera
 from tiledet.daemon.cameras.state import Kind
-from tiledet.daemon.config.values import MAX_NAME, MAX_POINTS
+from tiledet.daemon.config.values import MAX_POINTS
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.refusal import RefusalError
 from tiledet.daemon.web.guard import Guard
@@ -72,28 +73,16 @@ def describe_access(hub: Hub, guard: Guard, request: web.Request) -> dict[str, A
         "admin_token": guard.has_admin_token,
         "record": hub.recorder is not None,
         "clips": any(map(hub.keeps_clips, hub.cameras.values())),
-        "limits": {"points": MAX_POINTS, "shapes": MAX_SHAPES, "name": MAX_NAME},
     }
 
 
-def find_camera(hub: Hub, name: str) -> Camera:
-    if name not in hub.cameras:
-        raise RefusalError(404, "There is no camera of that name. It may just have been removed.")
-    return hub.cameras[name]
-
-
 async def read_json(request: web.Request) -> dict[str, Any]:
-    body = bytearray()
-    while max(len(body), request.content_length or 0) <= MAX_BODY_BYTES:
-        if not (chunk := await request.content.readany()):
-            break
-        body += chunk
-    else:
-        limits = f"{MAX_BODY_BYTES // 1024} KiB, and a shape may have {MAX_POINTS} points"
-        raise RefusalError(413, f"The body is too large: the limit is {limits}.")
     try:
-        if isinstance(content := json.loads(body), dict):
+        if isinstance(content := json.loads(await request.read()), dict):
             return content
+    except web.HTTPRequestEntityTooLarge:
+        limits = f"{MAX_BODY_BYTES // 1024} KiB, and a shape may have {MAX_POINTS} points"
+        raise RefusalError(413, f"The body is too large: the limit is {limits}.") from None
     except (ValueError, RecursionError):
         pass
     raise RefusalError(400, 'The body must be a JSON object, such as {"points": [[0, 0], [1, 0], [1, 1]]}.')

@@ -37,10 +37,6 @@ def write_rows(rows: Iterable[Iterable[object]], encoding: str = "utf-8") -> byt
     return text.getvalue().encode(encoding, "backslashreplace")
 
 
-def write_time(timestamp: float | None) -> str | None:
+def write_time(timestamp: float) -> str:
     """By this machine's clock, with its offset from UTC."""
-    return (
-        None
-        if timestamp is None
-        else datetime.fromtimestamp(timestamp).astimezone().isoformat("T", "seconds")
-    )
+    return datetime.fromtimestamp(timestamp).astimezone().isoformat("T", "seconds")

@@ -16,9 +16,10 @@ from aiohttp import web
 from pydantic import SecretStr
 
 from tiledet.daemon.config.tables import HttpConfig
+from tiledet.daemon.refusal import RefusalError
 
 POLICY = (
-    "default-src 'self'; img-src 'self' blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 HEADERS = {
     "Cache-Control": "no-store",
@@ -27,6 +28,9 @@ HEADERS = {
     "Server": "tiledet",
     "X-Content-Type-Options": "nosniff",
 }
+NEEDS_TOKEN = "This needs the token: send `Authorization: Bearer TOKEN`, or add ?token=TOKEN."
+UNKNOWN_NAME = "This server is not known by that name: use its address, or set http.allowed_hosts."
+ANOTHER_SITE = "Pages of other sites may not use this server. To let one, set http.token and give it that."
 
 
 class Guard:
@@ -39,24 +43,19 @@ class Guard:
         # Browsers send no Sec-Fetch-Site over plain HTTP to another machine, but they do obey this.
         self.headers = HEADERS if self._token else HEADERS | {"Cross-Origin-Resource-Policy": "same-origin"}
 
-    def find_refusal(self, request: web.Request) -> tuple[int, str] | None:
-        """The status and the reason, or None to let it in."""
+    def check(self, request: web.Request) -> None:
+        """Raises `RefusalError` unless it may come in."""
         # Whatever is not known to be looking is a change, so that a new route is guarded from its first day.
         is_change = request.method not in ("GET", "HEAD", "OPTIONS") and request.path != "/api/detect"
         if is_change and (reason := self.forbid_change(request)):
-            return 403, reason
+            raise RefusalError(403, reason)
         if self._token:
-            if _has_token(request, self._token) or _has_token(request, self._admin_token):
-                return None
-            return 401, "This needs the token: send `Authorization: Bearer TOKEN`, or add ?token=TOKEN."
-        if not self._is_our_name(request.host):
-            return 403, "This server is not known by that name: use its address, or set http.allowed_hosts."
-        if _is_from_another_site(request):
-            return (
-                403,
-                "Pages of other sites may not use this server. To let one, set http.token and give it that.",
-            )
-        return None
+            if not (_has_token(request, self._token) or _has_token(request, self._admin_token)):
+                raise RefusalError(401, NEEDS_TOKEN)
+        elif not self._is_our_name(request.host):
+            raise RefusalError(403, UNKNOWN_NAME)
+        elif _is_from_another_site(request):
+            raise RefusalError(403, ANOTHER_SITE)
 
     def forbid_change(self, request: web.Request) -> str | None:
         """Why its sender may change nothing, or None."""

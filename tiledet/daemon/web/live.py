@@ -10,6 +10,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from tiledet.daemon.cameras.camera import Camera, View
+from tiledet.daemon.cameras.reports import describe_camera
 from tiledet.daemon.hub import Hub
 from tiledet.life.snapshots import encode_jpeg
 
@@ -19,6 +20,7 @@ BOUNDARY = "frame"
 MAX_VARIANTS = 4  # of one frame, kept for other viewers
 
 Crop = tuple[int, int, int, int]  # x1, y1, x2, y2 in the frame's pixels
+Variant = tuple[bool, int | None, Crop | None]  # with boxes or not, its width, and its part
 
 
 def describe_view(view: View) -> dict[str, Any]:
@@ -33,10 +35,7 @@ class Live:
         self._hub, self._loop = hub, loop
         self._news = asyncio.Event()
         self._encoder = ThreadPoolExecutor(1, "tiledet-encoder")
-        self._jpegs: WeakKeyDictionary[
-            View, dict[tuple[bool, int | None, Crop | None], asyncio.Future[bytes]]
-        ]
-        self._jpegs = WeakKeyDictionary()
+        self._jpegs: WeakKeyDictionary[View, dict[Variant, asyncio.Future[bytes]]] = WeakKeyDictionary()
         self._messages: WeakKeyDictionary[View, bytes] = WeakKeyDictionary()
 
     def announce(self) -> None:
@@ -44,9 +43,6 @@ class Live:
         if self.clients:
             with suppress(RuntimeError):  # the loop has closed
                 self._loop.call_soon_threadsafe(self._wake)
-
-    def close(self) -> None:
-        self._encoder.shutdown(wait=False, cancel_futures=True)
 
     async def jpeg(self, view: View, annotated: bool, width: int | None, crop: Crop | None = None) -> bytes:
         variants = self._jpegs.setdefault(view, {})
@@ -90,25 +86,19 @@ class Live:
                 place = end
             if time.monotonic() >= status_at:
                 status_at = time.monotonic() + STATUS_EVERY_S
-                messages.append(self._status(kinds, cameras or hub.cameras))
+                if "cameras" in kinds:
+                    chosen = [describe_camera(each) for each in hub.cameras.values() if is_wanted(each.name)]
+                    messages.append(_message("cameras", chosen))
+                if "health" in kinds:
+                    messages.append(_message("health", hub.health()))
+                if not messages:
+                    messages.append(b":\n\n")  # a comment, so that each end notices if the other has gone
             for name, camera in hub.cameras.items() if "result" in kinds else ():
                 if is_wanted(name) and (view := camera.view) and view is not sent.get(name):
                     sent[name] = view
                     messages.append(self._result(view))
             yield b"".join(messages)
             news = await self._after(news)
-
-    def _status(self, kinds: Collection[str], cameras: Collection[str]) -> bytes:
-        messages = []
-        if "cameras" in kinds:
-            messages.append(
-                _message("cameras", [c for c in self._hub.describe_cameras() if c["name"] in cameras])
-            )
-        if "health" in kinds:
-            messages.append(_message("health", self._hub.health()))
-        return (
-            b"".join(messages) or b":\n\n"
-        )  # a comment, by which either end notices that the other has gone
 
     def _result(self, view: View) -> bytes:
         if view not in self._messages:

@@ -3,10 +3,8 @@
 import asyncio
 import json
 import math
-import time
 from collections.abc import Iterator, Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from aiohttp import MultipartWriter, web
 
@@ -24,7 +22,6 @@ MAX_WIDTH = 8192  # no camera's picture is wider
 class PageRoutes:
     def __init__(self, hub: Hub, live: Live, guard: Guard) -> None:
         self._hub, self._live, self._guard = hub, live, guard
-        self._stamps: WeakKeyDictionary[View, str] = WeakKeyDictionary()  # an edit renews a frame's view
 
     def table(self) -> list[web.RouteDef]:
         return [
@@ -66,15 +63,11 @@ class PageRoutes:
             raise web.HTTPBadRequest(reason="Give width in pixels, and crop as four fractions") from None
         camera = self._hub.cameras.get(request.match_info["name"])
         view = camera.view if camera else None
-        if not (camera and view) or self._stamps.setdefault(view, str(time.time_ns())) == request.query.get(
-            "after"
-        ):
+        if not (camera and view) or view.stamp == request.query.get("after"):
             return web.Response(status=204)
         w, h = view.result.width, view.result.height
         crop = (math.floor(x1 * w), math.floor(y1 * h), math.ceil(x2 * w), math.ceil(y2 * h))
-        facts = json.dumps(
-            describe_frame(camera, view, crop) | {"stamp": self._stamps[view]}, separators=(",", ":")
-        )
+        facts = json.dumps(describe_frame(camera, view, crop), separators=(",", ":"))
         form = MultipartWriter("form-data")
         form.append(facts).set_content_disposition("form-data", name="view")
         picture = form.append(await self._live.jpeg(view, False, width, crop), {"Content-Type": "image/jpeg"})
@@ -90,6 +83,7 @@ def describe_frame(camera: Camera, view: View, crop: Crop) -> dict[str, Any]:
         return [round(value / side, 5) for value, side in zip(box, sides, strict=True)]
 
     return {
+        "stamp": view.stamp,
         "age_s": round(view.age_s, 2),
         "settled": view.settled,
         "crop": to_fractions(crop),

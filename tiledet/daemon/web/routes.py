@@ -9,11 +9,11 @@ from typing import Any
 from aiohttp import web
 
 from tiledet.daemon import metrics
+from tiledet.daemon.camera_changes import find_camera
 from tiledet.daemon.cameras.camera import Camera, View
-from tiledet.daemon.config.tables import HttpConfig
+from tiledet.daemon.cameras.reports import describe_camera
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.refusal import RefusalError
-from tiledet.daemon.web.change_routes import find_camera
 from tiledet.daemon.web.live import BOUNDARY, KINDS, Live, describe_view
 from tiledet.errors import DeviceError, SettingError, SourceError
 from tiledet.sources.pictures.decoders import TooLargeError
@@ -32,11 +32,9 @@ def page_file(name: str) -> web.Response:
 
 
 class Routes:
-    def __init__(
-        self, config: HttpConfig, hub: Hub, live: Live, allow: Callable[[web.Request, float], None]
-    ) -> None:
+    def __init__(self, hub: Hub, live: Live, allow: Callable[[web.Request, float], None]) -> None:
         """`allow` gives a request's connection more time before it is cut as stalled."""
-        self._config, self._hub, self._live, self._allow = config, hub, live, allow
+        self._config, self._hub, self._live, self._allow = hub.config.http, hub, live, allow
         self._uploads = 0
         self._searcher = ThreadPoolExecutor(1, "tiledet-upload")  # one decoded upload in memory at a time
 
@@ -55,9 +53,6 @@ class Routes:
             web.post("/api/detect", self._detect),
         ]
 
-    def close(self) -> None:
-        self._searcher.shutdown(wait=False, cancel_futures=True)
-
     async def _page(self, request: web.Request) -> web.Response:
         name = request.match_info.get("file", "index.html")
         if not (PAGE / name).is_file():
@@ -72,20 +67,21 @@ class Routes:
         return web.Response(body=self._hub.metrics.text(), headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def _cameras(self, request: web.Request) -> web.Response:
-        return web.json_response(self._hub.describe_cameras())
+        return web.json_response([*map(describe_camera, self._hub.cameras.values())])
 
     async def _latest(self, request: web.Request) -> web.Response:
-        return web.json_response(describe_view(_view_of(self._camera(request.match_info["name"]))))
+        view = _view_of(find_camera(self._hub, request.match_info["name"]))
+        return web.json_response(describe_view(view))
 
     async def _snapshot(self, request: web.Request) -> web.Response:
-        view = _view_of(self._camera(request.match_info["name"]))
+        view = _view_of(find_camera(self._hub, request.match_info["name"]))
         jpeg = await self._live.jpeg(view, *_picture_options(request))
         return web.Response(
             body=jpeg, content_type="image/jpeg", headers={"Tiledet-Frame": str(view.result.frame)}
         )
 
     async def _mjpeg(self, request: web.Request) -> web.StreamResponse:
-        camera = self._camera(request.match_info["name"])
+        camera = find_camera(self._hub, request.match_info["name"])
         _view_of(camera)
         parts = self._live.mjpeg(camera, *_picture_options(request))
         return await self._pour(request, f"multipart/x-mixed-replace; boundary={BOUNDARY}", parts)
@@ -94,7 +90,7 @@ class Routes:
         kinds = set(request.query.getall("kind", KINDS))
         if not kinds <= set(KINDS):
             raise RefusalError(400, f"kind is one of {', '.join(KINDS)}; repeat it for several.")
-        cameras = {self._camera(name).name for name in request.query.getall("camera", [])}
+        cameras = {find_camera(self._hub, name).name for name in request.query.getall("camera", [])}
         return await self._pour(request, "text/event-stream", self._live.events(kinds, cameras))
 
     async def _pour(
@@ -153,9 +149,6 @@ class Routes:
             raise RefusalError(503, str(error)) from None
         except SourceError as error:
             raise RefusalError(400, str(error)) from None
-
-    def _camera(self, name: str) -> Camera:
-        return find_camera(self._hub, name)
 
 
 def _view_of(camera: Camera) -> View:

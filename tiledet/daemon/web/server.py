@@ -11,12 +11,11 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from tiledet.daemon.config.tables import HttpConfig
 from tiledet.daemon.config.values import Address
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.refusal import RefusalError
 from tiledet.daemon.web.camera_routes import CameraRoutes
-from tiledet.daemon.web.change_routes import ChangeRoutes
+from tiledet.daemon.web.change_routes import MAX_BODY_BYTES, ChangeRoutes
 from tiledet.daemon.web.clip_routes import ClipRoutes
 from tiledet.daemon.web.count_routes import CountRoutes
 from tiledet.daemon.web.dismissal_routes import DismissalRoutes
@@ -56,10 +55,10 @@ def listen(address: Address) -> socket.socket:
 
 
 class WebServer:
-    def __init__(self, config: HttpConfig, listener: socket.socket, hub: Hub) -> None:
+    def __init__(self, listener: socket.socket, hub: Hub) -> None:
         self.address = Address(*listener.getsockname()[:2])
-        self._config, self._listener, self._hub = config, listener, hub
-        self._guard = Guard(config)
+        self._listener, self._hub = listener, hub
+        self._guard = Guard(hub.config.http)
         self._deadlines: dict[web.RequestHandler, float] = {}
         self._busy: set[web.RequestHandler] = set()
         self._turned_at = time.monotonic()
@@ -83,14 +82,13 @@ class WebServer:
 
     async def _serve(self) -> None:
         loop = asyncio.get_running_loop()
-        live = Live(self._hub, loop)
-        routes = Routes(self._config, self._hub, live, self._allow)
-        self._hub.on_news = live.announce
-        application = web.Application(middlewares=[self._answer])
-        page, clips = PageRoutes(self._hub, live, self._guard), ClipRoutes(self._hub, self._allow)
-        past = HistoryRoutes(self._hub, self._allow), CountRoutes(self._hub), DismissalRoutes(self._hub)
-        cameras = CameraRoutes(self._hub, self._guard, self._allow)
-        for group in (routes, page, clips, cameras, *past, ChangeRoutes(self._hub, self._guard)):
+        hub, guard, allow, live = self._hub, self._guard, self._allow, Live(self._hub, loop)
+        hub.on_news, clips = live.announce, ClipRoutes(hub, allow)
+        application = web.Application(middlewares=[self._answer], client_max_size=MAX_BODY_BYTES)
+        present = Routes(hub, live, allow), PageRoutes(hub, live, guard)
+        past = HistoryRoutes(hub, allow), CountRoutes(hub), clips
+        changes = CameraRoutes(hub, guard, allow), ChangeRoutes(hub, guard), DismissalRoutes(hub)
+        for group in (*present, *past, *changes):
             application.add_routes(group.table())
         application.on_response_prepare.append(self._add_headers)
         runner = web.AppRunner(
@@ -106,10 +104,7 @@ class WebServer:
         server.close()
         for connection in runner.server.connections:
             _cut(connection)
-        routes.close()
         clips.close()
-        cameras.close()
-        live.close()
         await runner.cleanup()
 
     def _sweep(self, connections: list[web.RequestHandler]) -> None:
@@ -128,13 +123,12 @@ class WebServer:
 
     @web.middleware
     async def _answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        # The page's scripts and styles hold no data, and a <script> cannot send the token.
-        route = request.match_info.route.name
-        if route != "asset" and (refusal := self._guard.find_refusal(request)):
-            return _refuse(request, *refusal)
-        self._allow(request, 0)
-        self._busy.add(request.protocol)
         try:
+            # The page's scripts and styles hold no data, and a <script> cannot send the token.
+            if request.match_info.route.name != "asset":
+                self._guard.check(request)
+            self._allow(request, 0)
+            self._busy.add(request.protocol)
             return await handler(request)
         except RefusalError as error:
             return _refuse(request, error.status, str(error))
@@ -143,8 +137,9 @@ class WebServer:
         except (ConnectionError, web.RequestPayloadError):
             return _refuse(request, 400, "The request was cut short.")
         finally:
-            self._busy.discard(request.protocol)
-            self._allow(request, 0)
+            if request.protocol in self._busy:  # a stranger's refused requests earn no more time
+                self._busy.remove(request.protocol)
+                self._allow(request, 0)
 
     async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(self._guard.headers)

@@ -61,7 +61,7 @@ def list_columns(lines: Sequence[str], zones: Sequence[str]) -> list[str]:
 
 def make_row(visit: Visit, lines: Sequence[str], zones: Sequence[str]) -> list[object]:
     """With each line's net crossing, and the seconds of the finished stays in each zone."""
-    facts = visit | {key: write_time(visit[key]) for key in ("arrived", "departed")}
+    facts = visit | {key: write_time(visit[key]) for key in ("arrived", "departed") if visit[key]}
     row = [facts[key] for key in COLUMNS]
     for line in lines:
         ways = [each["direction"] for each in visit["crossings"] if each["line"] == line]

@@ -34,9 +34,7 @@ class Relay:
         try:
             answer = self._client.ask(f"{scheme}://{rest}", byte_range)
         except SourceError:
-            near.sendall(
-                _make_head(200, {})
-            )  # empty, since PyAV 19 aborts if a playlist's last segment fails
+            near.sendall(_make_head(200, {}))  # PyAV 19 aborts if a playlist's last segment fails
             raise
         with closing(answer):
             (self._send_playlist if answer.is_playlist else _send_as_it_comes)(answer, near)

@@ -15,8 +15,8 @@ from tiledet.errors import SourceError
 def _answer(pipe: Connection) -> None:
     """Messages wait in a queue, so that packets are read and stamped while the parent works."""
     pipe.send(("alive",))
-    reader, arguments, backlog = pipe.recv()  # which imports the reader's module
-    reader = pkgutil.resolve_name(reader) if isinstance(reader, str) else reader
+    reader, arguments, backlog = pipe.recv()
+    reader = pkgutil.resolve_name(reader)  # its imports are not counted against the camera's deadline
     pipe.send(("opening",))
     messages: queue.Queue[tuple[Any, ...]] = queue.Queue(backlog)
     threading.Thread(target=_send, args=(messages, pipe), daemon=True).start()

@@ -10,7 +10,7 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -48,17 +48,11 @@ class CaptureProcess:
                 if not self._users:
                     self.kill()
 
-    def run(
-        self,
-        reader: Callable[..., Messages] | str,
-        arguments: tuple[Any, ...],
-        backlog: int,
-        stop: threading.Event,
-    ) -> Messages:
+    def run(self, reader: str, arguments: tuple[Any, ...], backlog: int, stop: threading.Event) -> Messages:
         """The reader's messages, until it ends or `stop` is set. Its failure or silence is a SourceError.
 
         Up to `backlog` of them wait in the child. The arguments go through a pipe, unseen by `ps`.
-        A reader that is named as "module:function" is imported by the child alone.
+        The reader is named as "module:function", and imported by the child alone.
         """
         try:
             with self._connect(stop) as pipe:
@@ -69,11 +63,8 @@ class CaptureProcess:
                         if message[1]:
                             raise SourceError(message[1])
                         return
-                    timeout_s = (
-                        deadlines.OPEN_TIMEOUT_S
-                        if message[0] in ("opening", "opened")
-                        else deadlines.READ_TIMEOUT_S
-                    )
+                    is_opening = message[0] in ("opening", "opened")
+                    timeout_s = deadlines.OPEN_TIMEOUT_S if is_opening else deadlines.READ_TIMEOUT_S
                     if message[0] != "opening":
                         yield message
         except (EOFError, OSError):
@@ -94,10 +85,8 @@ class CaptureProcess:
             if self._child is None or self._child[0].poll() is not None:
                 self.kill()
                 self._child, self._has_answered = _start(), False
-            child, timeout_s = (
-                self._child,
-                deadlines.OPEN_TIMEOUT_S if self._has_answered else _START_TIMEOUT_S,
-            )
+            child = self._child
+            timeout_s = deadlines.OPEN_TIMEOUT_S if self._has_answered else _START_TIMEOUT_S
             socket.send_fds(child[1], [b"."], [theirs.fileno()])
         try:
             _receive(ours, timeout_s, stop)

@@ -12,7 +12,6 @@ from tiledet.sources import deadlines, reasons, urls
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.live_decoder import LiveDecoder
 from tiledet.sources.live.capture_process import CaptureProcess
-from tiledet.sources.live.network_reader import read_camera
 from tiledet.sources.live.reconnecting import Camera, Captures
 from tiledet.sources.packets import Packet
 
@@ -21,6 +20,7 @@ SNAPSHOT_PERIOD_S = 1.0  # unless `max_fps` says: small cameras take about this 
 _MISSED_SNAPSHOTS = 3  # in a row, before the camera counts as lost
 _BACKLOG = 150  # packets: 5 s at 30 frames a second, which is as late as one is ever decoded
 
+_READER = "tiledet.sources.live.network_reader:read_camera"
 _shared_process = CaptureProcess()
 
 
@@ -82,7 +82,7 @@ class NetworkCamera(Camera):
     def _read_answer(self, url: str, stop: threading.Event) -> Generator[Packet, None, None]:
         left_behind_s = deadlines.OPEN_TIMEOUT_S + deadlines.READ_TIMEOUT_S
         arguments, count = (url, self._options.transport, self._options.verify_tls, left_behind_s), 0
-        with closing(self._process.run(read_camera, arguments, _BACKLOG, stop)) as messages:
+        with closing(self._process.run(_READER, arguments, _BACKLOG, stop)) as messages:
             for subject, content in messages:
                 if subject == "opened":
                     self._answer_kind = content

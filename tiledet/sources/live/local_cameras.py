@@ -23,6 +23,7 @@ from tiledet.sources.rate_limit import RateLimit
 
 WIDTH, HEIGHT = 1920, 1080  # the drivers' default of 640 x 480 loses small objects
 _CLIP_QUALITY = 80  # of JPEG: a clip is encoded again, which hides any finer detail
+_USB_READER = f"{__name__}:_read_usb"
 _UNOPENED = "it is in use by another program, or is not a camera"
 
 
@@ -48,7 +49,9 @@ class UsbCamera(LocalCamera):
         if sys.platform == "linux":
             _check_device(Path(device if isinstance(device, str) else f"/dev/video{device}"))
         try:
-            with closing(self._process.run(_read_usb, (device, self._options.max_fps), 1, stop)) as messages:
+            with closing(
+                self._process.run(_USB_READER, (device, self._options.max_fps), 1, stop)
+            ) as messages:
                 for message in messages:
                     if message[0] == "picture":
                         yield self._make_capture(*message[1:])

@@ -66,10 +66,8 @@ def _read_pictures(answer: client.Answer) -> Messages:
     yield "opened", "stream" if answer.kind == "mjpeg" else "snapshot"
     for picture in pictures.split_pictures(answer.read_chunks()):
         now_s = time.monotonic()
-        yield (
-            "packet",
-            Packet(picture, True, now_s, now_s, Encoding("mjpeg" if picture[0] == 0xFF else "png")),
-        )
+        encoding = Encoding("mjpeg" if picture[0] == 0xFF else "png")
+        yield "packet", Packet(picture, True, now_s, now_s, encoding)
         if answer.kind == "picture":  # a camera that states no length may not hang up either
             return
 

@@ -16,7 +16,7 @@ class FrameJoiner:
     FFmpeg's parser knows that a frame is whole only when the next one starts, a frame period later, and
     FFmpeg hides the bit by which RTP says so at once. But cameras fill each piece of a slice except its last,
     and give each frame the same number of slices. Once a camera has kept to that, its frames go out on that
-    sign. If it ever breaks it, they wait for the next frame again.
+    sign. If it ever breaks it, they wait for the next frame again. It saves 67 ms at 15 frames a second.
     """
 
     def __init__(self, encoding: Encoding) -> None:

@@ -33,9 +33,7 @@ class OnvifCamera(NetworkCamera):
             raise SettingError("An onvif:// camera needs the onvif extra: pip install 'tiledet[onvif]'.")
         super().__init__(url, options, process)
         self._asker = process or _asking_process
-        self._asking = (
-            ExitStack()
-        )  # keeps that process while the camera is away, and is asked again and again
+        self._asking = ExitStack()  # keeps that process while the camera is away, and is asked anew
         self._streams: list[str] = []  # the largest first
         self._rank = 0
 

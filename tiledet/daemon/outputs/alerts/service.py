@@ -35,10 +35,8 @@ class Alert(NamedTuple):
 
 class Service:
     def __init__(self, url: str, number: int) -> None:
-        try:
-            import apprise  # here, since only a daemon with [notify] should pay for its many plugins
-        except ImportError:
-            raise SettingError("Alerts need Apprise: pip install apprise") from None
+        import apprise  # here, since only a daemon with [notify] should pay for its many plugins
+
         logging.getLogger("apprise").propagate = False  # it quotes parts of URLs, which are secrets
         logging.getLogger("urllib3").propagate = False  # and this quotes them whole
         # With no icon, which the phone would fetch from Apprise's site for each alert.

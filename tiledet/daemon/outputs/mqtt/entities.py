@@ -1,7 +1,7 @@
 """The discovery messages from which Home Assistant makes a device of each camera, with its entities."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, get_args
 
 from tiledet import __version__
@@ -23,7 +23,7 @@ class Entity(NamedTuple):
 
 
 def describe_entities(
-    topics: Topics, camera: str, tallies: Sequence[Tally], commands: bool
+    topics: Topics, camera: str, tallies: Collection[Tally], commands: bool
 ) -> dict[str, str]:
     """Each entity's configuration, by the topic that announces it."""
     common = {
@@ -82,7 +82,7 @@ def _make_switch(topics: Topics, camera: str, commands: bool) -> Entity:
     return Entity("binary_sensor", topic, "Detection", fields)
 
 
-def _make_counts(topics: Topics, camera: str, tallies: Sequence[Tally]) -> Iterator[Entity]:
+def _make_counts(topics: Topics, camera: str, tallies: Collection[Tally]) -> Iterator[Entity]:
     few = len({tally.label for tally in tallies}) <= MAX_ENABLED_LABELS
     for tally in tallies:
         topic = topics.count(camera, tally)

@@ -3,7 +3,7 @@
 import itertools
 import json
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from paho.mqtt.client import MQTTMessage, topic_matches_sub
@@ -40,29 +40,19 @@ class Arrival:
 
 
 class Mqtt:
-    def __init__(
-        self,
-        config: MqttConfig,
-        node: str,
-        cameras: Mapping[str, Sequence[Tally]],
-        on_switch: Callable[[str, bool], None] | None = None,
-    ) -> None:
+    def __init__(self, config: MqttConfig, node: str, on_switch: Callable[[str, bool], None]) -> None:
         """`on_switch` takes a camera's name and whether it is to be on. It runs on paho's thread."""
         self.topics = topics = Topics(config.topic_prefix, config.node or node, config.discovery_prefix)
         self._config, self._on_switch = config, on_switch
         self._outbox = Outbox(topics, f"the MQTT broker at {config.address}")
         self._broker = Broker(config, topics, self._outbox, self._on_message, self._on_ready)
-        self._unannounced = {
-            topics.entity("event", topics.events(name)) for name in cameras if config.discovery
-        }
+        self._unannounced: set[str] = set()  # the topics of entities that the broker has not retained
         self._recalled: tuple[list[Event], Pairing] | None = [], Pairing()
         self._commands: dict[str, str] = {}  # cameras, by topic
         self._arrival_numbers: dict[str, Iterator[int]] = {}
         self._arrivals: dict[str, Arrival] = {}  # the latest of each object that is present, by its id
         self._retained: dict[str, frozenset[str]] = {}
         self._outbox.set_state({topics.availability(): ONLINE})
-        for camera, tallies in cameras.items():
-            self.add_camera(camera, tallies)
 
     @property
     def problem(self) -> str | None:
@@ -83,26 +73,23 @@ class Mqtt:
         self._outbox.set_state({self.topics.availability(name): OFFLINE for name in (*self._retained, None)})
         self._broker.close(timeout_s)
 
-    def add_camera(self, camera: str, tallies: Sequence[Tally]) -> None:
-        if self._config.commands:
-            self._commands[self.topics.command(camera)] = camera
-        self._arrival_numbers[camera], self._retained[camera] = itertools.cycle(RECENT_ARRIVALS), frozenset()
-        self.set_counts(camera, None)
-        self.set_enabled(camera, True)
-        self.set_tallies(camera, tallies)
-
     def remove_camera(self, camera: str) -> None:
         self._erase(self._retained.pop(camera))
 
-    def set_tallies(self, camera: str, tallies: Sequence[Tally]) -> None:
+    def set_camera(self, camera: str, tallies: Collection[Tally], enabled: bool) -> None:
         """Announce the entities of a camera's shapes and classes, and remove those that it no longer has."""
-        config = self._config
-        entities = (
-            describe_entities(self.topics, camera, tallies, config.commands) if config.discovery else {}
-        )
-        before = self._retained[camera]
-        self._retained[camera] = frozenset([*entities, *self.topics.list_retained(camera, tallies)])
-        self._outbox.set_state(entities)
+        config, topics = self._config, self.topics
+        if camera not in self._retained:
+            self._arrival_numbers[camera] = itertools.cycle(RECENT_ARRIVALS)
+            self.set_counts(camera, None)
+            if config.discovery:
+                self._unannounced.add(topics.entity("event", topics.events(camera)))
+            if config.commands:
+                self._commands[topics.command(camera)] = camera
+        entities = describe_entities(topics, camera, tallies, config.commands) if config.discovery else {}
+        before = self._retained.get(camera, frozenset())
+        self._retained[camera] = frozenset([*entities, *topics.list_retained(camera, tallies)])
+        self._outbox.set_state({topics.detect(camera): ON if enabled else OFF} | entities)
         self._erase(before - self._retained[camera])
 
     def _erase(self, topics: Iterable[str]) -> None:
@@ -115,9 +102,6 @@ class Mqtt:
         self._outbox.set_state(
             state | {self.topics.availability(camera): OFFLINE if counts is None else ONLINE}
         )
-
-    def set_enabled(self, camera: str, enabled: bool) -> None:
-        self._outbox.set_state({self.topics.detect(camera): ON if enabled else OFF})
 
     def add_event(self, event: Event) -> None:
         if event.event_type == "arrival":
@@ -186,7 +170,7 @@ class Mqtt:
     def _switch(self, camera: str, word: bytes) -> None:
         if word not in (ON.encode(), OFF.encode()):
             log.warning("A command for camera %s was ignored: send %s or %s.", camera, ON, OFF)
-        elif self._on_switch:
+        else:
             try:
                 self._on_switch(camera, word == ON.encode())
             except (TiledetError, OSError) as error:

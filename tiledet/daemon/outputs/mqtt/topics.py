@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from tiledet.daemon.events import Tally
 from tiledet.daemon.names import slug
@@ -14,40 +13,16 @@ _COUNT = r"((zones/[\w-]+/)?count|lines/[\w-]+/(left|right))(/[\w-]+)?"
 _RETAINED = rf"availability|detect|snapshot|arrivals/\d+(/snapshot)?|{_COUNT}"
 
 
-@dataclass(frozen=True)
 class Topics:
-    prefix: str
-    node: str
-    discovery_prefix: str
-
-    @property
-    def root(self) -> str:
-        return f"{self.prefix}/{self.node}"
-
-    @property
-    def node_id(self) -> str:
-        return slug(self.root)
-
-    @property
-    def birth(self) -> str:
-        """Where Home Assistant says that it is back."""
-        return f"{self.discovery_prefix}/status"
-
-    @property
-    def pairing(self) -> str:
-        return f"{self.root}/pairing"
-
-    @property
-    def events_filter(self) -> str:
-        return f"{self.root}/+/events"
-
-    @property
-    def own_filters(self) -> list[str]:
-        return [f"{self.root}/#", f"{self.discovery_prefix}/+/{self.node_id}/+/config"]
-
-    @property
-    def command_filter(self) -> str:
-        return f"{self.root}/+/detect/set"
+    def __init__(self, prefix: str, node: str, discovery_prefix: str) -> None:
+        self.node, self.discovery_prefix = node, discovery_prefix
+        self.root = root = f"{prefix}/{node}"
+        self.node_id = slug(root)
+        self.birth = f"{discovery_prefix}/status"  # where Home Assistant says that it is back
+        self.pairing = f"{root}/pairing"
+        self.events_filter = f"{root}/+/events"
+        self.command_filter = f"{root}/+/detect/set"
+        self.own_filters = [f"{root}/#", f"{discovery_prefix}/+/{self.node_id}/+/config"]
 
     def camera(self, camera: str) -> str:
         return f"{self.root}/{slug(camera)}"

@@ -142,8 +142,7 @@ export class Connection {
 
   #showPicture({ picture, width, height }) {
     this.#show(`Connected · ${width} × ${height}`, "picture");
-    const bytes = Uint8Array.from(atob(picture), (character) => character.charCodeAt(0));
-    Object.assign(this.parts.picture, { src: URL.createObjectURL(new Blob([bytes], { type: "image/jpeg" })), hidden: false });
+    Object.assign(this.parts.picture, { src: `data:image/jpeg;base64,${picture}`, hidden: false });
   }
 
   #showCause({ cause, problem }) {
@@ -165,7 +164,6 @@ export class Connection {
     const { screen, picture, found, remedy } = this.parts;
     screen.dataset.tone = tone;
     setText(this.parts.news, news);
-    URL.revokeObjectURL(picture.src);
     picture.removeAttribute("src");
     picture.hidden = remedy.hidden = true;
     found.replaceChildren();

@@ -3,9 +3,8 @@
 import { change, signInToChange } from "./access.js";
 import { get, path, send, unlessGone } from "./api.js";
 import { Connection } from "./camera-connection.js";
-import { DIALOGS, WELCOME } from "./camera-markup.js";
 import { ask } from "./dialogs.js";
-import { byId, element, partsOf, setText, toast } from "./dom.js";
+import { byId, makeChoice, partsOf, setText, toast } from "./dom.js";
 import { spendTap, whileBusy } from "./presses.js";
 import { findCamera, onStatus, refreshStatus, status } from "./status.js";
 import { capitalise } from "./words.js";
@@ -15,8 +14,6 @@ const FIRST_KINDS = 5; // of a model with many, the rest are folded away
 const KIND_WORDS = { person: "People", vehicle: "Vehicles", animal: "Animals" };
 const MOVER = "mover";
 
-byId("cameras").insertAdjacentHTML("afterend", WELCOME);
-document.body.insertAdjacentHTML("beforeend", DIALOGS);
 const dialog = byId("camera-form");
 const parts = partsOf(dialog);
 const fields = parts.form.elements;
@@ -85,13 +82,9 @@ function fillClasses() {
   const chosen = saved.classes?.filter((kind) => kind !== MOVER) ?? [""];
   const usual = Object.keys(KIND_WORDS).filter((kind) => choices.classes.includes(kind));
   const all = [...new Set(["", ...usual, ...chosen, ...choices.classes])];
-  const chips = all.map((kind) => {
-    const label = element("label", "");
-    const box = Object.assign(element("input", ""), { type: "checkbox", name: "kind", value: kind, checked: chosen.includes(kind) });
-    const everything = choices.usual_classes ? `As usual: ${choices.usual_classes.join(", ")}` : "Everything";
-    label.append(box, element("span", usual.includes(kind) ? KIND_WORDS[kind] : capitalise(kind || everything)));
-    return label;
-  });
+  const everything = choices.usual_classes ? `As usual: ${choices.usual_classes.join(", ")}` : "Everything";
+  const describe = (kind) => (usual.includes(kind) ? KIND_WORDS[kind] : capitalise(kind || everything));
+  const chips = all.map((kind) => makeChoice(describe(kind), { name: "kind", value: kind, checked: chosen.includes(kind) }));
   const shown = all.length > 2 * FIRST_KINDS ? Math.max(FIRST_KINDS, new Set(["", ...usual, ...chosen]).size) : all.length;
   parts.classes.replaceChildren(...chips.slice(0, shown));
   parts.moreClasses.replaceChildren(...chips.slice(shown));

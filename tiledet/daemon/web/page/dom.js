@@ -14,6 +14,13 @@ export function element(tag, text, className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
 }
 
+/** A checkbox that looks like a chip. */
+export function makeChoice(text, properties) {
+  const choice = element("label", "");
+  choice.append(Object.assign(element("input", ""), { type: "checkbox" }, properties), element("span", text));
+  return choice;
+}
+
 /** Assigning the same text again would undo the reader's selection. */
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;

@@ -3,7 +3,7 @@
 import { change, signInToChange } from "./access.js";
 import { path, send, unlessGone, url } from "./api.js";
 import { ask } from "./dialogs.js";
-import { byId, element, fromTemplate, hideToast, partsOf, setChildren, setText, toast } from "./dom.js";
+import { byId, element, fromTemplate, hideToast, makeChoice, partsOf, setChildren, setText, toast } from "./dom.js";
 import { Outline, Segment } from "./outline.js";
 import { spendTap } from "./presses.js";
 import { capitalise } from "./words.js";
@@ -149,7 +149,7 @@ export class Editor {
     parts.after.value = shape?.after_s || "";
     const chosen = shape?.classes ?? [];
     const labels = kind === "masks" ? [] : [...new Set([...chosen, ...this.#picture.camera.labels])];
-    parts.classes.replaceChildren(...labels.map((label) => makeChoice(label, chosen.includes(label))));
+    parts.classes.replaceChildren(...labels.map((label) => makeChoice(label, { value: label, checked: chosen.includes(label) })));
     parts.classes.parentNode.hidden = labels.length < 2;
     parts.after.parentNode.hidden = kind !== "zones";
     parts.remove.hidden = !shape;
@@ -228,10 +228,4 @@ function makeRow(kind, { name, classes, after_s }, state) {
   title.textContent = limits.length ? `${name} (${limits.join(", ")})` : name;
   origin.textContent = `${capitalise(KINDS[kind].noun)} · ${state}`;
   return row;
-}
-
-function makeChoice(label, checked) {
-  const choice = element("label", "");
-  choice.append(Object.assign(element("input", ""), { type: "checkbox", value: label, checked }), element("span", label));
-  return choice;
 }

@@ -1,11 +1,12 @@
 // Mouse and fingers on a canvas: the wheel and a pinch zoom, a drag pans unless it takes hold of something.
 
+import { distance } from "./viewport.js";
+
 const TAP_SLACK_PX = { mouse: 3, touch: 8 }; // a press that moves less is a tap
 const REACH_PX = { mouse: 10, touch: 22 };
 const WHEEL_DOUBLES_PX = 300;
 const LINE_PX = 30; // for browsers whose wheel counts lines
 
-const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 const middle = (a, b) => [(a[0] + b[0]) / 2, (a[1] + b[1]) / 2];
 
 /**

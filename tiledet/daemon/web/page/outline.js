@@ -1,6 +1,6 @@
 // A polygon or a line that is being drawn, with undo. Its points are fractions of the picture; taps are on the screen.
 
-import { clamp } from "./viewport.js";
+import { clamp, distance } from "./viewport.js";
 
 const SNAP_PX = 6; // from an edge of the picture, which is hard to hit exactly
 // A corner or side answers taps within this share of the side's length, so a small outline can still grow.
@@ -8,7 +8,6 @@ const REACH_SHARE = 0.35;
 const SAME_PX = 3; // a tap this near to a point never makes another
 const SHORTEST_LINE = 0.001; // of the picture, as the daemon has it
 
-const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 const turn = (a, b, c) => Math.sign((b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0]));
 const listSides = (points) => points.map((point, index) => [point, points[(index + 1) % points.length]]);
 const indexOfLeast = (values) => values.indexOf(Math.min(...values));

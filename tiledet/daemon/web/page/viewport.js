@@ -3,6 +3,7 @@
 const MAX_PIXEL_SIZE = 8; // on the screen, of one of the camera's pixels: enough to outline a speck by finger
 
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+export const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 
 export class Viewport {
   zoom = 1;
