@@ -84,7 +84,7 @@ def test_a_file_its_bytes_and_its_pillow_image_give_the_picture(
         assert_like(read_image(form, "rgb"), BGR, tolerance)  # the colour order speaks of arrays alone
 
 
-@pytest.mark.parametrize("suffix", ["tga", "pfm", "hdr", "exr", "dpx", "pam", "qoi"])
+@pytest.mark.parametrize("suffix", ["tga", "pfm", "hdr", "exr"])
 def test_a_rare_format_is_a_still_and_not_a_video_of_one_frame(tmp_path, suffix):
     (folder := tmp_path / "card").mkdir()
     (folder / "envi.hdr").write_text("ENVI\nsamples = 128\n")

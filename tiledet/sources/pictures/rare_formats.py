@@ -1,4 +1,4 @@
-"""The picture formats of renderers and film, which FFmpeg decodes: OpenEXR, Radiance, TGA and others."""
+"""The picture formats of renderers: OpenEXR, Radiance and TGA, which FFmpeg decodes, and PFM."""
 
 import re
 from typing import Any, cast
@@ -10,15 +10,11 @@ from tiledet.errors import SourceError
 
 # FFmpeg's decoders, by how their files start. Its own probing would also follow a playlist onto the network.
 _SIGNATURES = {
-    "dpx": rb"SDPX|XPDS",
     "exr": rb"v/1\x01",
     "hdr": rb"#\?(RADIANCE|RGBE)",
-    "pam": rb"P7\s",
     "pfm": rb"PF\s",
-    "psd": rb"8BPS",
-    "qoi": rb"qoif",
 }
-SUFFIXES = (".dpx", ".exr", ".pam", ".pfm", ".qoi", ".tga")
+SUFFIXES = (".exr", ".pfm", ".tga")
 
 
 def find_codec(start: bytes, suffix: str) -> str | None:
