@@ -1,3 +1,4 @@
+import errno
 import io
 import os
 import struct
@@ -337,5 +338,17 @@ def test_writing(tmp_path, name):
 def test_writing_to_a_bad_place(tmp_path):
     with pytest.raises(SettingError, match=r"End its name with \.jpg"):
         write_image(tmp_path / "a.txt", BGR)
-    with pytest.raises(TiledetError, match="No such file"):
-        write_image(tmp_path / "absent/a.jpg", BGR)
+    (tmp_path / "file").touch()
+    with pytest.raises(TiledetError, match="Cannot write"):
+        write_image(tmp_path / "file/a.jpg", BGR)
+
+
+def test_a_failed_write_leaves_the_old_picture(tmp_path, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    write_image(tmp_path / "a.png", BGR)
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(TiledetError, match="No space left"):
+        write_image(tmp_path / "a.png", BGR[::-1])
+    assert_like(read_image(tmp_path / "a.png"), BGR)

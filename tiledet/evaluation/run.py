@@ -17,6 +17,7 @@ from tiledet.evaluation.classes import pair_classes
 from tiledet.evaluation.figures import Evaluation, measure
 from tiledet.evaluation.matching import SIZES, Case, Matches, match
 from tiledet.evaluation.mistakes import draw_worst
+from tiledet.files import check_writable
 
 LEAST_SCORE = 0.05  # AP50 needs the weak boxes too; below this they add time and next to no recall
 WHOLE_FRAME = {"tile": "none", "overlap": None, "min_object": None}
@@ -50,7 +51,8 @@ def evaluate(
     """
     dataset = annotations if isinstance(annotations, Dataset) else read_dataset(annotations, images)
     dataset = _keep_held_out(dataset)
-    folder = None if mistakes is None else _make_folder(Path(mistakes))
+    if folder := None if mistakes is None else Path(mistakes):
+        check_writable(folder, is_folder=True)
     if isinstance(wanted := settings.get("classes"), Iterable) and not isinstance(wanted, str):
         settings["classes"] = wanted = list(wanted)  # it is read several times
     with Detector(**settings) as detector:
@@ -101,16 +103,6 @@ def _keep_held_out(dataset: Dataset) -> Dataset:
             "boxes, though the others have. Put their labels where those of the others are."
         )
     return held_out
-
-
-def _make_folder(folder: Path) -> Path:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise SettingError(
-            f"Cannot make the folder {folder}: {error.strerror}. Choose another place."
-        ) from None
-    return folder
 
 
 def _detect_all(

@@ -15,6 +15,7 @@ from tiledet.datasets import Dataset, read_dataset
 from tiledet.errors import SettingError
 from tiledet.evaluation import Evaluation, evaluate
 from tiledet.evaluation.run import Progress
+from tiledet.files import check_writable
 from tiledet.model.catalogue import BUILTIN, BUILTIN_NAME
 from tiledet.settings import THRESHOLD, check_count
 from tiledet.toolkit.graph.writer import save
@@ -113,12 +114,8 @@ class Run:
         self.state = read_checkpoint(self.checkpoint, self.settings)
         start = BUILTIN if recipe.start == BUILTIN_NAME else Path(recipe.start)
         self.saved = None if self.state or recipe.start == IMAGENET else read_saved_model(start)
-        try:
-            output.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise SettingError(
-                f"Cannot write {output}: {error.strerror}. Name another place with -o."
-            ) from None
+        check_writable(output, is_folder=False)
+        output.parent.mkdir(parents=True, exist_ok=True)
         for picture in held_out.pictures:
             picture.read()  # a bad one must not wait to be found until the training is over
         log.info("%d pictures to train on, %d held out", len(training.pictures), len(held_out.pictures))

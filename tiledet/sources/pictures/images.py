@@ -13,6 +13,7 @@ import numpy as np
 import PIL.Image
 
 from tiledet.errors import SettingError, SourceError, TiledetError
+from tiledet.files import write_file
 from tiledet.frames import Frame, Image
 from tiledet.sources.pictures.arrays import check_color, check_shape, to_bgr
 from tiledet.sources.pictures.decoders import (
@@ -85,7 +86,7 @@ def encode_image(image: Image, suffix: str, **options: Any) -> bytes:
 def write_image(path: str | os.PathLike[str], image: Image) -> None:
     """Save a BGR array in the format that the extension names."""
     try:
-        Path(path).write_bytes(encode_image(image, Path(path).suffix))
+        write_file(Path(path), encode_image(image, Path(path).suffix))
     except OSError as error:
         raise TiledetError(f"Cannot write {path}: {error.strerror}.") from None
 
