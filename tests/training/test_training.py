@@ -9,6 +9,7 @@ import pytest
 pytest.importorskip("torch", reason="needs the `train` extra")
 
 import torch
+from ai_edge_litert import schema_py_generated as schema
 
 from tests.conftest import SAMPLE
 from tiledet import Detector, ModelError, SettingError
@@ -277,3 +278,13 @@ def test_rounding_makes_up_for_its_errors():
     rounded = quantise.round_weights(levels.clone(), quantise._find_spread(inputs.T @ inputs))
     ours, plain = ((inputs @ (each - levels).flatten(1).T).std() for each in (rounded, levels.round()))
     assert ours < plain / 2
+
+
+def test_export_needs_no_arguments_of_the_schemas_constructors(monkeypatch):
+    """Those of ai-edge-litert 1.4, the oldest that is allowed, take none."""
+    model = TorchModel(1).eval()
+    expected = export(model, None, ["a"])
+    for name, kind in vars(schema).items():
+        if name.endswith("OptionsT"):
+            monkeypatch.setattr(kind, "__init__", lambda self, init=kind.__init__: init(self))
+    assert export(model, None, ["a"]) == expected

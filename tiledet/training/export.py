@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from ai_edge_litert import schema_py_generated as schema
 
-from tiledet.toolkit.graph.subgraph import Op, Subgraph, Tensor
+from tiledet.toolkit.graph.subgraph import Op, Subgraph, Tensor, make_table
 from tiledet.toolkit.graph.writer import pack
 from tiledet.training.architecture import SIZE_PX, Conv, Layer, TorchModel
 from tiledet.training.quantise import WEIGHT_LEVELS, Statistics, round_weights
@@ -64,7 +64,8 @@ class _Builder:
             source = self.add_op("PAD", [source, amounts], padded, schema.PadOptionsT())
         none = schema.ActivationFunctionType.NONE
         activation = schema.ActivationFunctionType.RELU if layer.relu else none
-        options = schema.Conv2DOptionsT(
+        options = make_table(
+            schema.Conv2DOptionsT,
             padding=schema.Padding.VALID if layer.pads_top_left else schema.Padding.SAME,
             strideW=layer.stride,
             strideH=layer.stride,
@@ -75,7 +76,8 @@ class _Builder:
         if skip is None:
             return output
         total = self.make_activation(layer.name, shape)
-        return self.add_op("ADD", [output, skip], total, schema.AddOptionsT(activation))
+        options = make_table(schema.AddOptionsT, fusedActivationFunction=activation)
+        return self.add_op("ADD", [output, skip], total, options)
 
     def add_resampling(self, layer: Layer, source: Tensor) -> Tensor:
         """These operations cannot change the quantisation, so the output takes the input's."""
@@ -86,8 +88,13 @@ class _Builder:
             return self.add_op(
                 "RESIZE_NEAREST_NEIGHBOR", inputs, output, schema.ResizeNearestNeighborOptionsT()
             )
-        options = schema.Pool2DOptionsT(
-            schema.Padding.SAME, layer.stride, layer.stride, layer.kernel, layer.kernel
+        options = make_table(
+            schema.Pool2DOptionsT,
+            padding=schema.Padding.SAME,
+            strideW=layer.stride,
+            strideH=layer.stride,
+            filterWidth=layer.kernel,
+            filterHeight=layer.kernel,
         )
         return self.add_op("MAX_POOL_2D", [source], output, options)
 

@@ -17,6 +17,13 @@ CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 
 
+def make_table(kind: Any, **fields: Any) -> Any:
+    """One of the schema's tables. Only in newer ai-edge-litert do their constructors take arguments."""
+    table = kind()
+    vars(table).update(fields)
+    return table
+
+
 @dataclass(eq=False)
 class Tensor:
     """A constant or an activation. Several ops may share a constant, so edits make a new one."""

@@ -12,7 +12,7 @@ from ai_edge_litert import schema_py_generated as schema
 from tiledet.errors import SettingError
 from tiledet.files import write_file
 from tiledet.model.attachments import attach
-from tiledet.toolkit.graph.subgraph import ABSENT, Op, Subgraph, Tensor
+from tiledet.toolkit.graph.subgraph import ABSENT, Op, Subgraph, Tensor, make_table
 
 
 class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
@@ -79,15 +79,9 @@ def _array(data: bytes) -> Any:
     return np.frombuffer(data, np.uint8) if data else None
 
 
-def _record(record_class: Any, **fields: Any) -> Any:
-    record = record_class()
-    vars(record).update(fields)
-    return record
-
-
 def _code(kind: str, custom_name: str, version: int) -> Any:
     code = getattr(schema.BuiltinOperator, kind)
-    return _record(
+    return make_table(
         schema.OperatorCodeT,
         builtinCode=code,
         deprecatedBuiltinCode=min(code, 127),  # the field that older readers use
@@ -99,12 +93,14 @@ def _code(kind: str, custom_name: str, version: int) -> Any:
 def _signature(network: Subgraph, index: Mapping[Tensor, int]) -> Any:
     def ends(tensors: list[Tensor]) -> list[Any]:
         return [
-            _record(schema.TensorMapT, name=network.aliases.get(end, end.name), tensorIndex=index[end])
+            make_table(schema.TensorMapT, name=network.aliases.get(end, end.name), tensorIndex=index[end])
             for end in tensors
         ]
 
     inputs, outputs = ends(network.inputs), ends(network.outputs)
-    return _record(schema.SignatureDefT, signatureKey=network.signature_key, inputs=inputs, outputs=outputs)
+    return make_table(
+        schema.SignatureDefT, signatureKey=network.signature_key, inputs=inputs, outputs=outputs
+    )
 
 
 def pack(network: Subgraph) -> bytes:
@@ -114,14 +110,14 @@ def pack(network: Subgraph) -> bytes:
     """
     writer = _Writer()
     main, index = writer.graph(network)
-    model = _record(schema.ModelT, version=3, description=network.description)
+    model = make_table(schema.ModelT, version=3, description=network.description)
     model.subgraphs = [main, *(writer.graph(branch)[0] for branch in network.branches)]
     model.metadata = [
-        _record(schema.MetadataT, name=name, buffer=writer.buffer(data)) for name, data in network.metadata
+        make_table(schema.MetadataT, name=name, buffer=writer.buffer(data)) for name, data in network.metadata
     ]
     model.signatureDefs = None if network.signature_key is None else [_signature(network, index)]
     model.operatorCodes = [_code(*code) for code in writer.codes]
-    model.buffers = [_record(_AlignedBuffer, data=_array(data)) for data in writer.buffers]
+    model.buffers = [make_table(_AlignedBuffer, data=_array(data)) for data in writer.buffers]
     builder = flatbuffers.Builder(sum(map(len, writer.buffers)) + 2**16)
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return attach(bytes(builder.Output()), network.attachments)
