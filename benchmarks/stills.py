@@ -95,12 +95,9 @@ def open_wide_litert(path, cores):
 
 
 def open_wide_openvino(path, cores):
-    """With tiledet's cure for saturating kernels, so that both sides run the same network."""
+    """With tiledet's rewrites, so that both sides run the same network."""
     core = openvino.import_openvino().Core()
-    network = core.read_model(path)
-    for op in network.get_ops():
-        if op.get_type_name() == "Convolution" and openvino._saturates():
-            openvino._prevent_saturation(op)
+    network = openvino.read_network(load_model(path))
     options = {"NUM_STREAMS": 1, "INFERENCE_NUM_THREADS": cores, "ENABLE_HYPER_THREADING": True}
     request = core.compile_model(network, "CPU", options).create_infer_request()
     return lambda tensor: list(request.infer([tensor], share_outputs=True).values())

@@ -13,7 +13,7 @@ from tests.conftest import SAMPLE, draw_person
 from tiledet import Detector, DeviceError, ModelError
 from tiledet.boxes import iou
 from tiledet.cli import checkup
-from tiledet.devices import openvino
+from tiledet.devices import openvino, rewrites
 from tiledet.model.catalogue import BUILTIN
 from tiledet.model.loading import load_model
 from tiledet.model.sample import encode_sample
@@ -65,6 +65,27 @@ def test_every_lane_gives_the_same_answer(shared, name):
     model = load_model(shared / f"models/{name}.tflite")
     device = openvino.open_openvino(model, 2)
     np.testing.assert_array_equal(*(device.run(lane, encode_sample(model))[0] for lane in (0, 1)))
+
+
+def list_layers(network):
+    return [node.get_type_name() for node in network.get_ops()]
+
+
+def test_folding_the_padding_changes_no_output(monkeypatch):
+    model = load_model(BUILTIN)
+    assert "Pad" not in list_layers(openvino.read_network(model))
+    folded = openvino.load_engines(model, 1)[0](encode_sample(model))
+    monkeypatch.setattr(rewrites, "streamline", lambda *_: None)
+    assert "Pad" in list_layers(openvino.read_network(model))
+    for mine, plain in zip(folded, openvino.load_engines(model, 1)[0](encode_sample(model)), strict=True):
+        np.testing.assert_array_equal(mine, plain)
+
+
+def test_yolos_chains_of_layers_become_single_ones_that_find_the_same(shared):
+    model = load_model(shared / "models/detectors/yolov8n_320.tflite")
+    layers = list_layers(openvino.read_network(model))
+    assert (layers.count("Swish"), layers.count("Sigmoid")) == (57, 1) and layers.count("Transpose") <= 10
+    openvino.open_openvino(model, 1)  # which compares it with LiteRT
 
 
 def test_a_model_that_it_cannot_run_is_sent_back_to_the_cpu(shared):

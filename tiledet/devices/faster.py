@@ -19,6 +19,7 @@ from typing import Any
 
 from tiledet.devices.cpu import Cpu, open_litert
 from tiledet.devices.openvino import check_agreement, load_engines
+from tiledet.devices.rewrites import REVISION
 from tiledet.errors import DeviceError, ModelError, SettingError
 from tiledet.files import write_file
 from tiledet.model.catalogue import cache_folder
@@ -125,7 +126,7 @@ def _read_compiled(path: Path) -> bytes | None:
 
 def _locate_choice(model: Model) -> Path:
     digest = hashlib.sha256(model.content)
-    digest.update(json.dumps(_describe_machine()).encode())
+    digest.update(json.dumps([REVISION, _describe_machine()]).encode())
     return cache_folder() / "engines" / f"{digest.hexdigest()[:16]}.json"
 
 

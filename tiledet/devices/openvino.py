@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tiledet.devices import rewrites
 from tiledet.devices.cpu import Cpu
 from tiledet.devices.interpreter import Interpreter, import_without_telemetry
 from tiledet.errors import DeviceError, ModelError
@@ -18,9 +19,6 @@ from tiledet.model.onnx_file import is_onnx
 from tiledet.model.sample import compare_outputs, encode_sample
 from tiledet.model.trial import Run, try_model
 
-# Without VNNI, an x86 CPU multiplies two neighbouring channels' bytes by their weights and adds the products
-# in 16 bits. 255 x 128 is the most that fits; more is clipped without a word.
-_MOST_PAIR_WEIGHT = 128
 _OPTIONS: dict[str, object] = {
     "NUM_STREAMS": 1,
     "INFERENCE_NUM_THREADS": 1,
@@ -122,17 +120,23 @@ def _check_not_forked() -> None:
         )
 
 
-def _compile_model(model: Model, lanes: int) -> list[Any]:
-    """A copy for each lane. One copy with several streams gives nonsense with YOLO11, on some runs only."""
-    options, network = {}, _open_core()[0].read_model(model.path)
+def read_network(model: Model) -> Any:
+    network, ops = _open_core()[0].read_model(model.path), import_openvino().opset13
     if network.is_dynamic():
         network.reshape(list(model.graph.inputs[0].shape))
-    if _saturates() and is_onnx(model.path):
-        options["LP_TRANSFORMS_MODE"] = False  # no other engine can check it, so int8 layers run in floats
-    elif _saturates():
-        for op in network.get_ops():
+    if not is_onnx(model.path):
+        rewrites.streamline(network, ops)
+        for op in network.get_ops() if _saturates() else ():
             if op.get_type_name() == "Convolution":
-                _prevent_saturation(op)
+                rewrites.prevent_saturation(op, ops)
+    return network
+
+
+def _compile_model(model: Model, lanes: int) -> list[Any]:
+    """A copy for each lane. One copy with several streams gives nonsense with YOLO11, on some runs only."""
+    network = read_network(model)
+    # No other engine can check an ONNX file, so its int8 layers run in floats where sums would overflow.
+    options = {"LP_TRANSFORMS_MODE": False} if is_onnx(model.path) and _saturates() else {}
     with ThreadPoolExecutor(lanes, "tiledet-compile") as threads:
         return list(
             threads.map(functools.partial(_compile, **options), [network.clone() for _ in range(lanes)])
@@ -154,42 +158,3 @@ def _saturates() -> bool:
     sums = ops.convolution(quantised, weights, [1, 1], [0, 0], [0, 0], [1, 1])
     request = _compile(openvino.Model([sums], [pixels])).create_infer_request()
     return not np.allclose(_run(request, np.full(shape, 255, np.float32))[0], 16 * 9 * 255 * 127 * 0.5)
-
-
-def _prevent_saturation(convolution: Any) -> None:
-    """Shrink each filter's int8 weights until no pair can overflow, and grow its scale to match.
-
-    That is by a sixth on average. Halving them all, the usual cure, moves scores ten times as far.
-    """
-    constant = import_openvino().opset13.constant
-    scaling = convolution.input_value(1).get_node()
-    if scaling.get_type_name() != "Multiply":
-        return  # float weights
-    converting, scales = (value.get_node() for value in scaling.input_values())
-    stored = converting.input_value(0).get_node()
-    if stored.get_type_name() != "Constant" or stored.data.dtype != np.int8:
-        return
-    weights = stored.data.astype(np.float32)  # filters, channels, height, width
-    if np.abs(weights).max() <= _MOST_PAIR_WEIGHT / 2:
-        return
-    if weights.shape[1] % 2:
-        # The first layer, whose three channels pair up in other ways. It is small, so it can run in floats.
-        convolution.input(1).replace_source_output(constant(weights * scales.data).output(0))
-        return
-    peaks = np.abs(weights[:, 0::2] + weights[:, 1::2]).max((1, 2, 3), keepdims=True)
-    # Rounding may add up to 1 to each of a pair.
-    factors = np.where(peaks > _MOST_PAIR_WEIGHT, (_MOST_PAIR_WEIGHT - 1) / np.maximum(peaks, 1), 1)
-    shrunk = _round_keeping_sums(weights * factors).astype(np.int8)
-    converting.input(0).replace_source_output(constant(shrunk).output(0))
-    scaling.input(1).replace_source_output(constant((scales.data / factors).astype(np.float32)).output(0))
-
-
-def _round_keeping_sums(weights: NDArray[Any]) -> NDArray[Any]:
-    """Neighbouring pixels are alike, so an error in a kernel's sum shows far more than one in its shape."""
-    _, channels, height, width = weights.shape
-    kernels = weights.reshape(-1, height * width if height * width > 1 else channels)
-    rounded = np.rint(kernels)
-    errors = kernels - rounded
-    missing = np.rint(errors.sum(1, keepdims=True))
-    ranks = np.argsort(np.argsort(-errors * np.sign(missing)))  # 0 for the nearest to rounding the other way
-    return (rounded + np.sign(missing) * (ranks < np.abs(missing))).reshape(weights.shape)
