@@ -80,9 +80,13 @@ class Account:
             at_s = event.timestamp - zero_s
             self._open.setdefault(event.object_id, _Open(at_s, at_s, event))
         reported = dict(zip_longest(() if result.track_ids is None else result.track_ids.tolist(), crops))
-        for visit in self._open.values():
+        # One that proves to be of another kind departs, and its track goes on as a new visit.
+        present = {each.object_id for each in result.present}
+        for object_id, visit in self._open.items():
             if visit.event.track_id in reported:
-                visit.last_s, visit.crop = self._now_s, reported[visit.event.track_id]
+                visit.last_s = self._now_s
+                if object_id in present or not visit.crop:
+                    visit.crop = reported[visit.event.track_id]
         self.stretches.follow(result)
         return [answer for event in result.events for answer in self._hear(event, event.timestamp - zero_s)]
 
