@@ -52,6 +52,9 @@ class Picture:
         image = self.image if size_wh == self.size_wh else cv2.resize(self.image, size_wh)
         return np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), np.uint8)
 
+    def drop_colours(self) -> None:
+        """Free them, if they can be converted again."""
+
     def rotate(self, degrees: int) -> "Picture":
         if not degrees:
             return self

@@ -12,7 +12,7 @@ from tiledet.bearings import compute_bearings, compute_ground_points
 from tiledet.boxes import Box, Floats, Ints, centres
 from tiledet.drawing import draw_detections
 from tiledet.errors import SettingError
-from tiledet.frames import Image, rotate_image
+from tiledet.frames import Image, Picture, rotate_image
 from tiledet.labels import COCO_80, COCO_90, select_classes
 from tiledet.limits import apply_limit
 from tiledet.settings import Limit, check_rotation
@@ -85,6 +85,7 @@ class Result:
     names: tuple[str, ...]  # of all the model's classes
     regions: Floats  # the rectangles that this frame's inferences looked at
     image: Image | None = None  # only from a stream with `with_images=True`
+    picture: Picture | None = None  # the daemon's, which is converted to colour only if somebody looks
     events: tuple[Event, ...] = ()  # of a video, since the last result that was taken
     present: tuple[Presence, ...] = ()
     best_views: tuple[int | None, ...] = ()  # with `with_images`: the tracks that have never shown better

@@ -21,7 +21,7 @@ from tiledet.frames import Picture, Source
 from tiledet.settings import SourceOptions
 from tiledet.sources import hardware
 from tiledet.sources.decoding import decoder as decoder_module
-from tiledet.sources.decoding import live_decoder, resting
+from tiledet.sources.decoding import live_decoder, nal_units, resting
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.live_decoder import LiveDecoder
 from tiledet.sources.frozen import FreezeWatch
@@ -105,6 +105,29 @@ def test_a_visit_wakes_it_and_its_start_is_not_lost(scene, told_by):
         assert np.array_equal(captures[index].picture.image, expected[index].picture.image)
 
 
+@pytest.mark.parametrize("codec", ["h264", "hevc"])
+@pytest.mark.parametrize("repeats_header", [True, False])
+def test_at_rest_frames_are_freed_only_if_key_frames_repeat_the_header(monkeypatch, codec, repeats_header):
+    def strip_header(packet):
+        units = nal_units.split_units(packet.payload, packet.encoding)
+        slices = [unit for unit in units if not nal_units.holds_no_picture([unit], codec)]
+        return replace(packet, payload=nal_units.join_units(slices, packet.encoding))
+
+    first, *rest = film(codec)
+    created, create = [], Decoder._create_context
+    monkeypatch.setattr(Decoder, "_create_context", lambda *given: created.append(1) or create(*given))
+    captures, _ = watch([first, *(rest if repeats_header else map(strip_header, rest))])
+    assert captures[90].resting and (len(created) > 1) == repeats_header
+
+
+def test_dropped_colours_come_back_the_same():
+    picture = watch(film()[:1])[0][0].picture
+    image = picture.image
+    assert picture.image is image
+    picture.drop_colours()
+    assert picture.image is not image and np.array_equal(picture.image, image)
+
+
 def test_the_stream_wakes_it_and_it_rests_again():
     captures, told = watch(film(), busy=[54])
     assert [told[index] for index in range(51, 56)] == [54, 54, 54, 54, 55]
@@ -159,7 +182,7 @@ def test_no_more_cameras_rest_than_must(monkeypatch):
     ("scene", "busy", "given"),
     [
         ({"clock": True}, range(35), [0, *range(20, COUNT, 10)]),
-        ({}, range(COUNT), [0, 20, 30, 40, *range(41, COUNT)]),
+        ({}, range(COUNT), [0, 20, 30, 40, *range(50, COUNT)]),
         ({"visit": range(73, 79)}, range(25), [0, *range(20, 71, 10), *range(71, 81)]),
     ],
     ids=["quiet", "busy", "visited"],

@@ -122,7 +122,8 @@ class Worker:
     ) -> None:
         """`share` gives the part of the devices' time that is this stream's.
 
-        A caller that brings a `life` takes the events from it, and its objects outlast the stream.
+        A caller that brings a `life` takes the events from it, and its objects outlast the stream. Its
+        results have a `picture`.
         """
         self.names = search.model.names
         zones, lines = make_zones(options.zones, self.names), make_lines(options.lines, self.names)
@@ -298,7 +299,8 @@ class Worker:
             if result.present and self._owns_life and self._was_last_frame():
                 self.life.end()
                 result = replace(result, present=())
-        self.results.put(result)
+        job.frame.picture.drop_colours()  # they are twice its size, and a resting camera holds it for seconds
+        self.results.put(result if self._owns_life else replace(result, picture=job.frame.picture))
 
     def _was_last_frame(self) -> bool:
         """A file's reader soon tells. A caller's generator may itself be waiting for this frame's result."""

@@ -125,8 +125,8 @@ class Relay:
         """A present object's label, pixels, box and frame size, without whatever is in front of it."""
         visit = next((each for each in self._scene.visits if each.object_id == object_id), None)
         shown = next((each for each in result.present if each.object_id == object_id), None)
-        if visit and shown and visit.is_in_full_view and result.image is not None:
-            return visit.label, cut_out(result.image, shown.box), shown.box, (result.width, result.height)
+        if visit and shown and visit.is_in_full_view and (picture := result.picture):
+            return visit.label, cut_out(picture.stored, shown.box), shown.box, picture.stored_wh
         if visit and (patch := visit.patch) is not None:
             return visit.label, np.dstack([patch] * 3), visit.place, self._scene.size_wh
         return None

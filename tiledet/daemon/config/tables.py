@@ -135,7 +135,7 @@ class CameraConfig(Table):
         """For `Detector.stream`, but for the shapes. Those left out keep the detector's."""
         own = ("source", "clips", "zones", "masks", "lines")
         options = {key: value for key, value in self if key not in own and value is not None}
-        return options | {"with_images": True, "with_snapshots": True}
+        return options | {"with_snapshots": True}
 
 
 class HttpConfig(Table):

@@ -121,6 +121,6 @@ def _message(kind: str, content: object) -> bytes:
 
 
 def _encode(view: View, annotated: bool, width: int | None, crop: Crop | None) -> bytes:
-    image = view.result.image
-    image = view.result.draw() if annotated or image is None else image
+    assert view.result.picture
+    image = view.result.draw(view.result.picture.stored) if annotated else view.result.picture.stored
     return encode_jpeg(image[crop[1] : crop[3], crop[0] : crop[2]] if crop else image, width)

@@ -104,6 +104,12 @@ class Decoder:
         self.is_sound = self._awaits_picture = False
         return self._deinterlacer.drain()
 
+    def free_frames(self, key: av.Packet) -> None:  # type: ignore[type-arg]
+        """FFmpeg keeps as many frames as it ever needed, so start afresh if this packet is enough."""
+        if not self._hardware and nal_units.holds_header(self._split(key), self.encoding.codec):
+            depth, self.context = self.context.reorder_depth, self._create_context()
+            self.context.reorder_depth = depth  # a header need not state it, and learning it loses a frame
+
     def _remove_messages(self, packet: av.Packet, units: list[bytes]) -> av.Packet:  # type: ignore[type-arg]
         """Cameras send malformed side messages beside good pictures, which a strict decoder would refuse.
 

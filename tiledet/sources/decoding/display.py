@@ -42,15 +42,19 @@ class _PlanarPicture(Picture):
         plane: Any = frame.planes[0]
         self._luma = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
         self._is_full_range = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
-        self._frame: av.VideoFrame | None = frame  # until it is converted
-        self._convert, self._stored, self._lock = convert, None, threading.Lock()
+        self._colours: Image | None = None
+        self._convert, self._stored, self._lock = functools.partial(convert, frame), None, threading.Lock()
 
     @property
     def image(self) -> Image:
         with self._lock:  # each of a frame's sheets is drawn by another thread
-            if self._frame is not None:
-                self._image, self._frame = self._convert(self._frame), None
-        return self._image
+            if self._colours is None:
+                self._colours = self._convert()
+            return self._colours
+
+    def drop_colours(self) -> None:
+        with self._lock:
+            self._colours = None
 
     @property
     def size_wh(self) -> tuple[int, int]:

@@ -135,8 +135,10 @@ class LiveDecoder:
 
     def _decode_key_frame_alone(self, packet: Packet, rule: RestRule) -> Iterator[Capture]:
         """It is judged before it is given out, so that the frames before it can still go first."""
+        key = wrap_packet(packet)
         self._decoder.skip_to_key_frame()
-        frames = self._decoder.decode(wrap_packet(packet)) + self._decoder.drain()
+        self._decoder.free_frames(key)
+        frames = self._decoder.decode(key) + self._decoder.drain()
         if not self._show_key_frame(frames):
             rule.wake()
         if rule.is_resting:

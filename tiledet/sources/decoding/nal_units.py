@@ -12,6 +12,7 @@ _BLANK_BYTES = 32  # so that a camera which bends the rules by a few bytes is st
 _HEVC_MESSAGES = (39, 40)  # supplemental enhancement information, before and after a picture
 # The kinds of unit from messages to filler, and those that the standards leave to the makers of cameras.
 _PICTURELESS = {"h264": {*range(6, 16), *range(24, 32)}, "hevc": {*range(32, 41), *range(48, 64)}}
+_PARAMETER_SETS = {"h264": {7, 8}, "hevc": {32, 33, 34}}
 _H264_RECOVERY_POINT = 6  # the message by which a stream without whole key frames says "start here"
 
 
@@ -40,8 +41,12 @@ def join_units(units: list[bytes], encoding: Encoding) -> bytes:
 
 def holds_no_picture(units: list[bytes], codec: str) -> bool:
     """Whether these are only headers and messages, as recorders put in packets of their own."""
-    kinds = [(unit[0] >> 1 if codec == "hevc" else unit[0] & 0x9F) if unit else 0 for unit in units]
-    return bool(kinds) and _PICTURELESS[codec].issuperset(kinds)
+    return bool(units) and _PICTURELESS[codec].issuperset(_list_kinds(units, codec))
+
+
+def holds_header(units: list[bytes], codec: str) -> bool:
+    """Whether each kind of parameter set is among them, so that they need nothing that came earlier."""
+    return bool(units) and _PARAMETER_SETS[codec].issubset(_list_kinds(units, codec))
 
 
 def is_hevc_message(unit: bytes) -> bool:
@@ -56,6 +61,10 @@ def is_erased(unit: bytes, codec: str) -> bool:
     blanks = (b"\0", b"\xff") if codec == "hevc" else (b"\0",)
     is_slice = _read_unit(unit, codec).is_slice
     return is_slice and any(blank * _BLANK_BYTES in unit.rstrip(b"\0\xff") for blank in blanks)
+
+
+def _list_kinds(units: list[bytes], codec: str) -> list[int]:
+    return [(unit[0] >> 1 if codec == "hevc" else unit[0] & 0x9F) if unit else 0 for unit in units]
 
 
 def _count_prefix_bytes(encoding: Encoding) -> int:

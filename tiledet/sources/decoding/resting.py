@@ -22,7 +22,7 @@ LEAST_COST = 0.05  # of a core: under this, "auto" saves too little to be worth 
 BRIEFEST_VISIT_S = 1.1  # with key frames no further apart, one of them shows anybody who stays for a second
 MOST_HELD_BYTES = 16_000_000  # 8 s of a 4K camera's usual 16 Mbit/s
 
-_GRACE_KEY_FRAMES = 3  # of a start at rest, for second looks, and to learn what is harmless
+_GRACE_KEY_FRAMES = 4  # of a start at rest. It takes two looks to learn that a clock is harmless
 _START_INTERVALS = 3  # quiet ones, before it heeds the sizes of packets: a false alarm would wake them all
 _MOST_HARMLESS = 0.1  # of the picture. With more, a visitor could cross unseen among the leaves
 _INTERVALS_KEPT = 12  # quiet ones, from which the usual sizes of packets are learnt

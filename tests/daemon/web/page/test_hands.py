@@ -53,7 +53,7 @@ def test_a_double_tap_deletes_nothing_unasked_and_keeps_the_way_back(page, daemo
 @on_phone
 def test_a_second_tap_undoes_no_second_dismissal_however_late_it_comes(page, daemon):
     barn = daemon.hub.cameras["barn"]
-    pixels = daemon.hub.cameras["door"].view.result.image
+    pixels = daemon.hub.cameras["door"].view.result.picture.image
     things = {f"{x}": make_dismissal("parcel", pixels, (x, 0, x + 9, 9), (64, 64), x) for x in (0, 20, 40)}
     barn.apply(barn.state.model_copy(update={"dismissals": things}))
     page.press("nav a", "Ignored")
