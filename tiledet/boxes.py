@@ -14,6 +14,7 @@ Size = tuple[int, int]  # width, height
 Rect = tuple[int, int, int, int]
 Box = tuple[float, float, float, float]
 
+_RIM_PX = 3  # a box this near to the frame's edge may be cut by it, and then tells little of a size
 _ALL_PAIRS_UP_TO = 60_000  # below this, comparing everything is faster than bucketing
 _MAX_BUCKETS_A_SIDE = 256  # bounds the entries of one huge rectangle among many tiny ones
 
@@ -72,6 +73,11 @@ def clipped(xyxy: NDArray[Any], to: NDArray[Any]) -> Floats:
     return np.concatenate(
         [np.maximum(xyxy[..., :2], to[..., :2]), np.minimum(xyxy[..., 2:], to[..., 2:])], -1
     )
+
+
+def are_cut(xyxy: NDArray[Any], frame_wh: Size) -> Flags:
+    """For width and height: whether the frame's edge cuts it."""
+    return np.minimum(xyxy[..., :2], frame_wh - xyxy[..., 2:]) < _RIM_PX
 
 
 def stretch(xyxy: Floats, from_wh: Size, to_wh: Size) -> Floats:

@@ -1,8 +1,8 @@
 """The machine's state for one camera, and the events that wait to be taken."""
 
 import itertools
+import math
 import threading
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,13 +11,10 @@ import numpy as np
 
 from tiledet.frames import Frame
 from tiledet.life.dismissals import Dismissal, Dismissed
-from tiledet.life.lines import Line
 from tiledet.life.machine import MAX_VISITS, Rules, Step, Tick, advance, prune, resume
 from tiledet.life.visits import Scene, Visit
-from tiledet.life.zones import Zone
 from tiledet.result import Event, Result
 from tiledet.settings import StreamOptions
-from tiledet.tiling.masks import Masks
 
 MAX_WAITING = 2 * MAX_VISITS  # events: a full scene can arrive and depart before any is dropped
 
@@ -36,44 +33,23 @@ class Life:
         self.dropped_events = 0
         self._scene, self._epoch_s = scene or Scene(), epoch_s
         self._rules = Rules(name_object=name_object or (lambda _: str(next(numbers))))
-        self._masks, self._dismissed = Masks(), Dismissed()
+        self._dismissed = Dismissed()
         self._tick: Tick | None = None  # of this stream's last frame
         self._is_revised = False
-        self._events: deque[Event] = deque()
-        self._lock = threading.Lock()
+        self._events: list[Event] = []
+        self._lock = threading.RLock()
 
     def begin(self, options: StreamOptions, thresholds: Mapping[str, float]) -> None:
         """A new stream starts, and numbers its tracks anew."""
         with self._lock:
             self._tick = None
             self._dismissed.forget_tracks()
-            self._rules = replace(
-                self._rules,
-                arrive_after_s=options.arrive_after_s,
-                leave_after_s=options.leave_after_s,
-                confirmed=bool(options.confirm),
-                thresholds=thresholds,
-                with_snapshots=bool(options.with_snapshots),
-                rates_views=bool(options.with_snapshots or options.with_images),
-            )
+            self._rules = replace(self._rules, options=options, thresholds=thresholds)
 
-    def revise(
-        self,
-        *,
-        zones: Sequence[Zone] | None = None,
-        lines: Sequence[Line] | None = None,
-        masks: Masks | None = None,
-        dismissals: Mapping[str, Dismissal] | None = None,
-    ) -> None:
-        """What this shuts out departs with the next frame, or at `send_away`. Dismissals go by object id."""
+    def revise(self, dismissals: Mapping[str, Dismissal] | None = None, **rules: Any) -> None:
+        """New `zones`, `lines`, `masks` or dismissals (by object id), from the next frame or `send_away`."""
         with self._lock:
-            self._is_revised = True
-            if zones is not None:
-                self._rules = replace(self._rules, zones=zones)
-            if lines is not None:
-                self._rules = replace(self._rules, lines=lines)
-            if masks is not None:
-                self._masks = masks
+            self._rules, self._is_revised = replace(self._rules, **rules), True
             if dismissals is not None:
                 self._dismissed.update(dismissals)
 
@@ -100,82 +76,60 @@ class Life:
                 self._prune(lambda _: False, tick._replace(size_wh=self._scene.size_wh))
             self._tick = tick
             # The masks again, for a frame that was already on its way when they changed.
-            unwanted = self._masks.hide(result.xyxy, size_wh)
+            unwanted = self._rules.masks.hide(result.xyxy, size_wh)
             if self._dismissed:
                 unwanted |= self._dismissed.hide(result, picture.stored, tick.now_s)
             result = result[~unwanted] if unwanted.any() else result
-            before = self._scene
             self._keep(advance(self._scene, result, picture, tick, self._rules))
             if self._dismissed:  # or one that is parked would stay for as long as its place looks the same
                 self._prune(
                     lambda v: v.is_hidden and v.is_parked and self._dismissed.recognise(v, picture.stored),
                     tick,
                 )
-            if self._rules.rates_views:
-                result = replace(result, best_views=_list_best_views(before, self._scene))
             return _report(result, self._scene)
 
     def find_track(self, track_id: int) -> int:
         """The tracker's own id for the object that is reported under this one."""
         with self._lock:
-            heirs = (visit.heir_id for visit in self._scene.visits if visit.track_id == track_id)
-            return next(heirs, None) or track_id
+            later = (visit.later_track_id for visit in self._scene.visits if visit.track_id == track_id)
+            return next(later, None) or track_id
 
-    def take_events(self, until_frame: int | None = None) -> tuple[Event, ...]:
+    def take_events(self, until_frame: float = math.inf) -> tuple[Event, ...]:
         """Each event is given once, in order."""
         with self._lock:
-            return self._take(until_frame)
+            due = list(itertools.takewhile(lambda event: event.frame <= until_frame, self._events))
+            del self._events[: len(due)]
+            return tuple(due)
 
     def take_news(self) -> tuple[Scene, tuple[Event, ...]]:
         """What has arrived and not departed, and the events that have made it so since the last call."""
         with self._lock:
-            return self._scene.arrived, self._take(None)
-
-    def _take(self, until_frame: int | None) -> tuple[Event, ...]:
-        taken = []
-        while self._events and (until_frame is None or self._events[0].frame <= until_frame):
-            taken.append(self._events.popleft())
-        return tuple(taken)
+            return self._scene.arrived, self.take_events()
 
     def _prune(self, is_unwanted: Callable[[Visit], bool], tick: Tick) -> None:
-        visits = self._scene.visits
-        xyxy = np.array([visit.box for visit in visits]).reshape(-1, 4)
-        masked = set(itertools.compress(visits, self._masks.hide(xyxy, self._scene.size_wh)))
-
-        def must_go(visit: Visit) -> bool:
-            return visit in masked or visit.object_id in self._dismissed or is_unwanted(visit)
-
         self._is_revised = False
-        self._keep(prune(self._scene, must_go, self._rules, tick))
+        self._keep(
+            prune(self._scene, lambda v: v.object_id in self._dismissed or is_unwanted(v), self._rules, tick)
+        )
 
     def _keep(self, step: Step) -> None:
-        self._scene = step.scene
-        self._events += step.events
-        if step.events and (excess := len(self._events) - MAX_WAITING) > 0:
-            kept = _drop_oldest(self._events, excess)
-            self.dropped_events += len(self._events) - len(kept)
-            self._events = kept
-
-
-def _list_best_views(before: Scene, scene: Scene) -> tuple[int | None, ...]:
-    """An object's first view is its best too."""
-    merits = {(visit.track_id, visit.since): visit.merit for visit in before.visits}
-    return tuple(
-        each.track_id for each in scene.visits if each.merit != merits.get((each.track_id, each.since))
-    )
+        self._scene, events = step
+        self._events += events
+        if events and (waiting := len(self._events)) > MAX_WAITING:
+            self._events = _drop_oldest(self._events, waiting - MAX_WAITING)
+            self.dropped_events += waiting - len(self._events)
 
 
 def _report(result: Result, scene: Scene) -> Result:
     """An object keeps its first id, whichever track follows it now."""
     present = tuple(visit.describe() for visit in scene.visits if visit.object_id)
-    first_ids = {visit.heir_id: visit.track_id for visit in scene.visits if visit.heir_id}
-    if not first_ids or result.track_ids is None:
-        return replace(result, present=present)
-    track_ids = np.array([first_ids.get(each, each) for each in result.track_ids.tolist()], np.int64)
-    return replace(result, present=present, track_ids=track_ids)
+    best_views = tuple(visit.track_id for visit in scene.visits if visit.is_best_view)
+    first_ids = {visit.later_track_id: visit.track_id for visit in scene.visits}
+    track_ids = np.array([first_ids.get(found.track_id, found.track_id) for found in result], np.int64)
+    return replace(result, present=present, best_views=best_views, track_ids=track_ids)
 
 
-def _drop_oldest(events: Sequence[Event], count: int) -> deque[Event]:
+def _drop_oldest(events: Sequence[Event], count: int) -> list[Event]:
     """Without that many of the oldest. An arrival goes only with its departure, so the rest stay paired."""
     arrivals: dict[tuple[str, str | None], int] = {}
     dropped: set[int] = set()
@@ -187,4 +141,4 @@ def _drop_oldest(events: Sequence[Event], count: int) -> deque[Event]:
             dropped |= {arrivals.pop(key), index}
     crossings = (index for index, event in enumerate(events) if event.event_type == "crossing")
     dropped.update(itertools.islice(crossings, max(0, count - len(dropped))))  # last, as counts rest on them
-    return deque(event for index, event in enumerate(events) if index not in dropped)
+    return [event for index, event in enumerate(events) if index not in dropped]

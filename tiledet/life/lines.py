@@ -56,10 +56,10 @@ def keep_passages(visit: Visit, lines: Sequence[Line]) -> Visit:
 
 def _step(passage: Passage | None, line: Line, feet: Point, box: Box, size_wh: Size) -> Passage:
     """It is taken to have gone straight from where it was last seen, however long it was hidden."""
-    along, across_px = _locate(line, feet, size_wh)
-    across = across_px / _measure_size_px(line, box, size_wh)
+    along, across_px, size_px = _locate(line, feet, box, size_wh)
+    across = across_px / size_px
     fresh = Passage(line.points, along, across, across_px, farthest=across)
-    if passage is None or passage.points != line.points:
+    if passage is None:
         return fresh
     is_through, farthest = passage.is_through, passage.farthest
     if (across > 0) != (passage.across > 0):
@@ -82,20 +82,13 @@ def _find_crossings(passages: Mapping[str, Passage], clear: float, clear_again: 
     }
 
 
-def _locate(line: Line, point_px: Point, size_wh: Size) -> tuple[float, float]:
-    """How far along the line, from 0 to 1 between its ends, and how many pixels to its right."""
-    dx, dy = _measure_span_px(line, size_wh)
-    x, y = point_px[0] - line.points[0][0] * size_wh[0], point_px[1] - line.points[0][1] * size_wh[1]
+def _locate(line: Line, feet: Point, box: Box, size_wh: Size) -> tuple[float, float, float]:
+    """How far along the line, from 0 to 1 between its ends; how many pixels to its right; and the box's size.
+
+    That is its extent square to the line, which is the way that its trembling matters.
+    """
+    (x1, y1), (x2, y2) = ((x * size_wh[0], y * size_wh[1]) for x, y in line.points)
+    dx, dy, x, y = x2 - x1, y2 - y1, feet[0] - x1, feet[1] - y1
     length = math.hypot(dx, dy)
-    return (x * dx + y * dy) / length**2, (y * dx - x * dy) / length
-
-
-def _measure_size_px(line: Line, box: Box, size_wh: Size) -> float:
-    """The box's extent square to the line, which is the way that its trembling matters."""
-    dx, dy = _measure_span_px(line, size_wh)
-    return max(1.0, math.hypot((box[2] - box[0]) * dy, (box[3] - box[1]) * dx) / math.hypot(dx, dy))
-
-
-def _measure_span_px(line: Line, size_wh: Size) -> Point:
-    (x1, y1), (x2, y2) = line.points
-    return (x2 - x1) * size_wh[0], (y2 - y1) * size_wh[1]
+    size_px = math.hypot((box[2] - box[0]) * dy, (box[3] - box[1]) * dx) / length
+    return (x * dx + y * dy) / length**2, (y * dx - x * dy) / length, max(1.0, size_px)

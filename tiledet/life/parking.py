@@ -53,7 +53,7 @@ def looks_as_it_did(visit: Visit, image: Image) -> bool:
     return (patch := visit.patch) is not None and shows(image, visit.place, patch)
 
 
-def find_in_place(lost: Sequence[Visit], found: Detection, image: Image, memory_s: float) -> Visit | None:
+def reidentify(lost: Sequence[Visit], found: Detection, image: Image, memory_s: float) -> Visit | None:
     """The lost object that a new track really is. The tracker itself remembers one for `memory_s`."""
     alike = [
         visit

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from tiledet.errors import SettingError
 from tiledet.labels import select_classes
 from tiledet.life.lines import Line
@@ -25,7 +27,7 @@ def make_zones(zones: Shapes | None, names: Sequence[str] | None) -> list[Zone]:
         corners, after_s = _parse_points(shape.get("points")), shape.get("after_s", 0.0)
         if len(corners) < 3:
             raise SettingError(f"The zone {name!r} needs three or more corners (x, y), {_IN_FRACTIONS}")
-        if _are_in_line(corners):
+        if np.linalg.matrix_rank(np.subtract(corners, corners[0]), tol=1e-9) < 2:
             raise SettingError(f"The zone {name!r} has no area: give corners that are not all on one line.")
         if not (isinstance(after_s, Real) and 0 <= float(after_s) < math.inf):
             raise SettingError(f"`after_s` of the zone {name!r} must be 0 or more seconds, not {after_s!r}.")
@@ -77,9 +79,3 @@ def _select_labels(shape: Mapping[str, Any], names: Sequence[str] | None) -> fro
     if classes is None or names is None:
         return None
     return frozenset(names[index] for index in select_classes(names, classes))
-
-
-def _are_in_line(corners: Sequence[Point]) -> bool:
-    offsets = [(x - corners[0][0], y - corners[0][1]) for x, y in corners]
-    far_x, far_y = max(offsets, key=lambda offset: math.hypot(*offset))
-    return all(math.isclose(x * far_y, y * far_x, abs_tol=1e-12) for x, y in offsets)

@@ -3,13 +3,14 @@
 import io
 import json
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import PIL.Image
 
-from tiledet.boxes import Box, Flags, Floats, Size, share_inside, touching
-from tiledet.frames import Image
+from tiledet.boxes import Box, Flags, Floats, Size, are_cut, areas, clipped, share_inside, touching
+from tiledet.frames import Image, Picture
 from tiledet.life.parking import looks_as_it_did
 from tiledet.life.visits import Visit
 from tiledet.result import Detection
@@ -20,7 +21,6 @@ NARROWEST_CLOSE_UP = 320  # so that a distant object comes with enough ground to
 CONTEXT = 1.8  # a close-up is this many times as large as its object
 OUTLINE_BGR = (90, 220, 255)  # a yellow that shows on grass, roads and night pictures
 OUTLINE_GAP_PX = 3  # the outline covers none of the object
-EDGE_PX = 2  # a box this near to the picture's edge is probably cut by it
 BETTER_VIEW = 1.15  # a smaller gain is not worth encoding a picture
 
 
@@ -47,27 +47,23 @@ def measure_cover(xyxy: Floats, is_parked: Flags) -> Floats:
     return cover
 
 
-def rate_view(found: Detection, box: Box, cover: float, size_wh: Size, best: float) -> float | None:
-    """A view's merit, if it is the first or clearly beats the `best`: sure, large, uncut and uncovered."""
-    x1, y1, x2, y2 = box
-    is_whole = min(x1, y1, size_wh[0] - x2, size_wh[1] - y2) > EDGE_PX
-    merit = found.score * math.sqrt(max(0, (x2 - x1) * (y2 - y1))) * (1 if is_whole else 0.5)
-    merit *= 1 - 0.9 * cover  # never 0, which means that it has no picture
-    return None if best and (found.age_s or merit <= BETTER_VIEW * best) else merit
-
-
-def rate_visit(visit: Visit, found: Detection, cover: float, image: Image) -> float | None:
-    """This view's merit, if it is the visit's best so far. Snapshots and crops both go by it."""
+def rate_view(visit: Visit, found: Detection, picture: Picture) -> Visit:
+    """The best view is sure, large, uncut and uncovered. Snapshots and crops both go by it."""
     # A parked thing's box swells when something passes, which makes the thing no larger.
-    x1, y1 = map(max, visit.box[:2], visit.place[:2])
-    x2, y2 = map(min, visit.box[2:], visit.place[2:])
-    merit = rate_view(found, (x1, y1, x2, y2), cover, (image.shape[1], image.shape[0]), visit.merit)
-    if merit is None:
-        return None
+    box = clipped(np.array(visit.box), np.array(visit.place))
+    merit = found.score * math.sqrt(areas(box)) * (0.5 if are_cut(box, picture.stored_wh).any() else 1)
+    merit *= 1 - 0.9 * visit.cover  # never 0, which means that it has no picture
+    if visit.merit and (found.age_s or merit <= BETTER_VIEW * visit.merit):
+        return visit
     # Traffic scores higher than what it hides. A thing that has stood is pictured only as it looked then.
-    if visit.has_parked and not visit.is_creature and not looks_as_it_did(visit, image):
-        return None
-    return merit
+    if (
+        visit.merit
+        and visit.has_parked
+        and not visit.is_creature
+        and not looks_as_it_did(visit, picture.stored)
+    ):
+        return visit
+    return replace(visit, merit=merit, is_best_view=True)
 
 
 def take_close_up(image: Image, box: Box, pixel_aspect: float = 1.0) -> bytes:

@@ -12,6 +12,7 @@ from tiledet.result import Presence, State
 from tiledet.video.appearance import PATCH_PX, Patch
 
 PARKED_AFTER_S = 5.0  # in one place: longer than a walker pauses or a car gives way
+_CLEAR_SHARE = 0.1  # of its box that others may overlap, while an object still counts as in full view
 
 Point = tuple[float, float]
 
@@ -62,10 +63,15 @@ class Visit:
     stays: Mapping[str, Stay] = field(default_factory=dict)
     passages: Mapping[str, Passage] = field(default_factory=dict)
     track_id: int | None = None  # None while it awaits a track of a new stream
-    heir_id: int | None = None  # a later track that has taken it up, and is reported under `track_id`
+    later_track_id: int | None = None  # of a track that was re-identified as it, and goes by `track_id`
     has_parked: bool = False  # at some time
     is_hidden: bool = False
-    is_in_full_view: bool = False  # it is reported, and nothing passes in front
+    is_best_view: bool = False  # so far, on its last frame
+    cover: float = 1.0  # the share of its box that a passer-by overlaps
+
+    @property
+    def is_in_full_view(self) -> bool:
+        return self.cover < _CLEAR_SHARE and not self.is_hidden
 
     @property
     def is_parked(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiledet.boxes import Floats, Ints, Size, centres, doubled, share_inside, sizes
+from tiledet.boxes import Floats, Ints, Size, are_cut, centres, doubled, share_inside, sizes
 from tiledet.video.following.looks import LOOK_LENGTH, guess_spread, measure_unlikeness
 
 FIGURE = np.dtype(
@@ -37,7 +37,6 @@ Figures = NDArray[Any]  # of FIGURE
 LAST_SIGHTING = ["xyxy", "seen_s", "is_cut", "is_plain", "doubt_px"]
 
 FIRST_LESSONS = 3  # are taken in any view. Until then, a figure's spread is not known
-_RIM_PX = 3
 _PLAIN_SHARE = 0.2  # of a box. A neighbour who overlaps less stays out of the middle, where the look is taken
 _ODD_SPREADS = 1.3  # a sighting that is more unlike teaches less: something is in front
 # How long each average remembers.
@@ -55,7 +54,7 @@ def start_figures(xyxy: Floats, looks: Floats, now_s: float, frame_wh: Size) -> 
     new["seen_s"] = new["born_s"] = now_s
     new["look"] = new["usual_look"] = looks
     new["sightings"] = new["lessons"] = 1
-    new["is_cut"] = new["born_cut"] = np.minimum(xyxy[:, :2], frame_wh - xyxy[:, 2:]).min(axis=1) < _RIM_PX
+    new["is_cut"] = new["born_cut"] = are_cut(xyxy, frame_wh).any(axis=1)
     new["is_plain"] = share_inside(xyxy[:, None], xyxy).sum(axis=1) < 1 + _PLAIN_SHARE
     return new
 
