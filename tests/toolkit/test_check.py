@@ -230,7 +230,7 @@ def test_info_on_a_catalogue_name_shows_the_download_and_the_catalogues_classes(
     monkeypatch.setitem(
         catalogue.ENTRIES, "pets", catalogue.Entry("pets", 64, 1, "MIT", ("cat", "dog"), plain=remote)
     )
-    monkeypatch.setattr(download, "listeners", [draw_download])
+    monkeypatch.setattr(download, "show_progress", draw_download)
     monkeypatch.setenv("TILEDET_MIRROR", tmp_path.as_uri())
     monkeypatch.chdir(tmp_path)
     (tmp_path / "pets").mkdir()  # a folder of that name is no model

@@ -32,7 +32,7 @@ def main() -> NoReturn:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     logging.basicConfig(format="tiledet: %(message)s")
-    download.listeners.append(draw_download)
+    download.show_progress = draw_download
     warnings.filterwarnings("ignore", module=r"(PIL|rasterio)\b")  # of odd EXIF, large or unplaced pictures
     warnings.filterwarnings("ignore", "The dataset.s nodata attribute")  # hides alpha from GDAL, not from us
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -1,26 +1,20 @@
 """`tiledet model list` and `tiledet model get`, and the progress bar of every download."""
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import click
 
 from tiledet.settings import THRESHOLD
 
-_bars: dict[str, Any] = {}
 
-
-def draw_download(name: str, received: int | None, size: int | None) -> None:
-    """A `download.Progress`, on standard error."""
+@contextmanager
+def draw_download(name: str, size: int | None) -> Iterator[Callable[[int], object]]:
     from tqdm import tqdm
 
-    if received is None:
-        if name in _bars:
-            _bars.pop(name).close()
-        return
-    if name not in _bars:
-        click.echo(f"Downloading {name}", err=True)
-        _bars[name] = tqdm(total=size, unit="B", unit_scale=True, disable=None)  # no bar in a log file
-    _bars[name].update(received - _bars[name].n)
+    click.echo(f"Downloading {name}", err=True)
+    with tqdm(total=size, unit="B", unit_scale=True, disable=None) as bar:  # no bar in a log file
+        yield bar.update
 
 
 @click.command("list")

@@ -97,18 +97,15 @@ def _parse_object(element: ElementTree.Element, class_id_of: dict[str, int]) -> 
 
 
 def to_voc(result: Result, picture: str) -> bytes:
-    def add(parent: ElementTree.Element, tag: str, **children: object) -> ElementTree.Element:
-        element = ElementTree.SubElement(parent, tag)
-        fill(element, **children)
+    def add(parent: ElementTree.Element | None, tag: str, **children: object) -> ElementTree.Element:
+        element = ElementTree.Element(tag) if parent is None else ElementTree.SubElement(parent, tag)
+        for name, value in children.items():  # XML has no way to hold a control character
+            text = "".join(letter if letter.isprintable() else "?" for letter in str(value))
+            ElementTree.SubElement(element, name).text = text
         return element
 
-    def fill(element: ElementTree.Element, **children: object) -> None:
-        for tag, value in children.items():  # XML has no way to hold a control character
-            text = "".join(letter if letter.isprintable() else "?" for letter in str(value))
-            ElementTree.SubElement(element, tag).text = text
-
-    root, path = ElementTree.Element("annotation"), PurePosixPath("JPEGImages", picture)
-    fill(root, folder=path.parent, filename=path.name)
+    path = PurePosixPath("JPEGImages", picture)
+    root = add(None, "annotation", folder=path.parent, filename=path.name)
     add(root, "size", width=result.width, height=result.height, depth=3)
     for found in result:
         x1, y1, x2, y2 = map(round, found.box)

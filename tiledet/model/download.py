@@ -7,7 +7,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -20,9 +20,10 @@ STALL_S = 15.0  # of silence; a working link is rarely quiet this long, and some
 LIMIT_S = 600.0  # the largest entry, 9 MB, comes within this at 128 kbit/s
 MAX_BYTES = 64 * 2**20  # far above any entry, and little enough to hold in memory
 
-# Told a file's name, its bytes so far and its size if known; then, however it ends, None for the bytes.
-Progress = Callable[[str, int | None, int | None], None]
-listeners: list[Progress] = []
+
+def show_progress(name: str, size: int | None) -> AbstractContextManager[Callable[[int], object]]:
+    """What is told the size of each chunk. The command line puts a progress bar in its place."""
+    return nullcontext(lambda chunk_bytes: None)
 
 
 @dataclass(frozen=True)
@@ -82,18 +83,18 @@ def _download(remote: Remote) -> bytes:
     try:
         with urlopen(remote.url, timeout=STALL_S) as response:
             length = response.headers.get("Content-Length", "")
-            content = _read(response, remote.name, int(length) if length.isdecimal() else None)
+            size = int(length) if length.isdecimal() else None
+            with show_progress(remote.name, size) as on_chunk:
+                content = _read(response, size, on_chunk)
     except (OSError, HTTPException, ValueError) as error:
         reason = error if hasattr(error, "code") else getattr(error, "reason", error)
         raise ModelError(getattr(reason, "strerror", None) or str(reason)) from error
-    finally:
-        _tell(remote.name, None, None)
     if not remote.matches(content):
         raise ModelError("what arrived does not match its checksum")
     return content
 
 
-def _read(response: IO[bytes], name: str, size: int | None) -> bytes:
+def _read(response: IO[bytes], size: int | None, on_chunk: Callable[[int], object]) -> bytes:
     deadline = time.monotonic() + LIMIT_S
     content = bytearray()
     while chunk := response.read1(2**16):  # type: ignore[attr-defined]
@@ -102,15 +103,10 @@ def _read(response: IO[bytes], name: str, size: int | None) -> bytes:
             raise ModelError(f"it is over the limit of {MAX_BYTES >> 20} MB")
         if time.monotonic() > deadline:
             raise ModelError(f"it took over {LIMIT_S:g} s")
-        _tell(name, len(content), size)
+        on_chunk(len(chunk))
     if len(content) < (size or 0):
         raise ModelError(f"it was cut off after {len(content)} of {size} bytes")
     return bytes(content)
-
-
-def _tell(name: str, received: int | None, size: int | None) -> None:
-    for listener in listeners:
-        listener(name, received, size)
 
 
 def _by_hand(failed: Remote, missing: Sequence[Remote], folder: Path, reason: ModelError) -> DownloadError:

@@ -199,6 +199,7 @@ def _find_altitude(gps: Mapping[int, Any], xmp: Mapping[str, str]) -> float | No
 
 
 def _find_doubt(gps: Mapping[int, Any]) -> str | None:
+    """The position is still given: a tool that adds one from a track log may leave the camera's status."""
     if _to_text(gps.get(GPS.GPSStatus)) == "V":
         return "the camera had lost its GPS fix, and may have written an earlier one"
     datum = _to_text(gps.get(GPS.GPSMapDatum, ""))

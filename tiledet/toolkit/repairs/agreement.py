@@ -1,4 +1,8 @@
-"""Run a model before and after its repairs, in a child process, and measure how well the two agree."""
+"""Run a model before and after its repairs, in a child process, and measure how well the two agree.
+
+`model.sample` judges two engines on one file, which may differ only by rounding. A repair changes the
+arithmetic, so here the limits follow the model's own sensitivity, and boxes that 8 bits have moved match.
+"""
 
 import math
 from collections.abc import Iterator, Sequence

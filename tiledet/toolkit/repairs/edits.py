@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tiledet.model.metadata import OWN_FILE, VERSION
-from tiledet.toolkit.graph.subgraph import CONVERSIONS, FLOAT, Op, Subgraph, Tensor
+from tiledet.toolkit.graph.subgraph import CONVERSIONS, FLOAT, Op, Subgraph, Tensor, make_table
 from tiledet.toolkit.repairs import lowering, reversal
 from tiledet.toolkit.repairs.activations import LeakyForm, Replacement, affine, find_activations, replacement
 from tiledet.toolkit.repairs.heads import find_head
@@ -102,8 +102,7 @@ def _flatten_directly(network: Subgraph) -> Iterator[str]:
             reshapes.append(
                 Op("RESHAPE", [grid, Tensor.of(f"{rows.name}/shape", np.array(shape, np.int32))], [rows])
             )
-        options = type(joined.options)()
-        options.axis = 1
+        options = make_table(type(joined.options), axis=1)
         rejoined = replace(
             joined, inputs=[op.output for op in reshapes], outputs=last.outputs, options=options
         )
