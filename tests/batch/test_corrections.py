@@ -58,11 +58,11 @@ def test_a_correction_stands_and_all_else_is_as_in_one_whole_run(label_format, n
 
 def test_an_edit_that_keeps_the_size_and_the_time_is_seen():
     files.write_output(path := Path("a.txt"), b"0")
-    assert not files.is_theirs(path)
+    assert not files.is_users_file(path)
     status = path.stat()
     path.write_bytes(b"1")
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert files.is_theirs(path)
+    assert files.is_users_file(path)
 
 
 @pytest.fixture(params=["fine times", "FAT"])

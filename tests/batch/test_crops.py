@@ -8,7 +8,7 @@ import cv2
 import pytest
 
 from tests.life.yard import STEP_S, WITH_CAR, Yard
-from tiledet.batch.answers.account import Account, Visit
+from tiledet.batch.answers.visit_log import Visit, VisitLog
 from tiledet.batch.reading.inputs import Input
 from tiledet.batch.saving.crops import Crops
 from tiledet.batch.saving.pixels import Pixels
@@ -50,12 +50,13 @@ def test_a_car_that_is_called_a_truck_keeps_its_one_crop():
 @pytest.mark.parametrize(("gap_s", "label"), [(30, "person"), (0, "car")], ids=["returns", "is renamed"])
 def test_two_visits_of_one_track_each_keep_their_crop(gap_s, label):
     yard, crops, visits = Yard(with_images=True), Crops(Path("crops"), "a", ()), []
-    item, account = Input("a.mp4", "a.mp4", None, False, None, "a.mp4", "a"), Account(open_source([WITH_CAR]))
+    item = Input("a.mp4", "a.mp4", None, False, None, "a.mp4", "a")
+    visit_log = VisitLog(open_source([WITH_CAR]))
     for seconds, shown in ((1, [(0, "person", GOOD)]), (gap_s, []), (8, [(0, label, GOOD)])):
         for _ in range(round(seconds / STEP_S)):
             yard.show(STEP_S, *shown)
             result = replace(yard.result, image=WITH_CAR, events=yard.life.take_events())
             paths = crops.write(result, Pixels(item, Found(result), 0))
-            visits += account.follow(result, list(map(str, paths)))
-    files = [each.crop for each in (*visits, *account.finish()) if isinstance(each, Visit)]
+            visits += visit_log.follow(result, list(map(str, paths)))
+    files = [each.crop for each in (*visits, *visit_log.finish()) if isinstance(each, Visit)]
     assert files == ["crops/person/a_0.jpg", f"crops/{label}/a_0-2.jpg"] and all(map(os.path.isfile, files))

@@ -52,7 +52,7 @@ def replace_output(path: Path, *, keep_old: bool = False) -> Iterator[Path]:
             return
         seal(path, draft)
         old = read_status(path)
-        is_worth_keeping = old and old.st_size and (keep_old or is_theirs(path))
+        is_worth_keeping = old and old.st_size and (keep_old or is_users_file(path))
         if is_worth_keeping and not filecmp.cmp(path, draft, shallow=False):
             set_aside(path.resolve() if path.is_symlink() else path)
 
@@ -95,7 +95,7 @@ def seal(path: Path, draft: Path | None = None) -> None:
             listing.write(line)
 
 
-def is_theirs(path: Path) -> bool:
+def is_users_file(path: Path) -> bool:
     """Whether there is a file here that tiledet did not write, or that has been changed since."""
     if not (status := read_status(path)):
         return False

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tiledet.batch.answers.account import Account, Answer, Count, Filed, Visit
+from tiledet.batch.answers.visit_log import Answer, Count, Exported, Visit, VisitLog
 from tiledet.batch.reading.inputs import Input, read_checksum
 from tiledet.batch.record import Entry, Record
 from tiledet.batch.saving.tables import Tables
@@ -21,7 +21,7 @@ class Intake:
     def __init__(
         self, writer: Writer, tables: Tables, record: Record, summary: Summary, listener: Listener
     ) -> None:
-        self.settled: dict[str, set[Path]] = {}  # by key, the files that a second search must leave alone
+        self.preserved: dict[str, set[Path]] = {}  # by key, the files that a second search must leave alone
         self.has_watched_camera = False
         self._writer, self._tables, self._record = writer, tables, record
         self._summary, self._listener = summary, listener
@@ -39,7 +39,7 @@ class Intake:
     def recall(self, item: Input) -> None:
         """Pass on what an earlier run found."""
         self.report(self._record.read(item.key, item.name), is_recalled=True)
-        kinds: tuple[Any, ...] = (Visit, Count, Filed) if self._tables.has_answers else ()
+        kinds: tuple[Any, ...] = (Visit, Count, Exported) if self._tables.has_answers else ()
         for kind in kinds:
             for answer in self._record.read_answers(item.key, kind):
                 self._sum_up(answer)
@@ -53,12 +53,12 @@ class Intake:
         with_checksum: bool = True,
     ) -> None:
         """Write a source's files, and only then record it as done. Its rows do not depend on its files."""
-        settled, files, labels = self.settled.get(item.key, set()), set[Path](), set[str]()
+        preserved, files, labels = self.preserved.get(item.key, set()), set[Path](), set[str]()
         still_labels: set[str] = set()  # which count only for a video that has no visit
         is_live = source is not None and source.kind == "live"
         is_resumable = self._record.path is not None and not is_live
         is_video = source is not None and source.kind != "stills"
-        account = Account(source) if source and is_video and self._tables.has_answers else None
+        visit_log = VisitLog(source) if source and is_video and self._tables.has_answers else None
 
         def keep(answers: Iterable[Answer]) -> None:
             for answer in answers:
@@ -76,8 +76,8 @@ class Intake:
                     failure = error
                 if self._tables.need_results or is_resumable:
                     self._record.add(item.key, entry)
-                if account:
-                    keep(account.follow(found.result, entry.notes.get("crops", ())))
+                if visit_log:
+                    keep(visit_log.follow(found.result, entry.notes.get("crops", ())))
                 labels.update(each.label for each in (found.result.events if is_video else found.result))
                 still_labels.update(each.label for each in found.still or ())
                 self.has_watched_camera |= is_live
@@ -85,27 +85,27 @@ class Intake:
                 if failure:
                     raise failure
 
-        def file_away() -> None:
-            spans = account.stretches.spans if account else []
-            if filed := self._writer.file_away(item, source, labels or still_labels, spans, files, settled):
-                keep([filed])
+        def export() -> None:
+            spans = visit_log.stretches.spans if visit_log else []
+            if exported := self._writer.export(item, source, labels or still_labels, spans, files, preserved):
+                keep([exported])
 
         self._record.begin()
         try:
             try:
-                with self._writer.open_source(item, files, settled, source) as write:
+                with self._writer.open_source(item, files, preserved, source) as write:
                     self.report(write_all(), is_recalled=False)
             finally:
-                keep(account.finish() if account else ())
+                keep(visit_log.finish() if visit_log else ())
         except SourceError:
             if labels or still_labels:  # a damaged video is filed by what it showed, and never as empty
                 with self.survive_failure():
-                    file_away()
+                    export()
             raise
-        file_away()
+        export()
         if self._record.path:
             checksum = read_checksum(item) if with_checksum else None
-            self._record.mark_done(item.key, item.stamp, files | settled, checksum)
+            self._record.mark_done(item.key, item.stamp, files | preserved, checksum)
 
     def report(self, entries: Iterable[Entry], *, is_recalled: bool) -> None:
         """Count one source's results and pass them on."""
@@ -127,7 +127,7 @@ class Intake:
             summary.visits[answer.label] += 1
         elif isinstance(answer, Count) and (name := answer.line or answer.zone):
             summary.totals[name][answer.direction][answer.label] += 1
-        elif isinstance(answer, Filed):
+        elif isinstance(answer, Exported):
             summary.clips_s += answer.clips_s
             summary.sorted.update(answer.classes)
 

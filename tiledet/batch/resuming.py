@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tiledet.batch.omissions import Omissions
-from tiledet.batch.reading.inputs import Input, read_checksum, read_state, tell_apart
+from tiledet.batch.reading.inputs import Input, make_names_unique, read_checksum, read_state
 from tiledet.batch.record import Done, Entry, Record
 from tiledet.batch.saving.writer import Writer
 from tiledet.batch.searching.local import Found
@@ -15,13 +15,13 @@ from tiledet.sources.pictures.images import open_picture
 from tiledet.sources.pictures.metadata import read_metadata
 
 
-def carry_on(listed: Sequence[Input], record: Record, omissions: Omissions) -> list[Input]:
+def match_earlier_inputs(listed: Sequence[Input], record: Record, omissions: Omissions) -> list[Input]:
     """The inputs under their earlier names, with those in their places that were searched and are gone."""
     earlier = dict(record.list_sources())
     listed = _follow_moves(listed, earlier)
     for item in listed:
         if item.key in earlier:
-            _forgive_new_time(item, earlier[item.key], record)
+            _accept_copy(item, earlier[item.key], record)
     present = {item.key for item in listed if item.state}
     gone: dict[str | None, list[Input]] = defaultdict(list)  # by the key of the input that they follow
     previous = None
@@ -42,7 +42,7 @@ def carry_on(listed: Sequence[Input], record: Record, omissions: Omissions) -> l
     for item in listed:
         if item.key not in recalled:  # as when a file that the command names is gone
             inputs += [item, *gone.pop(item.key, [])]
-    return tell_apart(inputs, {key: done.names for key, done in earlier.items()})
+    return make_names_unique(inputs, {key: done.names for key, done in earlier.items()})
 
 
 def _follow_moves(listed: Sequence[Input], earlier: Mapping[str, Done]) -> list[Input]:
@@ -74,7 +74,7 @@ def _follow_moves(listed: Sequence[Input], earlier: Mapping[str, Done]) -> list[
     return [replace(item, key=moves.get(item.key, item.key)) for item in listed]
 
 
-def _forgive_new_time(item: Input, done: Done, record: Record) -> None:
+def _accept_copy(item: Input, done: Done, record: Record) -> None:
     """A copy has the same content, and needs no new search."""
     if not item.state or item.state == done.state or item.state[0] != done.state[0] or done.checksum is None:
         return
@@ -84,18 +84,18 @@ def _forgive_new_time(item: Input, done: Done, record: Record) -> None:
 
 def recall(inputs: Sequence[Input], record: Record, writer: Writer) -> tuple[set[str], dict[str, set[Path]]]:
     """The keys that are done; and for each that has only lost some files, the others, which must stay."""
-    whole, settled = set(), {}
+    whole, preserved = set(), {}
     for item in inputs:
         if not (done := record.recall(item.key, item.stamp)):
             continue
         is_present = read_state(item.name) == item.state
         if is_present and (lost := writer.find_lost(done.files)):
-            settled[item.key] = set(done.files) - lost
+            preserved[item.key] = set(done.files) - lost
             continue
         whole.add(item.key)
         if is_present and item.is_picture_file:
             _renew_notes(item, done, record, writer)
-    return whole, settled
+    return whole, preserved
 
 
 def _renew_notes(item: Input, done: Done, record: Record, writer: Writer) -> None:

@@ -14,10 +14,10 @@ from tiledet.batch.intake import Intake, tell_failure
 from tiledet.batch.omissions import Omissions
 from tiledet.batch.outputs import Outputs, PathName, list_paths, wants_answers
 from tiledet.batch.reading.folders import expand_folders
-from tiledet.batch.reading.inputs import Input, find_top, read_input, tell_apart
+from tiledet.batch.reading.inputs import Input, find_top, make_names_unique, read_input
 from tiledet.batch.record import SUFFIX, Entry, Record, name_window
 from tiledet.batch.refusals import check_inputs, check_settings
-from tiledet.batch.resuming import carry_on, recall
+from tiledet.batch.resuming import match_earlier_inputs, recall
 from tiledet.batch.saving.answer_tables import list_places
 from tiledet.batch.saving.tables import Tables
 from tiledet.batch.saving.writer import Writer
@@ -72,7 +72,7 @@ class Run:
         )
         self._listed = [read_input(*file, outputs, with_maps=not self._settings.rotate) for file in files]
         check_inputs(self._listed, outputs, self._settings, self._omissions)
-        self._inputs = tell_apart(self._listed, {})
+        self._inputs = make_names_unique(self._listed, {})
         self._writer = Writer(
             outputs, self._inputs, self._omissions, any(map(os.path.isdir, sources)), self._settings
         )
@@ -121,7 +121,7 @@ class Run:
         self._record = record = Record(path, settings, self._settings.compare, self._resume)
         self._stack.callback(lambda: record.close(keep=self._resume or not self._is_whole))
         if self._resume:
-            self._inputs = carry_on(self._listed, record, self._omissions)
+            self._inputs = match_earlier_inputs(self._listed, record, self._omissions)
             self._writer.check_places(self._inputs, ())  # since the record may have changed their names
         else:
             self._writer.tell_of_old_files()
@@ -146,7 +146,7 @@ class Run:
     def _search_all(self, engine: Engine) -> None:
         done, intake = set[str](), self._intake
         if self._resume:
-            done, intake.settled = recall(self._inputs, self._record, self._writer)
+            done, intake.preserved = recall(self._inputs, self._record, self._writer)
         pieces = [
             (item, piece) for item in self._inputs if item.is_picture_file for piece in _list_pieces(item)
         ]

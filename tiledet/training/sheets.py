@@ -54,7 +54,7 @@ class Sampler:
         rgb, boxes, gaps, empty = np.full((size_px, size_px, 3), GREY, np.uint8), [], [], []
         for x, y, width, height in _split_sheet(rng, size_px):
             picture, focus_xyxy = self._choose(rng)
-            crop, found, written_xyxy = self._film(rng, picture, focus_xyxy, np.array([width, height]))
+            crop, found, written_xyxy = self._render_crop(rng, picture, focus_xyxy, np.array([width, height]))
             right, bottom = x + crop.shape[1], y + crop.shape[0]
             rgb[y:bottom, x:right] = crop
             boxes.append(found + np.array([x, y, x, y, 0], np.float32))
@@ -69,7 +69,7 @@ class Sampler:
             np.array(empty, np.float32).reshape(-1, 4),
         )
 
-    def _film(
+    def _render_crop(
         self, rng: Generator, picture: Picture, focus_xyxy: Numbers | None, cell_wh: Ints
     ) -> tuple[NDArray[np.uint8], Numbers, Numbers]:
         """A crop as some camera would give it, its boxes and those of writing. Enlarging shows the noise."""

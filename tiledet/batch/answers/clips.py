@@ -56,7 +56,7 @@ class _Cut(NamedTuple):
 
 
 def write_clips(
-    video: Path, read_packets: ReadPackets, spans: Sequence[Span], stem: Path, settled: Collection[Path]
+    video: Path, read_packets: ReadPackets, spans: Sequence[Span], stem: Path, preserved: Collection[Path]
 ) -> dict[Path, float]:
     """Gives each clip's file and length. Together they are never larger than the video."""
     from tiledet.writing.clips import write_clip  # stills do without PyAV's start-up time
@@ -71,10 +71,10 @@ def write_clips(
         # Each clip is read twice, so two readers go through the file once, however many clips it has.
         readers = itertools.cycle([enumerate(stack.enter_context(closing(read_packets()))) for _ in range(2)])
         for path, cut in clips.items():
-            if path.absolute() not in settled:
+            if path.absolute() not in preserved:
                 with replace_output(path) as draft, draft.open("wb") as file:
                     write_clip(partial(_take, readers, cut), file, *cut.span, copy=None)
-    if sum(map(_measure_size, clips)) < _measure_size(video) or any(p.absolute() in settled for p in clips):
+    if sum(map(_measure_size, clips)) < _measure_size(video) or any(p.absolute() in preserved for p in clips):
         return {path: cut.span[1] - cut.span[0] for path, cut in clips.items()}
     for path in clips:  # they hold nearly all of it
         path.unlink()

@@ -24,16 +24,16 @@ def choose_folders(labels: Iterable[str], names: Sequence[str]) -> list[str]:
     return sorted(name + "_" * (name.casefold() == EMPTY) for name in folders) or [EMPTY]
 
 
-def place_copy(source: Path, wanted: Path, settled: Collection[Path]) -> Path:
+def place_copy(source: Path, wanted: Path, preserved: Collection[Path]) -> Path:
     """Nothing is replaced: another card's file of the same name gets a number. None is copied twice."""
     numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
     with explain_failure(wanted):
         path = next(
             path
             for path in itertools.chain([wanted], numbered)
-            if path.absolute() in settled or not os.path.lexists(path) or _are_alike(source, path)
+            if path.absolute() in preserved or not os.path.lexists(path) or _are_alike(source, path)
         )
-    if not (path.absolute() in settled or path.exists()):
+    if not (path.absolute() in preserved or path.exists()):
         with open_draft(path) as draft:
             status = copy_file(source, draft)
             os.utime(draft, ns=(status.st_atime_ns, status.st_mtime_ns))

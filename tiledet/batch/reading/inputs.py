@@ -85,7 +85,7 @@ def read_input(name: str, subfolder: Path, outputs: Outputs, *, with_maps: bool)
     return Input(name, key, state, is_file, map_, annotated_name, stem, is_video, subfolder)
 
 
-def tell_apart(inputs: Sequence[Input], given: Mapping[str, tuple[str, str]]) -> list[Input]:
+def make_names_unique(inputs: Sequence[Input], given: Mapping[str, tuple[str, str]]) -> list[Input]:
     """Number the names that collide. `given` has the annotated name and stem of each key that has had them.
 
     Those are kept, or a newcomer could take the name under which another picture's labels were corrected.

@@ -8,8 +8,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from tiledet.batch.answers.account import Count, Recording, Visit
 from tiledet.batch.answers.times import find_start_time, format_time, parse_start_time
+from tiledet.batch.answers.visit_log import Count, Recording, Visit
 from tiledet.batch.omissions import Omissions
 from tiledet.batch.reading.inputs import Input
 from tiledet.batch.record import Record

@@ -17,8 +17,8 @@ _AT_ONCE = 8  # crops wait for the disk together, which halves the cost of synci
 class Crops:
     """Of one source. Each visit in a video has one crop: its best view so far, as its life tells."""
 
-    def __init__(self, folder: Path, stem: str, settled: Collection[Path]) -> None:
-        self._folder, self._stem, self._settled = folder, stem, settled
+    def __init__(self, folder: Path, stem: str, preserved: Collection[Path]) -> None:
+        self._folder, self._stem, self._preserved = folder, stem, preserved
         self._labels: dict[int | None, str] = {}  # by track, under which its crop lies
         self._visits: Counter[int | None] = (
             Counter()
@@ -37,7 +37,7 @@ class Crops:
             again = f"-{self._visits[track_id]}" * (self._visits[track_id] > 1)
             name = f"{self._stem}_{index + 1 if track_id is None else track_id}{again}.jpg"
             paths.append(path := self._folder / to_folder_name(self._labels.get(track_id, label)) / name)
-            if is_due and path.absolute() not in self._settled:
+            if is_due and path.absolute() not in self._preserved:
                 due[path] = index
         kept = {*labels, *(found.track_id for found in result)}
         self._labels = {track_id: label for track_id, label in self._labels.items() if track_id in kept}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tiledet.batch.files import explain_failure, is_theirs, write_output
+from tiledet.batch.files import explain_failure, is_users_file, write_output
 from tiledet.batch.omissions import Omissions
 from tiledet.batch.reading.inputs import Input
 from tiledet.batch.saving.label_index import choose_yolo_names
@@ -42,7 +42,7 @@ class Dataset:
         self._old_folders = [
             path.absolute() for path in (self.images, self._labels) if path and read_status(path)
         ]
-        self._has_their_index = label_format == "coco" and is_theirs(folder / str(index))
+        self._has_users_index = label_format == "coco" and is_users_file(folder / str(index))
         self.yolo_names: Sequence[str] = ()
         self._numbers: dict[int, int] = {}  # the set's number for each of the model's classes
 
@@ -58,7 +58,7 @@ class Dataset:
         return is_deleted
 
     def write(
-        self, item: Input, result: Result, pixels: Pixels, settled: Collection[Path]
+        self, item: Input, result: Result, pixels: Pixels, preserved: Collection[Path]
     ) -> tuple[list[tuple[str, Rect]], list[Path]]:
         """Save a picture and its labels. Gives each saved part's name and rectangle, and all the files."""
         stem = item.stem if result.track_ids is None else f"{item.stem}-frame{result.frame:06d}"
@@ -73,42 +73,42 @@ class Dataset:
                     continue
                 content, suffix = encode_image(image, ".jpg"), ".jpg"
             with explain_failure(self.images / (name + suffix)):
-                if (self.images / (name + suffix)).absolute() not in settled and self._is_taken(
+                if (self.images / (name + suffix)).absolute() not in preserved and self._is_taken(
                     name, content
                 ):
                     name = f"{name}-{zlib.crc32(content):08x}"
                     self._omissions.add(
                         "Gave a new name to", item.name, "its own is that of a corrected picture"
                     )
-                files += self._write_pair(name, suffix, content, cut_labels(result, rect), settled)
+                files += self._write_pair(name, suffix, content, cut_labels(result, rect), preserved)
             saved.append((Path(name + suffix).as_posix(), rect))
         return saved, files
 
     def _is_taken(self, name: str, content: bytes) -> bool:
         """Whether a person has worked on another picture of this name, such as an earlier card's."""
         labels = self._name_labels(name)
-        is_corrected = self._has_their_index or (labels is not None and is_theirs(labels))
+        is_corrected = self._has_users_index or (labels is not None and is_users_file(labels))
         suffixes = (*COPIED_SUFFIXES, *map(str.upper, COPIED_SUFFIXES))
         return any(
-            path.exists() and (is_corrected or is_theirs(path)) and not _shows_the_same(path, content)
+            path.exists() and (is_corrected or is_users_file(path)) and not _shows_the_same(path, content)
             for path in (self.images / (name + suffix) for suffix in suffixes)
         )
 
     def _write_pair(
-        self, name: str, suffix: str, content: bytes, result: Result, settled: Collection[Path]
+        self, name: str, suffix: str, content: bytes, result: Result, preserved: Collection[Path]
     ) -> list[Path]:
         """Labels go first, so that a picture without them shows a deletion, and never a kill."""
         picture, labels = self.images / (name + suffix), self._name_labels(name)
         is_there = picture.exists() and picture.read_bytes() == content
-        if labels and labels.absolute() not in settled:
+        if labels and labels.absolute() not in preserved:
             text = self._format_labels(result, Path(name + suffix).as_posix())
-            if is_theirs(labels):
+            if is_users_file(labels):
                 if labels.read_bytes() != text:
                     why = "it may hold corrections. For the model's labels, delete it and its picture"
                     self._omissions.add("Did not replace", labels, why)
             elif labels.exists() or not is_there or not self.was_deleted(labels):
                 write_output(labels, text)
-        if not (is_there or picture.absolute() in settled or is_theirs(picture)):
+        if not (is_there or picture.absolute() in preserved or is_users_file(picture)):
             write_output(picture, content)
         return [picture, labels] if labels else [picture]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from tiledet.batch.files import is_theirs, open_draft, seal, write_output
+from tiledet.batch.files import is_users_file, open_draft, seal, write_output
 from tiledet.batch.text import write_json
 from tiledet.datasets.coco import add_to_coco, number_categories, start_coco
 from tiledet.errors import SourceError
@@ -22,7 +22,7 @@ def choose_yolo_names(path: Path, names: Sequence[str], has_labels: bool) -> tup
 
     Labels hold only numbers, so a set's classes never move. A list of ours grows; a person's is left alone.
     """
-    is_fixed = is_theirs(path)
+    is_fixed = is_users_file(path)
     known = list(read_labels(path)) if is_fixed or (has_labels and path.exists()) else list(names)
     if not is_fixed:
         known += dict.fromkeys(name for name in names if name.casefold() not in map(str.casefold, known))
@@ -35,19 +35,19 @@ def choose_yolo_names(path: Path, names: Sequence[str], has_labels: bool) -> tup
 
 
 def write_yolo_index(path: Path, images: Path, names: Sequence[str]) -> None:
-    if not is_theirs(path):
+    if not is_users_file(path):
         content = {"train": images.name, "val": images.name, "names": dict(enumerate(names))}
         write_output(path, yaml.safe_dump(content, allow_unicode=True, sort_keys=False).encode())
 
 
 def write_coco_index(path: Path, images: Path, every: Pictures, new: Pictures, names: Sequence[str]) -> None:
     """A file of ours gets `every` picture's labels anew. A person's only gains the `new` pictures."""
-    if is_theirs(path):
+    if is_users_file(path):
         ids = _number_images(_read_coco(path))
         if all(_find_id(ids, name) is not None for name, _ in new()):
             return
     with open_draft(path) as draft:  # which keeps other writers out while the old file is read
-        content, is_corrected = _read_coco(path) if path.exists() else start_coco(), is_theirs(path)
+        content, is_corrected = _read_coco(path) if path.exists() else start_coco(), is_users_file(path)
         if not is_corrected:
             _drop_pictures(content, {name for name, _ in every()}, images)
         ids = _number_images(content)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from tiledet import __version__
-from tiledet.batch.answers.account import Recording
 from tiledet.batch.answers.sorting import name_class
+from tiledet.batch.answers.visit_log import Recording
 from tiledet.batch.reading.inputs import Input
 from tiledet.batch.record import Record
 from tiledet.batch.text import write_json

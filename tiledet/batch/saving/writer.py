@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from tiledet.batch.answers.account import Filed
 from tiledet.batch.answers.clips import Span, write_clips
 from tiledet.batch.answers.sorting import choose_folders, place_copy
+from tiledet.batch.answers.visit_log import Exported
 from tiledet.batch.files import claim, name_companion, was_sorted
 from tiledet.batch.omissions import Omissions
 from tiledet.batch.outputs import TABLE_OPTIONS, Outputs, PathName, list_paths
@@ -142,16 +142,16 @@ class Writer:
 
     @contextmanager
     def open_source(
-        self, item: Input, files: set[Path], settled: Collection[Path], source: Source | None = None
+        self, item: Input, files: set[Path], preserved: Collection[Path], source: Source | None = None
     ) -> Iterator[Callable[[Found, Notes], None]]:
         """A function that writes a result's files, and adds them to `files` and to its notes.
 
-        What is `settled`, by absolute path, was written by an earlier run, and is left as it now is.
+        What is `preserved`, by absolute path, was written by an earlier run, and is left as it now is.
         """
         outputs, is_still = self._outputs, source is None or source.kind == "stills"
         target = self._targets.choose(item, is_still) if self._targets else None
-        target = None if target and target.absolute() in settled else target
-        crops = Crops(Path(outputs.crops), item.stem, settled) if outputs.crops else None
+        target = None if target and target.absolute() in preserved else target
+        crops = Crops(Path(outputs.crops), item.stem, preserved) if outputs.crops else None
 
         def write(found: Found, notes: Notes) -> None:
             result, pixels = found.result, Pixels(item, found, self._settings.rotate)
@@ -165,7 +165,7 @@ class Writer:
                 notes["crops"] = [path.as_posix() for path in paths]
                 written += paths
             if self.dataset:
-                notes["saved"], paths = self.dataset.write(item, result, pixels, settled)
+                notes["saved"], paths = self.dataset.write(item, result, pixels, preserved)
                 written += paths
             places = outputs.annotated, outputs.save_labels, notes.get("crops") and outputs.crops
             self.written.update(Path(place) for place in places if place)
@@ -183,15 +183,15 @@ class Writer:
                 )
             yield write
 
-    def file_away(
+    def export(
         self,
         item: Input,
         source: Source | None,
         labels: Collection[str],
         spans: Sequence[Span],
         files: set[Path],
-        settled: Collection[Path],
-    ) -> Filed | None:
+        preserved: Collection[Path],
+    ) -> Exported | None:
         """Write the clips and the sorted copies of a file that has been searched, and add them to `files`."""
         outputs, own, clips = self._outputs, Path(item.name), dict[Path, float]()
         if not (outputs.sort or (outputs.clips and spans)):
@@ -199,15 +199,15 @@ class Writer:
         check_unchanged(item)
         folders = choose_folders(labels, self._names) if outputs.sort else []
         for folder in folders:
-            files.add(place_copy(own, Path(outputs.sort or "", folder, item.subfolder, own.name), settled))
+            files.add(place_copy(own, Path(outputs.sort or "", folder, item.subfolder, own.name), preserved))
             self.written.add(Path(outputs.sort or ""))
         if outputs.clips and source and spans:
             read_packets = cast("VideoFile", source).read_packets
             with blame_source(item.name):
-                clips = write_clips(own, read_packets, spans, Path(outputs.clips, item.stem), settled)
+                clips = write_clips(own, read_packets, spans, Path(outputs.clips, item.stem), preserved)
             files.update(clips)
             self.written.add(Path(outputs.clips))
-        return Filed(list(clips.values()), folders)
+        return Exported(list(clips.values()), folders)
 
     def _list_pictures(self, inputs: Sequence[Input]) -> Iterator[Path]:
         for item in {item.name: item for item in inputs}.values():

@@ -45,7 +45,7 @@ def join_windows(results: Sequence[Result], windows: Sequence[Rect], size_wh: Si
 
     cut = _find_cut_sides(xyxy, rects[seen_in], size_wh)
     order = np.lexsort((-scores, cut.any(axis=1)))  # whole boxes first, then by score
-    order = order[~_is_scrap(xyxy, cut, rects[seen_in])[order]]
+    order = order[~_is_fragment(xyxy, cut, rects[seen_in])[order]]
     xyxy[order], owners = _join_boxes(
         xyxy[order], cut[order], rects, seen_in[order], families[class_ids[order]]
     )
@@ -87,7 +87,7 @@ def _find_cut_sides(xyxy: Floats, windows: Floats, size_wh: Size) -> Flags:
     return (np.abs(xyxy - windows) < near_px) & (windows != (0, 0, *size_wh))
 
 
-def _is_scrap(xyxy: Floats, cut: Flags, windows: Floats) -> Flags:
+def _is_fragment(xyxy: Floats, cut: Flags, windows: Floats) -> Flags:
     """Pieces so far inside the overlap that the next window shows all of them, and what was cut off too."""
     reach_px = np.abs(xyxy[:, [2, 3, 0, 1]] - windows)  # from each side of the window to the box's far side
     return (cut & (reach_px < OVERLAP_PX / 2)).any(axis=1)  # type: ignore[return-value]

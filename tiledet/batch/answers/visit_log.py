@@ -43,18 +43,18 @@ class Recording(NamedTuple):
     unix_s: float | None  # of a camera's first frame
 
 
-class Filed(NamedTuple):
+class Exported(NamedTuple):
     """What was made of a file as a whole."""
 
     clips_s: list[float]  # their lengths
     classes: list[str]  # the folders that it was sorted into
 
 
-Answer = Visit | Count | Recording | Filed
+Answer = Visit | Count | Recording | Exported
 
 
 @dataclass
-class _Open:
+class _OpenVisit:
     first_s: float
     last_s: float
     event: Event  # its latest
@@ -64,11 +64,11 @@ class _Open:
     inside_s: dict[str, float] = field(default_factory=dict)
 
 
-class Account:
+class VisitLog:
     def __init__(self, source: Source) -> None:
         self.stretches = Stretches()
         self._source = source
-        self._open: dict[str, _Open] = {}  # by object id
+        self._open: dict[str, _OpenVisit] = {}  # by object id
         self._zero_s: float | None = None if source.kind == "live" else 0.0
         self._now_s: float | None = None
 
@@ -78,7 +78,7 @@ class Account:
         self._now_s = result.timestamp - zero_s
         for event in result.events:
             at_s = event.timestamp - zero_s
-            self._open.setdefault(event.object_id, _Open(at_s, at_s, event))
+            self._open.setdefault(event.object_id, _OpenVisit(at_s, at_s, event))
         reported = dict(zip_longest(() if result.track_ids is None else result.track_ids.tolist(), crops))
         # One that proves to be of another kind departs, and its track goes on as a new visit.
         present = {each.object_id for each in result.present}
@@ -88,7 +88,9 @@ class Account:
                 if object_id in present or not visit.crop:
                     visit.crop = reported[visit.event.track_id]
         self.stretches.follow(result)
-        return [answer for event in result.events for answer in self._hear(event, event.timestamp - zero_s)]
+        return [
+            answer for event in result.events for answer in self._apply_event(event, event.timestamp - zero_s)
+        ]
 
     def finish(self) -> Iterator[Answer]:
         """Visits are still open only if the search was cut short."""
@@ -102,7 +104,7 @@ class Account:
         unix_s = self._zero_s if source.kind == "live" else None
         yield Recording(self._now_s + 1 / fps, fps, dict(source.tags), unix_s)
 
-    def _hear(self, event: Event, at_s: float) -> Iterator[Answer]:
+    def _apply_event(self, event: Event, at_s: float) -> Iterator[Answer]:
         visit = self._open[event.object_id]
         visit.event, at_s = event, min(at_s, visit.last_s)  # what is told once it has gone happened before
         direction = event.direction or ("in" if event.event_type == "arrival" else "out")
@@ -119,7 +121,7 @@ class Account:
         yield Count(at_s, event.line, event.zone, direction, event.label)
 
 
-def _describe(visit: _Open) -> Visit:
+def _describe(visit: _OpenVisit) -> Visit:
     event = visit.event
     lines = {name: "right" if net > 0 else "left" for name, net in visit.net.items() if net}
     return Visit(
