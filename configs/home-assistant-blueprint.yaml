@@ -28,7 +28,8 @@ blueprint:
         text: { multiple: true }
     labels:
       name: Classes
-      description: Such as person. With none, every class alerts.
+      description: >-
+        Such as person. With none, every class alerts. A mover alerts when it proves to be of one of them.
       default: []
       selector:
         text: { multiple: true }
@@ -52,6 +53,8 @@ variables:
   zones: !input zones
   labels: !input labels
   media_folder: !input media_folder
+  # If a mover has not alerted, it starts afresh when it is given a class.
+  skips_movers: "{{ labels | length > 0 and 'mover' not in labels }}"
 
 conditions:
   # After an outage the entity goes from unavailable back to its last event, which is no news.
@@ -63,8 +66,8 @@ conditions:
        and trigger.from_state.name == trigger.to_state.name }}
   - >-
     {% set event = trigger.to_state.attributes %}
-    {{ event.event_type == 'arrival' and event.zone in (zones or [none])
-       and (not labels or event.label in labels) }}
+    {{ (event.event_type == 'arrival' or (event.event_type == 'naming' and skips_movers))
+       and event.zone in (zones or [none]) and (not labels or event.label in labels) }}
 
 actions:
   - variables:
@@ -82,8 +85,9 @@ actions:
   - alias: Stop if this visit has been in one of the zones before
     condition: template
     value_template: >-
+      {% set earlier = 'earlier_named_zones' if skips_movers else 'earlier_zones' %}
       {{ not (picture and zones)
-         or (not state_attr(picture, 'earlier_zones') | select('in', zones) | list
+         or (not state_attr(picture, earlier) | select('in', zones) | list
              and state_attr(picture, 'zones') | select('in', zones) | first == trigger.to_state.attributes.zone) }}
   - if: "{{ picture != '' and media_folder != '' }}"
     then:

@@ -78,6 +78,8 @@ async def start_home_assistant(folder, broker_port):
             automate("anywhere"),
             automate("in_zones", zones=["lawn", "garden"], media_folder=str(folder)),
             automate("never", labels=["unicorn"]),
+            automate("elk", labels=["elk"]),
+            automate("elk_in_zones", labels=["elk"], zones=["lawn"]),
         ],
     }
     for component in ("homeassistant", "http", "mqtt", "automation"):
@@ -92,7 +94,7 @@ async def start_home_assistant(folder, broker_port):
 async def check(hass, daemon, folder, start_daemon, interrupt_broker):
     from homeassistant.components import image, mqtt
 
-    notes, announced = {"anywhere": [], "in_zones": [], "never": []}, {}
+    notes, announced = {phone: [] for phone in ("anywhere", "in_zones", "never", "elk", "elk_in_zones")}, {}
 
     async def notify(call):
         notes[call.service].append(note := dict(call.data["data"]))
@@ -168,6 +170,36 @@ async def check(hass, daemon, folder, start_daemon, interrupt_broker):
     await asyncio.sleep(2 * PHONE_DELAY_S)
     assert len(notes["anywhere"]) == before + 1
     print("Neither a repeated event nor an outage alerts again.")
+
+    # A mover crosses the lawn, is named beside it, and comes back twice. Another is named on the lawn.
+    before = {phone: len(notes[phone]) for phone in notes}
+    for step, (visit, kind, label, zones, earlier, earlier_named) in enumerate(
+        [
+            ("first", "arrival", "mover", [None, "lawn"], [], []),
+            ("first", "naming", "elk", [None], ["lawn"], []),
+            ("first", "arrival", "elk", ["lawn"], ["lawn"], []),
+            ("first", "arrival", "elk", ["lawn"], ["lawn"], ["lawn"]),
+            ("second", "arrival", "mover", [None, "lawn"], [], []),
+            ("second", "naming", "elk", [None, "lawn"], ["lawn"], []),
+        ],
+        1,
+    ):
+        moment = {"object_id": visit, "timestamp": arrivals[0]["timestamp"] + step}
+        facts = {
+            "zones": [*filter(None, zones)],
+            "earlier_zones": earlier,
+            "earlier_named_zones": earlier_named,
+        }
+        await mqtt.async_publish(
+            hass, f"tiledet/check/yard/arrivals/{step}", json.dumps(moment | facts), qos=1
+        )
+        for zone in zones:
+            event = arrivals[0] | moment | {"event_type": kind, "label": label, "zone": zone}
+            await mqtt.async_publish(hass, "tiledet/check/yard/events", json.dumps(event), qos=1)
+    await asyncio.sleep(2 * PHONE_DELAY_S)
+    for phone in notes.keys() - {"never"}:
+        assert [note["tag"] for note in notes[phone][before[phone] :]] == ["first", "second"], phone
+    print("A mover that is named alerts once, whether or not movers do.")
 
 
 async def main(video):

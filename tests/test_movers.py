@@ -161,6 +161,9 @@ def test_a_cameras_mover_is_counted_and_alerts_as_what_it_proves_to_be(parcel, t
             daemon.send("PUT", f"{DOOR}/detect", {"enabled": False})
             assert wait_until(lambda: service.got)[0]["title"] == "Parcel at door"
             assert wait_until(lambda: [event for event in heard.events() if event["label"] == "mover"])
+            naming = wait_until(lambda: [e for e in heard.events() if e["event_type"] == "naming"])[0]
+            assert (naming["label"], naming["zone"]) == ("parcel", None)
+            assert "naming" not in {event["event_type"] for event in daemon.ask("/api/events").json}
             names = {
                 json.loads(text)["name"] for topic, text in heard.state.items() if topic.endswith("/config")
             }

@@ -156,7 +156,7 @@ class Hub:
             self.history.add(event)
             self.metrics.count_event(event)
         for name, output in self.outputs.items():
-            if event.event_type != "naming" or name == "notify":
+            if event.event_type != "naming" or name in ("mqtt", "notify"):
                 output.add_event(event)
 
     def set_camera(self, camera: str, tallies: Collection[Tally], enabled: bool) -> None:

@@ -118,8 +118,24 @@ def test_each_arrival_of_a_group_keeps_its_picture_and_names_its_zones(broker):
             "timestamp": event.timestamp,
             "zones": {1: ["path", "lawn"], 4: ["door"]}.get(number, []),
             "earlier_zones": ["lawn", "path"] if event is later else [],
+            "earlier_named_zones": ["lawn", "path"] if event is later else [],
         }
         assert state[f"tiledet/shed/yard/arrivals/{number}/snapshot"] == event.snapshot
+
+
+def test_a_mover_that_is_named_gets_a_new_picture_and_starts_afresh_in_the_zones(broker):
+    mover = make_event(label="mover")
+    story = [("arrival", "mover", "lawn"), ("naming", "person", None), ("arrival", "person", "lawn")]
+    with Subscriber(broker) as subscriber, publishing(broker) as mqtt:
+        for step, (kind, label, zone) in enumerate([*story, story[-1]]):
+            mqtt.add_event(replace(mover, event_type=kind, label=label, zone=zone, timestamp=1e9 + step))
+        wait_until(lambda: len(subscriber.events()) == 4)
+        state = retained(broker)
+    facts = [json.loads(state[f"tiledet/shed/yard/arrivals/{number}"]) for number in (1, 2, 3, 4)]
+    assert [each["earlier_zones"] for each in facts] == [[], ["lawn"], ["lawn"], ["lawn"]]
+    assert [each["earlier_named_zones"] for each in facts] == [[], [], [], ["lawn"]]
+    (entity,) = (json.loads(payload) for topic, payload in state.items() if "/event/" in topic)
+    assert subscriber.events()[1]["event_type"] in entity["event_types"]
 
 
 def test_a_renamed_zone_gets_entities_and_its_old_ones_go(broker):

@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -106,3 +107,13 @@ def test_the_index_is_bounded():
     assert [each.object_id for each in history.find_events(Query())[0]] == [
         e.object_id for e in events[:14:-1]
     ]
+
+
+def test_a_mover_that_was_named_later_is_counted_and_found_under_its_class():
+    history, named, unnamed = History(), *(make_event(START, label="mover") for _ in range(2))
+    for event in (named, unnamed, replace(named, event_type="departure", label="dog", timestamp=START + 9)):
+        history.add(event)
+    for label, arrival in (("dog", named), ("mover", unnamed)):
+        query = Query(labels=[label])
+        assert history.count(query, [START, START + 5]) == {(0, ("yard", None, None, None, label)): 1}
+        assert [each.object_id for each in history.find_arrivals(query)[0]] == [arrival.object_id]

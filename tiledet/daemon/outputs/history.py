@@ -29,10 +29,10 @@ _SCHEMA = """
 # A departure goes by the time of its arrival, as a rename itself ends the stays under the old name.
 _TODAY = """CASE WHEN :has_renames AND {0} IS NOT NULL
     THEN name_today(camera, '{0}s', {0}, timestamp - duration_s) ELSE {0} END"""
-_SERIES = f"camera, {_TODAY.format('line')}, {_TODAY.format('zone')}, direction, label"
-_HAS_LABEL = "label IN ({0})"
-_HAS_HAD_LABEL = f"""({_HAS_LABEL} OR label = '{MOVER}' AND EXISTS (
-    SELECT 1 FROM events WHERE object_id = e.object_id AND {_HAS_LABEL}))"""  # a mover that was named later
+# A mover that was named later goes by that class.
+_CLASS = f"""CASE label WHEN '{MOVER}' THEN coalesce(
+    (SELECT label FROM events WHERE object_id = e.object_id AND label != '{MOVER}'), label) ELSE label END"""
+_SERIES = f"camera, {_TODAY.format('line')}, {_TODAY.format('zone')}, direction, {_CLASS}"
 
 Cursor = tuple[float, int]  # an event's timestamp and number, which tells it from others of the same frame
 
@@ -100,14 +100,14 @@ class History:
         """As `find_events`, but one for each object. `zone` and `line` choose those that have been there."""
         has_been = "EXISTS (SELECT 1 FROM events WHERE object_id = e.object_id AND {})"
         conditions = ["zone IS NULL AND event_type = 'arrival'", *map(has_been.format, _match_shapes(query))]
-        return self._find(query, conditions, _HAS_HAD_LABEL)
+        return self._find(query, conditions, _CLASS)
 
     def count(self, query: Query, edges: Sequence[float]) -> dict[tuple[int, Series], int]:
         """Arrivals and crossings, by the index of their interval. Those outside the `edges` are left out."""
         within = ["event_type != 'departure' AND timestamp >= :first AND timestamp < :last"]
-        where, values = _choose(query, within + _match_shapes(query))
+        where, values = _choose(query, within + _match_shapes(query), _CLASS)
         statement = f"""
-            SELECT count(*), find_interval(timestamp), {_SERIES} FROM events INDEXED BY by_time
+            SELECT count(*), find_interval(timestamp), {_SERIES} FROM events AS e INDEXED BY by_time
             WHERE {where} GROUP BY 2, 3, 4, 5, 6, 7"""
         rows = self._select(
             statement,
@@ -154,11 +154,11 @@ class History:
         return [*map(_to_event, self._select(statement, [limit]))]
 
     def _find(
-        self, query: Query, conditions: list[str], labelled: str = _HAS_LABEL
+        self, query: Query, conditions: list[str], label: str = "label"
     ) -> tuple[list[Event], Cursor | None]:
         if query.cursor:
             conditions = [*conditions, "timestamp <= :at AND (timestamp < :at OR rowid < :number)"]
-        where, values = _choose(query, conditions, labelled)
+        where, values = _choose(query, conditions, label)
         statement = f"""
             SELECT *, rowid FROM events AS e INDEXED BY by_time WHERE {where}
             ORDER BY timestamp DESC, rowid DESC LIMIT :limit + 1"""
@@ -196,14 +196,12 @@ class History:
         return _to_row(event)
 
 
-def _choose(
-    query: Query, conditions: Sequence[str], labelled: str = _HAS_LABEL
-) -> tuple[str, dict[str, Any]]:
-    """The text after WHERE, and the values that it names."""
-    labels = {f"label{index}": label for index, label in enumerate(query.labels)}
+def _choose(query: Query, conditions: Sequence[str], label: str = "label") -> tuple[str, dict[str, Any]]:
+    """The text after WHERE, and the values that it names. `label` is the SQL for an event's class."""
+    labels = {f"label{index}": each for index, each in enumerate(query.labels)}
     filters = [
         (query.camera, "camera = :camera"),
-        (labels or None, labelled.format(", ".join(f":{key}" for key in labels))),
+        (labels or None, f"{label} IN ({', '.join(f':{key}' for key in labels)})"),
         (query.after, "timestamp > :after"),
         (query.before, "timestamp < :before"),
     ]

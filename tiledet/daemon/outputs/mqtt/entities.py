@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, get_args
 
 from tiledet import __version__
-from tiledet.daemon.events import Tally
+from tiledet.daemon.events import EventType, Tally
 from tiledet.daemon.names import slug
 from tiledet.daemon.outputs.mqtt.topics import RECENT_ARRIVALS, Topics
-from tiledet.result import EventType
 
 # Of a model with more classes than this, Home Assistant begins with only the totals and `person` enabled.
 MAX_ENABLED_LABELS = 16

@@ -45,6 +45,8 @@ class Pairing:
         return Pairing(self.open.values(), self.until)
 
     def note(self, event: Event) -> None:
+        if event.event_type == "naming":  # it is never on the disk, and may be later than events to come
+            return
         self.until[event.camera] = max(round(event.timestamp, 3), self.until.get(event.camera, 0))
         if event.event_type == "arrival" and len(self.open) < MAX_OPEN:
             self.open[event.object_id, event.zone] = replace(event, snapshot=None)

@@ -16,6 +16,7 @@ from tiledet.daemon.outputs.mqtt.outbox import OFFLINE, ONLINE, Outbox
 from tiledet.daemon.outputs.mqtt.pairing import Pairing
 from tiledet.daemon.outputs.mqtt.topics import RECENT_ARRIVALS, Topics
 from tiledet.errors import TiledetError
+from tiledet.labels import MOVER
 
 log = logging.getLogger(__name__)
 
@@ -31,11 +32,13 @@ HOME_ASSISTANT = "Home Assistant"
 
 @dataclass
 class Arrival:
-    """An object's coming into view or into zones at one moment, which has one picture."""
+    """An object's coming into view or into zones, or its naming, at one moment. It has one picture."""
 
     number: int
     timestamp: float
-    earlier_zones: list[str]
+    is_named: bool  # it is no mover
+    earlier_zones: list[str] = field(default_factory=list)
+    earlier_named_zones: list[str] = field(default_factory=list)
     zones: list[str] = field(default_factory=list)
 
 
@@ -104,7 +107,7 @@ class Mqtt:
         )
 
     def add_event(self, event: Event) -> None:
-        if event.event_type == "arrival":
+        if event.event_type in ("arrival", "naming"):
             self._add_arrival(event)
         elif event.event_type == "departure" and event.zone is None:
             self._arrivals.pop(event.object_id, None)
@@ -114,9 +117,13 @@ class Mqtt:
         """`snapshot` may show the next arrival before a phone has fetched it, so each also gets a number."""
         topics, camera, arrival = self.topics, event.camera, self._arrivals.get(event.object_id)
         if arrival is None or arrival.timestamp != event.timestamp:
-            earlier = sorted({*arrival.earlier_zones, *arrival.zones}) if arrival else []
-            arrival = Arrival(next(self._arrival_numbers[camera]), event.timestamp, earlier)
+            before = arrival
+            arrival = Arrival(next(self._arrival_numbers[camera]), event.timestamp, event.label != MOVER)
             self._arrivals[event.object_id] = arrival
+            if before:
+                arrival.earlier_zones = sorted({*before.earlier_zones, *before.zones})
+            if before and before.is_named:
+                arrival.earlier_named_zones = sorted({*before.earlier_named_zones, *before.zones})
         if event.zone is not None:
             arrival.zones.append(event.zone)
         facts = {
@@ -124,6 +131,7 @@ class Mqtt:
             "timestamp": event.to_dict()["timestamp"],
             "zones": arrival.zones,
             "earlier_zones": arrival.earlier_zones,
+            "earlier_named_zones": arrival.earlier_named_zones,
         }
         if event.snapshot:
             self._outbox.set_state(
