@@ -165,6 +165,8 @@ class Hub:
             self.mqtt.set_camera(camera, tallies, enabled)
 
     def set_counts(self, camera: str, counts: Counts | None) -> None:
+        if counts is None:
+            self.history.coverage.interrupt(camera)
         if self.mqtt:
             self.mqtt.set_counts(camera, counts)
 
@@ -176,6 +178,7 @@ class Hub:
         """It has a new frame, which took `latency_s`, or has been changed."""
         if latency_s is not None:
             self.metrics.latency.labels(camera).observe(latency_s)
+            self.history.coverage.note_frame(camera, time.time())
         self.on_news()
 
     def _add_camera(self, name: str, plan: Plan, scene: Scene) -> Camera:

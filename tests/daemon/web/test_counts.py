@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import pytest
 
+from tests.conftest import wait_until
 from tests.daemon.conftest import make_event
 from tests.daemon.door import DOOR, LEFT, InProcess, configure
 from tests.support.servers import free_port
@@ -91,6 +92,24 @@ def test_hours_run_from_the_first_event_until_now_however_wide_the_question(daem
         assert rows[-1]["start"] <= time.time() < rows[-1]["end"] + 60
         assert sum(row["count"] for row in rows) == 2
     assert daemon.ask(f"/api/counts?before={START - HOUR}").json["counts"] == []
+
+
+def test_the_counts_say_for_how_long_the_camera_watched_also_after_a_restart(tmp_path):
+    with start(tmp_path) as daemon:
+        for timestamp in range(START, START + HOUR + 601, 60):
+            daemon.hub.history.coverage.note_frame("door", timestamp)
+    with start(tmp_path) as daemon:
+        rows = read_csv(daemon.ask(f"/api/counts?{MORNING}&zone=step&label=dog&format=csv"))
+        assert [(row["count"], row["watched_s"]) for row in rows] == [("1", "3600"), ("0", "600"), ("0", "0")]
+        assert list(daemon.ask(f"/api/counts?{MORNING}&zone=no").json["watched_s"]["door"].values())[1] == 600
+
+
+def test_a_camera_that_is_off_is_not_watching(tmp_path, parcel_clip):
+    with InProcess(tmp_path, configure(parcel_clip)) as daemon:
+        for enabled in (True, False, True):
+            daemon.send("PUT", f"{DOOR}/detect", {"enabled": enabled})
+            wait_until(lambda enabled=enabled: daemon.cameras()["door"]["available"] == enabled)
+        wait_until(lambda: len(daemon.hub.history.coverage.copy().get("door", ())) >= 2)
 
 
 def test_a_day_runs_from_midnight_to_midnight_when_the_clocks_change(monkeypatch):

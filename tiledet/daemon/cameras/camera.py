@@ -246,7 +246,7 @@ class Camera:
             self._watched_s += elapsed_s
             has_waited = self._watched_s >= SETTLE_S + self.config.arrive_after_s
             self._tell(View(result, {}, taken_at, has_waited or bool(before and before.settled)))
-        self._outputs.announce(self.name, time.monotonic() - taken_at)
+            self._outputs.announce(self.name, time.monotonic() - taken_at)
 
     def _tell(self, view: View | None) -> None:
         """Pass on the life's news, and show this view with the counts that follow from them."""

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tiledet.daemon.events import Event
+from tiledet.daemon.outputs.coverage import Coverage
 from tiledet.labels import MOVER
 
 MAX_EVENTS = 500_000  # about 100 MB, and more than the default limits of a recording can hold
@@ -67,6 +68,7 @@ class History:
     """Any thread may use it. `add` never waits."""
 
     def __init__(self, max_events: int = MAX_EVENTS) -> None:
+        self.coverage = Coverage()
         self._max_events, self._count = max_events, 0
         self._database = sqlite3.connect(":memory:", check_same_thread=False)
         self._database.executescript(_SCHEMA + "PRAGMA temp_store = MEMORY;")

@@ -14,9 +14,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from tiledet.daemon.config.tables import RecordConfig
 from tiledet.daemon.events import OBJECT_ID, Event
 from tiledet.daemon.outputs.archive import Archive
+from tiledet.daemon.outputs.coverage import Spans
 from tiledet.daemon.outputs.history import History
 from tiledet.daemon.trouble import Mishap, Trouble
-from tiledet.files import name_cause, replace_file
+from tiledet.files import name_cause, write_file
 from tiledet.life.visits import Scene
 
 log = logging.getLogger(__name__)
@@ -31,13 +32,14 @@ STUCK_S = 30.0  # even a tired SD card answers sooner
 
 
 class Present(BaseModel):
-    """The file of what is in view."""
+    """The file of what is in view, and of when each camera was watching."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     version: Literal[1] = 1
     cameras: dict[str, Scene] = {}
     clock: float | None = None  # the latest Unix time that retention believed
+    watched: Spans = {}
 
 
 class Recorder:
@@ -78,6 +80,7 @@ class Recorder:
             log.warning("Cannot read %s: whatever is in view may arrive again.", self._present_path)
             return {}
         self.archive.clock.believed = present.clock
+        self._history.coverage.load(present.watched)
         return {
             name: scene
             for name, scene in present.cameras.items()
@@ -171,11 +174,11 @@ class Recorder:
             name: Scene(scene.size_wh, [replace(visit, snapshot=None) for visit in scene.visits])
             for name, scene in scenes.items()
         }
+        present = Present(
+            cameras=bare, clock=self.archive.clock.believed, watched=self._history.coverage.copy()
+        )
         try:
-            with replace_file(self._present_path) as file:
-                file.write(
-                    Present(cameras=bare, clock=self.archive.clock.believed).model_dump_json().encode()
-                )
+            write_file(self._present_path, present.model_dump_json().encode())
         except OSError:
             self._scenes_changed = True
             raise

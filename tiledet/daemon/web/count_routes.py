@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import count, islice, pairwise
-from typing import Any, get_args
+from typing import get_args
 
 from aiohttp import web
 
@@ -21,7 +21,7 @@ HOUR_S, DAY_S = 3600, 86400
 MAX_INTERVAL_S = 366 * DAY_S
 MAX_ROWS = 100_000  # in one answer, 15 MB: a month by the hour, of over a hundred classes and places
 TICK_S = 0.001  # of events' timestamps
-COLUMNS = ("start", "end", *Series._fields, "count")
+COLUMNS = ("start", "end", *Series._fields, "count", "watched_s")
 
 
 class CountRoutes:
@@ -36,32 +36,39 @@ class CountRoutes:
         return await asyncio.to_thread(self._answer, *asked)
 
     def _answer(self, query: Query, interval_s: int, is_csv: bool) -> web.Response:
-        since = self._hub.history.find_oldest_time()
-        rows = [] if since is None else self._list_rows(query, interval_s, since)
-        if not is_csv:
-            counts = [dict(zip(COLUMNS, row, strict=True)) for row in rows]
-            return web.json_response({"interval_s": interval_s, "events_since": since, "counts": counts})
-        body = write_rows((write_time(start), write_time(end), *rest) for start, end, *rest in rows)
-        return web.Response(body=write_heading(COLUMNS) + body, headers=make_headers("counts"))
-
-    def _list_rows(self, query: Query, interval_s: int, since: float) -> list[tuple[Any, ...]]:
         """Empty intervals too, but none from before the history began, of which nothing is known."""
-        now = max(time.time(), self._hub.history.find_newest_time() or 0)  # the clock may have been set back
+        history = self._hub.history
+        since = history.find_oldest_time()
+        now = max(time.time(), history.find_newest_time() or 0)  # the clock may have been set back
         until = min(now, math.inf if query.before is None else query.before - TICK_S)
-        edges = list_edges(query.after, since, until, interval_s)
-        counts = self._hub.history.count(query, edges) if edges else {}
+        edges = [] if since is None else list_edges(query.after, since, until, interval_s)
+        counts = history.count(query, edges) if edges else {}
         found = {series for _, series in counts}
         found |= {each._replace(direction=way) for each in found if each.line for way in get_args(Direction)}
-        if max(1, len(found)) * (len(edges) - 1) > MAX_ROWS:
+        cameras = {name for name in self._hub.cameras if query.camera in (None, name)}
+        cameras |= {each.camera for each in found}
+        if max(1, len(found), len(cameras)) * (len(edges) - 1) > MAX_ROWS:
             raise RefusalError(
                 400, f"That makes over {MAX_ROWS:,} counts: choose a longer interval, or a shorter time."
             )
+        watched_s = {name: history.coverage.measure(name, edges) for name in sorted(cameras)}
         in_order = sorted(found, key=lambda series: [part or "" for part in series])
-        return [
-            (start, end, *series, counts.get((index, series), 0))
+        rows = [
+            (start, end, *series, counts.get((index, series), 0), watched_s[series.camera][index])
             for index, (start, end) in enumerate(pairwise(edges))
             for series in in_order
         ]
+        if is_csv:
+            body = write_rows((write_time(start), write_time(end), *rest) for start, end, *rest in rows)
+            return web.Response(body=write_heading(COLUMNS) + body, headers=make_headers("counts"))
+        return web.json_response(
+            {
+                "interval_s": interval_s,
+                "events_since": since,
+                "counts": [dict(zip(COLUMNS, row, strict=True)) for row in rows],
+                "watched_s": {name: dict(zip(edges, each, strict=False)) for name, each in watched_s.items()},
+            }
+        )
 
 
 def list_edges(after: float | None, since: float, until: float, interval_s: int) -> list[int]:

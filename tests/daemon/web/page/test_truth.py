@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from urllib.parse import quote
 
 import pytest
@@ -152,16 +152,21 @@ def test_a_line_is_drawn_and_turned_round_and_a_zone_is_given_a_wait(page, daemo
 
 @on_phone
 def test_crossings_are_charted_by_the_hour_and_found_under_a_new_name(page, daemon):
-    day, across = datetime.fromtimestamp(time.time() - 86400).replace(minute=30), {"points": LEFT[:2]}
+    day, across = datetime.fromtimestamp(round(time.time()) - 86400), {"points": LEFT[:2]}
+    day = day.replace(minute=30, second=0)
     daemon.send("PUT", f"{DOOR}/lines/sill", across)
     for hour, way in ((8, "left"), (8, "right"), (8, "right"), (17, "right")):
         arrival = make_event(day.replace(hour=hour).timestamp(), camera="door")
         daemon.hub.history.add(arrival)
         daemon.hub.history.add(replace(arrival, event_type="crossing", line="sill", direction=way))
+    coverage, at = daemon.hub.history.coverage, lambda hour: day.replace(hour=hour).timestamp()
+    coverage.load({"door": [(at(7), at(14)), (at(17) - 600, at(18)), *coverage.copy()["door"]]})
     daemon.send("PUT", f"{shape_path('lines', ODD_NAME)}?from=sill", across)
     page.wait_for(f"{DOOR_CARD} .counts li", ODD_NAME)
 
     page.press("nav a", "Counts")
+    page.wait_for(".chart")
+    page.choose("@day", f"{day + timedelta(days=1):%Y-%m-%d}")  # today, unless midnight has just passed
     page.press("@earlier")
     page.wait_for(".chart:first-child @what", f"{UP} To its left: 1 · {DOWN} To its right: 2")
     assert page.texts(".chart:first-child :is(h2,li>strong)") == [ODD_NAME, "1", "3"]
@@ -169,10 +174,12 @@ def test_crossings_are_charted_by_the_hour_and_found_under_a_new_name(page, daem
     assert [height for height in heights if height] == pytest.approx([129, 65], abs=1)
     box = page.locate(".chart:first-child @plot")
     page.drag((box["x"] + box["width"] * (len(heights) - 7.5) / len(heights), box["y"] + 50))
+    page.wait_for(".chart:first-child @what", "The camera was not watching")
     page.type(Keys.ARROW_RIGHT)
     page.wait_for(".chart:first-child @what", "right: 1")
+    assert page.texts(".chart:first-child @when", "watched for 40 min")
     table = daemon.ask(page.run("return found[0].pathname + found[0].search", "#counts @download")).body
-    assert table.decode().count(",right,person,2\r\n") == 1
+    assert table.decode().count(",right,person,2,3600\r\n") == 1
     page.press(".chart:first-child @visits")
     assert page.wait_for("#history @zones") == [f"Crossed {ODD_NAME}"]
     daemon.send("DELETE", shape_path("lines", ODD_NAME))

@@ -2,9 +2,10 @@
 
 import { element, fromTemplate, partsOf, setText } from "./dom.js";
 import { clamp } from "./viewport.js";
-import { formatHour } from "./words.js";
+import { formatDuration, formatHour } from "./words.js";
 
 const LABELLED_HOURS = 6; // apart: four labels fit a phone
+const GAP_S = 180; // unwatched in an hour: more than a restart takes, and than the counts may be behind
 const STEPS = [1, 2, 3, 4, 5, 10]; // of the scale's middle line, times a power of ten
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
@@ -19,6 +20,7 @@ export class Chart {
   node = fromTemplate("chart");
   parts = partsOf(this.node);
   #table = [];
+  #watchedS = [];
   #chosen = null; // the index of an hour. Until the reader has chosen, the busiest is spelt out
 
   /** `names` are those of each hour's bars, `hours` their Unix times, and `linkTo(hour)` leads to its visits. */
@@ -45,25 +47,30 @@ export class Chart {
     };
   }
 
-  /** A count for each name in each hour, or null for an hour of which nothing is known. */
-  update(table) {
+  /** A count for each name in each hour, or null where none is known; and the seconds for which each was watched. */
+  update(table, watchedS) {
     const { plot, totals, top, middle } = this.parts;
     const known = table.filter(Boolean);
     const most = roundUp(Math.max(0, ...known.flat()));
-    this.#table = table;
+    [this.#table, this.#watchedS] = [table, watchedS];
     setText(top, most.toLocaleString());
     setText(middle, (most / 2).toLocaleString());
     for (const [bar, item] of [...totals.children].entries()) {
       setText(item.firstChild, known.length ? sum(known.map((counts) => counts[bar])).toLocaleString() : "–");
     }
     for (const [index, column] of [...plot.children].entries()) {
-      column.classList.toggle("unknown", !table[index]);
+      column.classList.toggle("unknown", !table[index] || this.#hasGap(index));
       for (const [bar, node] of [...column.children].entries()) {
         const count = table[index]?.[bar] ?? 0;
         node.style.height = count ? `max(2px, ${(100 * count) / most}%)` : "0";
       }
     }
     this.#spellOut();
+  }
+
+  #hasGap(index) {
+    const passedS = Math.min(3600, Date.now() / 1000 - this.hours[index]);
+    return this.#watchedS[index] !== null && passedS - this.#watchedS[index] > GAP_S;
   }
 
   get #shownIndex() {
@@ -82,10 +89,13 @@ export class Chart {
     const [hour, counts] = [this.hours[index], this.#table[index]];
     const hasAny = Boolean(counts?.some(Boolean));
     const isIdle = this.#chosen === null && !hasAny;
-    const span = `${formatHour(hour)} to ${formatHour(hour + 3600)}`;
+    const watchedS = this.#watchedS[index];
+    const gap = counts && this.#hasGap(index) ? ` · watched for ${formatDuration(watchedS)}` : "";
+    const span = `${formatHour(hour)} to ${formatHour(hour + 3600)}${gap}`;
+    const absence = watchedS === null ? "Nothing is kept of that time" : "The camera was not watching";
     const words = counts?.map((count, bar) => `${this.names[bar]}: ${count}`).join(" · ");
     setText(when, isIdle ? "Nothing was counted" : this.#chosen === null ? `Busiest: ${span}` : span);
-    setText(what, isIdle ? "" : (words ?? (hour > Date.now() / 1000 ? "Still to come" : "Nothing is kept of that time")));
+    setText(what, isIdle ? "" : (words ?? (hour > Date.now() / 1000 ? "Still to come" : absence)));
     Object.assign(plot, { ariaValueNow: index, ariaValueText: `${when.textContent}. ${what.textContent}` });
     for (const [each, column] of [...plot.children].entries()) column.classList.toggle("chosen", each === index && !isIdle);
     visits.href = this.linkTo(hour);

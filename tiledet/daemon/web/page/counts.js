@@ -102,7 +102,7 @@ function listPlaces(rows) {
 
 const keyOf = ({ camera, line, zone }) => JSON.stringify([camera, line ?? null, zone ?? null]);
 
-function showCharts({ counts, events_since }) {
+function showCharts({ counts, events_since, watched_s }) {
   const { day } = filters.values;
   const [start, end] = [0, 1].map((daysLater) => upTo(findMidnight(day, daysLater)));
   const hours = Array.from({ length: Math.ceil((end - start) / HOUR_S) }, (_, index) => start + index * HOUR_S);
@@ -111,13 +111,14 @@ function showCharts({ counts, events_since }) {
     charts.set(keyOf(place), makeChart(place, hours));
     parts.charts.append(charts.get(keyOf(place)).node);
   }
-  const isKnown = (hour) => events_since !== null && hour + HOUR_S > events_since && hour <= Date.now() / 1000;
   for (const [key, chart] of charts) {
     const table = hours.map(() => chart.names.map(() => 0));
     for (const row of counts.filter((each) => keyOf(each) === key)) {
       table[Math.floor((row.start - start) / HOUR_S)][row.line ? WAYS.indexOf(row.direction) : 0] += row.count;
     }
-    chart.update(table.map((each, index) => (isKnown(hours[index]) || each.some(Boolean) ? each : null)));
+    const [camera] = JSON.parse(key);
+    const watchedS = hours.map((hour) => watched_s[camera]?.[hour] ?? null);
+    chart.update(table.map((each, index) => (watchedS[index] || each.some(Boolean) ? each : null)), watchedS);
   }
   const notes = [
     events_since ? `Counts are kept ${formatSince(events_since)}${access.record ? "" : ", until tiledet restarts"}.` : "Nothing has come by yet.",
