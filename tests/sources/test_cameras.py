@@ -3,6 +3,7 @@
 import base64
 import itertools
 import logging
+import re
 import socket
 import threading
 import time
@@ -19,7 +20,7 @@ from tests.conftest import wait_until
 from tests.sources.test_images import BGR, assert_like
 from tests.support.servers import RtspCamera, free_port, http_server, make_clip
 from tiledet import SourceError
-from tiledet.sources import deadlines, urls
+from tiledet.sources import deadlines, hiding, urls
 from tiledet.sources.decoding import live_decoder
 from tiledet.sources.opening import open_source
 
@@ -89,8 +90,8 @@ def watching(source):
             "rtsp://cam/user=admin_password=hunter2_channel=1.sdp",
             "rtsp://cam/user=***_password=***_channel=1.sdp",
         ),
-        ("rtsps://nvr:7441/Kq3v9XbT2mWz", "rtsps://nvr:7441/***~fcf68b"),
-        ("https://cam/Kq3v9XbT2mWz.m3u8", "https://cam/***~fcf68b.m3u8"),
+        ("rtsps://nvr:7441/Kq3v9XbT2mWz", "rtsps://nvr:7441/***~HASH"),
+        ("https://cam/Kq3v9XbT2mWz.m3u8", "https://cam/***~HASH.m3u8"),
         ("rtsp://cam/Streaming/Channels/101", "rtsp://cam/Streaming/Channels/101"),
         ("rtsp://cam/h264Preview_01_main", "rtsp://cam/h264Preview_01_main"),
         ("https://cam/images/IMG_20310517_060000.JPG", "https://cam/images/IMG_20310517_060000.JPG"),
@@ -101,8 +102,17 @@ def watching(source):
     ],
 )
 def test_names_hold_no_secret(url, name):
-    assert urls.redact(url) == name
-    assert urls.redact(name) == name
+    shown = urls.redact(url)
+    assert re.sub("~[0-9a-f]{6}", "~HASH", shown) == name
+    assert urls.redact(shown) == shown
+
+
+def test_a_guess_at_a_key_cannot_be_checked_on_another_machine(monkeypatch):
+    names = []
+    for machine_id in (b"here", b"here", b"elsewhere"):
+        monkeypatch.setattr(hiding, "_read_machine_id", lambda machine_id=machine_id: machine_id)
+        names.append(urls.redact("rtsp://cam/live?token=482113"))
+    assert names[0] == names[1] != names[2]
 
 
 @pytest.mark.parametrize(

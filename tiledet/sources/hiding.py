@@ -1,12 +1,15 @@
 """Hiding the keys in an address's path and query.
 
 A key may look like anything, even a word, so nothing is shown unless it is known to be ordinary. What is
-hidden leaves a short hash, by which two cameras on one host can be told apart.
+hidden leaves a short hash, by which two cameras on one host can be told apart. It is keyed with this machine's
+id, so that whoever is sent a log or a table cannot try guesses against it.
 """
 
-import hashlib
+import hmac
 import re
 from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
 from urllib.parse import unquote
 
 # The words of cameras', recorders' and restreamers' addresses, and of the names that people give to streams.
@@ -27,7 +30,8 @@ _WORDS = """
 _LOGIN = re.compile(r"login|user|account|pas|pw|pin|secret|auth|^(u|p|usr)$", re.IGNORECASE)
 
 _MOST_CHARACTERS, _MOST_DIGITS = 40, 6  # of an ordinary part, such as h264Preview_01_main
-_HASH_DIGITS = 6  # a hundred cameras on one host share a name once in 3,400 times, and a key cannot be found
+MACHINE_ID = Path("/etc/machine-id")  # 128 random bits, which Linux keeps for good
+_HASH_DIGITS = 6  # a hundred cameras on one host share a name once in 3,400 times
 
 _VOCABULARY = "|".join(sorted(_WORDS.split(), key=len, reverse=True))
 _TOKEN = re.compile(rf"(?:{_VOCABULARY})(?:s(?![a-z]))?|m3u8|\d{{1,4}}(?!\d)|[-_.]", re.IGNORECASE)
@@ -84,4 +88,13 @@ def _is_ordinary(part: str) -> bool:
 def _hash(secret: str) -> str:
     if _HIDDEN.fullmatch(secret):  # a name may pass through here twice
         return secret
-    return "***~" + hashlib.sha256(secret.encode(errors="backslashreplace")).hexdigest()[:_HASH_DIGITS]
+    digest = hmac.digest(_read_machine_id(), b"tiledet " + secret.encode(errors="backslashreplace"), "sha256")
+    return "***~" + digest.hex()[:_HASH_DIGITS]
+
+
+@cache
+def _read_machine_id() -> bytes:
+    try:
+        return MACHINE_ID.read_bytes()
+    except OSError:
+        return b""

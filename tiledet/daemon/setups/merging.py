@@ -1,6 +1,7 @@
 """The cameras in force: those of the TOML, with what the owner has since added, changed and removed."""
 
 import logging
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -37,11 +38,12 @@ def list_keys(table: CameraConfig) -> dict[str, Any]:
 
 
 def summarise(table: CameraConfig | None) -> dict[str, Any] | None:
-    """Enough to tell later whether the TOML has changed. A new password or default is no change."""
+    """Enough to tell later whether the TOML has changed. A new password, key or default is no change."""
     if table is None:
         return None
     keys = {key: value for key, value in list_keys(table).items() if key in table.model_fields_set}
-    return keys | {"source": redact(table.source.get_secret_value())}
+    # Without the hashes of what is hidden, which differ on the machine that the file may be moved to.
+    return keys | {"source": re.sub(r"~[0-9a-f]+", "", redact(table.source.get_secret_value()))}
 
 
 def drop_overtaken_setups(config: Config, setups: dict[str, Setup]) -> dict[str, Setup]:
