@@ -29,6 +29,7 @@ def test_each_camera_has_its_own_limits_by_class_and_its_own_turn(tmp_path, parc
     tables = "".join(f'[cameras.{name}]\nsource = "{parcel_clip}"\n{key}\n' for name, key in keys.items())
     with InProcess(tmp_path, configure(parcel_clip) + tables) as daemon:
         wait_until(lambda: all(each["state"] == "watching" for each in daemon.cameras().values()))
+        wait_until(lambda: len({event["camera"] for event in daemon.ask("/api/events").json}) >= 4)
         boxes = {event["camera"]: event["box"] for event in daemon.ask("/api/events").json}
     assert boxes.keys() == {"door", "strict_for_others", "unconfirmed", "turned"}
     assert boxes["turned"] == pytest.approx([16, 16, 32, 32], abs=1)

@@ -122,9 +122,7 @@ def test_cameras_are_found_once_each_at_the_address_that_answered(monkeypatch):
         ("http://127.0.0.2/onvif/device_service", "Back%20yard"),
         ("http://[::1]/onvif/device_service http://127.0.0.1:8899/onvif/other", "%3Cb%3EShed%0A"),
     ]
-    with discoverable(*cameras, noise=[b"\xff", b"<a/>", wrap("")]) as (group, heard):
-        monkeypatch.setattr(discovery, "GROUP", group)  # so nothing leaves the loopback address
-        monkeypatch.setattr(discovery, "ROUND_S", 0.3)
+    with discoverable(monkeypatch, *cameras, noise=[b"\xff", b"<a/>", wrap("")]) as heard:
         assert discovery.find_cameras() == [
             ("onvif://127.0.0.1", "Back yard", "X1"),
             ("onvif://127.0.0.1:8899/onvif/other", "<b>Shed", "X1"),

@@ -17,7 +17,9 @@ from http.server import BaseHTTPRequestHandler
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
+from tests.conftest import wait_until
 from tests.support.servers import http_server
+from tiledet.sources.onvif import discovery
 
 WSS = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss"
 NAMESPACES = {
@@ -187,8 +189,8 @@ class OnvifCamera:
 
 
 @contextmanager
-def discoverable(*cameras, noise=()):
-    """Gives the loopback address that stands in for the multicast group, and the probes that it has heard.
+def discoverable(monkeypatch, *cameras, noise=()):
+    """A loopback address stands in for the multicast group. Gives the probes that it has heard.
 
     A camera is its XAddrs and its name. `noise` is sent in answer too.
     """
@@ -197,16 +199,26 @@ def discoverable(*cameras, noise=()):
     class Handler(socketserver.BaseRequestHandler):
         def handle(self):
             probe, link = ElementTree.fromstring(self.request[0]), self.request[1]
-            heard.append(kind := probe.findtext("s:Body/d:Probe/d:Types", namespaces=NAMESPACES))
+            kind = probe.findtext("s:Body/d:Probe/d:Types", namespaces=NAMESPACES)
             asked = probe.findtext("s:Header/a:MessageID", namespaces=NAMESPACES)
             matches = [_match(asked, *camera) for camera in cameras if kind == "dn:NetworkVideoTransmitter"]
             for answer in (*noise, *matches):
                 link.sendto(answer, self.client_address)
+            heard.append(kind)
+
+    def send_and_wait(link, messages, send=discovery._send):
+        """A round begins when its answers are there, however busy the machine is."""
+        expected = len(heard) + len(messages)
+        send(link, messages)
+        wait_until(lambda: len(heard) >= expected)
 
     with socketserver.UDPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        monkeypatch.setattr(discovery, "GROUP", server.server_address)
+        monkeypatch.setattr(discovery, "ROUND_S", 0.3)
+        monkeypatch.setattr(discovery, "_send", send_and_wait)
         try:
-            yield server.server_address, heard
+            yield heard
         finally:
             server.shutdown()
 

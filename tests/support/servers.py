@@ -50,8 +50,9 @@ def make_certificate(folder, name="camera", host="IP:127.0.0.1"):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+    """A connection that has just closed holds it for a minute, against all but a server that names it."""
+    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
         return probe.getsockname()[1]
 
 

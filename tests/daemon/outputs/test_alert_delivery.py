@@ -8,6 +8,7 @@ import ssl
 import tempfile
 import threading
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
 from urllib.parse import unquote_to_bytes, urlsplit
@@ -160,6 +161,7 @@ def test_one_recipients_refusal_repeats_nothing_for_the_other(service):
 
 def test_a_limit_is_told_on_the_phone_and_then_in_the_health(service, monkeypatch):
     monkeypatch.setattr(service_module, "NTFY_WARNING", 2)
+    monkeypatch.setattr(service_module, "datetime", SimpleNamespace(now=lambda _: datetime(2031, 5, 17)))
     service.decide = lambda request: 200 if len(service.got) < 2 else 429
     alerts = alert(SERVICES["ntfy"], 3)
     assert [b"alert+2+today" in each.raw for each in service.got] == [False, True]

@@ -96,6 +96,7 @@ def test_a_torn_line_spoils_neither_earlier_nor_later_ones(tmp_path):
         recorder.add_event(first)
     (log,) = tmp_path.glob("*/*.jsonl")
     log.write_bytes(torn := log.read_bytes() + b'{"version": 1, "eve\0\0\xff')
+    os.utime(log, (0, time.time() - 60))  # or both logs might be written in one tick of the disk's clock
     with recording(tmp_path) as recorder:
         recorder.add_event(second)
     assert log.read_bytes() == torn
@@ -158,7 +159,9 @@ def test_a_full_disk_stops_recording_says_so_once_and_loses_no_event(tmp_path, m
 
 def test_recording_has_not_resumed_while_todays_folder_cannot_be_written(tmp_path, monkeypatch, caplog):
     caplog.set_level("INFO")
-    (today := tmp_path / time.strftime("%F", time.gmtime())).touch()  # which stops even root
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now)  # so that midnight never comes
+    (today := tmp_path / time.strftime("%F", time.gmtime(now))).touch()  # which stops even root
     disk, turns = shutil.disk_usage(tmp_path), []
     monkeypatch.setattr(shutil, "disk_usage", lambda path: turns.append(path) or disk)
     with recording(tmp_path) as recorder:

@@ -11,7 +11,6 @@ from tests.daemon.web.page.conftest import FRESH
 from tests.support.browser import Page
 from tests.support.onvif import OnvifCamera, Profile, discoverable
 from tests.support.servers import RtspCamera, free_port, make_certificate
-from tiledet.sources.onvif import discovery
 
 PASSWORD = "p@ss #/%41"
 FORM, YARD = "#camera-form", "/api/cameras/Yard"
@@ -34,10 +33,8 @@ def probes(camera, monkeypatch):
     """What "Find cameras" has sent. It goes to the loopback address, in place of the network."""
     with (
         OnvifCamera([Profile(camera.stream, 64, 64)], PASSWORD, timedelta(hours=7)) as onvif,
-        discoverable((f"http://{onvif.host}/onvif/device_service", "Yard")) as (group, heard),
+        discoverable(monkeypatch, (f"http://{onvif.host}/onvif/device_service", "Yard")) as heard,
     ):
-        monkeypatch.setattr(discovery, "GROUP", group)
-        monkeypatch.setattr(discovery, "ROUND_S", 0.3)
         yield heard
 
 

@@ -25,6 +25,7 @@ from tests.support.browser import Page, wait_patiently
 from tests.support.servers import free_port
 from tiledet.daemon.cameras import camera
 from tiledet.daemon.cameras.pace import OVERLOAD, Pace
+from tiledet.sources import deadlines
 
 daemon = doorstep.daemon
 UP, DOWN = "↑\ufe0e", "↓\ufe0e"
@@ -65,6 +66,7 @@ def test_a_silent_daemon_is_told_before_any_request_has_failed(page, daemon, mon
 
 def test_only_what_can_be_seen_is_counted_and_a_starting_camera_is_called_so(browser, tmp_path, monkeypatch):
     monkeypatch.setattr(camera, "FROZEN_S", math.inf)
+    monkeypatch.setattr(deadlines, "OPEN_TIMEOUT_S", 600)  # so that the gate is starting throughout
     clip = film(tmp_path / "gone.mp4", (3, draw("across")), (120, draw()))
     page = Page(browser, "phone")
     with socket.create_server(("127.0.0.1", 0)) as mute:
