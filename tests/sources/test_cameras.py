@@ -9,6 +9,7 @@ import threading
 import time
 import uuid
 from contextlib import closing, contextmanager
+from functools import cache
 from http.server import BaseHTTPRequestHandler
 from typing import ClassVar
 
@@ -107,12 +108,19 @@ def test_names_hold_no_secret(url, name):
     assert urls.redact(shown) == shown
 
 
-def test_a_guess_at_a_key_cannot_be_checked_on_another_machine(monkeypatch):
-    names = []
-    for machine_id in (b"here", b"here", b"elsewhere"):
-        monkeypatch.setattr(hiding, "_read_machine_id", lambda machine_id=machine_id: machine_id)
-        names.append(urls.redact("rtsp://cam/live?token=482113"))
-    assert names[0] == names[1] != names[2]
+@pytest.mark.parametrize("machine_id", [None, "", "uninitialized\n", "0123456789abcdef" * 2 + "\n"])
+def test_a_guess_at_a_key_cannot_be_checked_on_another_machine(tmp_path, monkeypatch, machine_id):
+    def run(machine_id):
+        monkeypatch.setattr(hiding, "MACHINE_ID", tmp_path / "id")
+        monkeypatch.setattr(hiding, "_choose_key", cache(hiding._choose_key.__wrapped__))
+        if machine_id is not None:
+            hiding.MACHINE_ID.write_text(machine_id)
+        (name,) = {urls.redact("rtsp://cam/live?token=482113&key=sesame") for _ in range(2)}
+        return name
+
+    first, second, elsewhere = run(machine_id), run(machine_id), run("f" * 32)
+    assert first != elsewhere
+    assert (first == second) == (len(machine_id or "") > 32)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,15 @@
 """Hiding the keys in an address's path and query.
 
 A key may look like anything, even a word, so nothing is shown unless it is known to be ordinary. What is
-hidden leaves a short hash, by which two cameras on one host can be told apart. It is keyed with this machine's
-id, so that whoever is sent a log or a table cannot try guesses against it.
+hidden leaves a short hash, by which two cameras on one host can be told apart. It is keyed with this
+machine's id, so that whoever is sent a log or a table cannot try guesses against it.
 """
 
 import hmac
 import re
+import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
@@ -88,13 +90,14 @@ def _is_ordinary(part: str) -> bool:
 def _hash(secret: str) -> str:
     if _HIDDEN.fullmatch(secret):  # a name may pass through here twice
         return secret
-    digest = hmac.digest(_read_machine_id(), b"tiledet " + secret.encode(errors="backslashreplace"), "sha256")
+    digest = hmac.digest(_choose_key(), b"tiledet " + secret.encode(errors="backslashreplace"), "sha256")
     return "***~" + digest.hex()[:_HASH_DIGITS]
 
 
 @cache
-def _read_machine_id() -> bytes:
-    try:
-        return MACHINE_ID.read_bytes()
-    except OSError:
-        return b""
+def _choose_key() -> bytes:
+    """Without an id, as on a Mac or in a container, a hash holds for one run. Nothing stored needs more."""
+    machine_id = b""
+    with suppress(OSError):
+        machine_id = MACHINE_ID.read_bytes().strip()
+    return machine_id if len(machine_id) == 32 else secrets.token_bytes()  # an image's file may be empty
