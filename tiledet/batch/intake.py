@@ -114,8 +114,10 @@ class Intake:
             result = entry.result
             summary.pictures += result.track_ids is None
             summary.frames += result.track_ids is not None
-            summary.counts.update(found.label for found in result if found.track_id not in track_ids)
-            track_ids.update(() if result.track_ids is None else result.track_ids.tolist())
+            shown = [] if result.track_ids is None else result.track_ids.tolist()
+            if not (shown and track_ids.issuperset(shown)):  # most frames show nothing new
+                summary.counts.update(found.label for found in result if found.track_id not in track_ids)
+                track_ids.update(shown)
             self._listener.on_result(result, is_recalled)
             for problem in islice(self._tables.find_problems(entry), 0 if has_problem else None):
                 tell_failure(problem, summary, self._listener)

@@ -5,7 +5,7 @@ import shutil
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -130,7 +130,8 @@ class _VideoReport:
     def __init__(self, detector: Detector | None, source: Source, bar: "tqdm[Any]") -> None:
         self._detector, self._source, self._bar = detector, source, bar
         self.frames = self._inferences = 0
-        self._labels: dict[int | None, str] = {}  # by track
+        self._class_ids: dict[int, int] = {}  # by track
+        self._names: Sequence[str] = ()
         self._in_view = ""
         self._started_s = time.monotonic()
 
@@ -144,10 +145,13 @@ class _VideoReport:
         self._bar.update()
         self.frames += 1
         self._inferences += result.inferences
-        self._labels |= {found.track_id: found.label for found in result}
-        before, self._in_view = self._in_view, _format_found(result)
-        is_news = self._source.kind == "live" and self._in_view != before
-        return [f"{time.strftime('%H:%M:%S')} {result.source}: {self._in_view}"] if is_news else []
+        if result.track_ids is not None:  # from the arrays, as a quiet frame has little time to spare
+            self._class_ids.update(zip(result.track_ids.tolist(), result.class_ids.tolist(), strict=True))
+        self._names = result.names
+        if self._source.kind != "live" or (in_view := _format_found(result)) == self._in_view:
+            return []
+        self._in_view = in_view
+        return [f"{time.strftime('%H:%M:%S')} {result.source}: {in_view}"]
 
     def summarise(self, stream: Stream | None) -> str:
         facts = [
@@ -158,7 +162,7 @@ class _VideoReport:
             facts.append(f"{self.frames / (time.monotonic() - self._started_s):.1f} fps")
         if stream and self._source.kind == "live":
             facts.append(f"{stream.status.dropped_frames + stream.status.dropped_results:,} dropped")
-        tracked = _format_counts(Counter(self._labels.values()))
+        tracked = _format_counts(Counter(self._names[class_id] for class_id in self._class_ids.values()))
         return f"{self._source.name}: tracked {tracked} ({', '.join(facts)})"
 
 
