@@ -20,7 +20,7 @@ from tiledet.tiling.masks import Masks
 from tiledet.video.moment import Moment
 from tiledet.video.movers.measurements import measure
 from tiledet.video.movers.trails import TRAIL, has_travelled
-from tiledet.video.movers.watch import Watch, advance, take_grey
+from tiledet.video.movers.update import Memory, advance, take_grey
 from tiledet.video.tracking.tracks import TRACK, predict_boxes
 
 SPECKS = {path.stem: path for path in sorted((DATA / "specks").glob("*.mp4"))}
@@ -33,8 +33,8 @@ STEPS = 16  # of Newton's method
 HOPELESS = -10  # log odds, below which a false row changes no fit
 
 # What a mistake costs, where missing the whole of a made-up body costs 1.
-FALSE_COST = 1.0  # a false mover, however briefly it is reported
-PART_COST = 0.3  # a piece of a named object, which mostly lies on its box and so is not reported
+FALSE_COST = 0.7  # a false mover, however briefly it is reported
+PART_COST = 0.2  # a piece of a named object, which mostly lies on its box and so is not reported
 REAL_COST = 3.0  # missing a real speck, of which there are few
 NAMED_COST = 0.1  # missing a visitor that the model would name, but another model might not
 # Promises that bind the fit: however good its path, a named object's escort or a pool of light is no mover.
@@ -95,18 +95,20 @@ def judge(labels, frame, xyxy):
 
 
 def record(clip):
-    watch, count, rows = None, 0, [(np.zeros(0, TRAIL)[KEPT], *np.zeros((2, 0), int))]
+    memory, count, rows = None, 0, [(np.zeros(0, TRAIL)[KEPT], *np.zeros((2, 0), int))]
     for frame, image in enumerate(itertools.islice(clip.read(), MOST_FRAMES)):
         now_s = frame / clip.fps
         grey = take_grey(Moment(now_s, image, None))
-        if watch is None:
-            watch = Watch.start(grey, image.shape[1::-1], now_s)
+        if memory is None:
+            memory = Memory.start(grey, image.shape[1::-1], now_s)
             continue
-        watch = advance(watch, grey, now_s, list_named(clip, frame), Masks(), LEAVE_AFTER_S)
-        chosen, numbers = has_travelled(watch.trails) & watch.trails["visible"], watch.trails["object_id"]
+        memory = advance(
+            memory, grey, now_s, list_named(clip, frame), Masks(), LEAVE_AFTER_S, is_shaking=True
+        )
+        chosen, numbers = has_travelled(memory.trails) & memory.trails["visible"], memory.trails["object_id"]
         new = np.flatnonzero(chosen & (numbers == 0))
         numbers[new], count = count + 1 + np.arange(len(new)), count + len(new)
-        if len(trails := watch.trails[chosen]):
+        if len(trails := memory.trails[chosen]):
             rows.append(
                 (trails[KEPT], numbers[chosen], judge(clip.labels, frame, predict_boxes(trails, now_s)))
             )
@@ -126,7 +128,7 @@ def list_rows(clip, recording):
     lengths = np.array([visit["path"][-1][0] - visit["path"][0][0] + 1 for visit in visits] + [np.inf] * 3)
     worth = np.where(is_named, NAMED_COST, REAL_COST if clip.name in SPECKS else 1) / lengths[verdicts]
     # Were the named visitors nameless, they would have no named company either.
-    worth[is_named & (trails["contact"] + trails["escort"] > 0.1)] = 0
+    worth[is_named & (trails["escort"] > 0.1)] = 0
     costs = np.select([is_false, is_spare], [FALSE_COST, PART_COST], worth)
     values = np.transpose([np.ones(len(trails)), *measurements.values()])
     return Rows(values, ~is_wrong, costs, numbers, np.full(len(trails), clip.camera)).select(costs > 0)

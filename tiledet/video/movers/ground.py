@@ -12,14 +12,14 @@ import numpy as np
 
 from tiledet.boxes import Floats, Ints
 from tiledet.frames import Image
-from tiledet.video.movers.steadying import find_corners, measure_shift, relight, take_cells, take_medians
+from tiledet.video.movers.steadying import relight, take_cells, take_medians
 
 _LEAST_CHANGE = 6  # grey levels. A key frame alters plain ground by less
 _FLICKER_TIMES = 4.0  # the mean change from frame to frame. For noise, that is 4.5 standard deviations
 _EDGE_SHARE = 0.3  # of the contrast round a pixel: the ground is put in line only to half a pixel
 _FLICKER_S = 8.0  # it is averaged over this long, which bridges the lull between two gusts
 _FIRST_FRAMES = 6  # after a start, each of which renews the limits
-_SLOW_EVERY, _CORNERS_EVERY = 4, 48  # frames: for the limits and the changed pixels, and for the corners
+_SLOW_EVERY = 4  # frames, for the limits and the changed pixels
 _GONE_SHARE = 0.5  # of the ground's contrast with its surroundings. With less left, something has gone
 _MOST_PIXELS = 20_000  # changed ones that are looked at. More are thinned out evenly
 _CUT_SHARE = 0.4  # of the pixels. With more changed, it is another view
@@ -43,20 +43,16 @@ class Ground:
     flicker: Floats  # each pixel's mean change from frame to frame: noise, leaves and water
     limits: Image  # the most that each pixel may differ by itself
     last: tuple[Image, Image]  # the last frame, and what was expected of it
-    corners: Floats
     frames: int = 0
 
     @staticmethod
     def start(grey: Image) -> "Ground":
         flicker = np.zeros(grey.shape, np.float32)
-        return Ground(grey, flicker, _choose_limits(grey, flicker), (grey, grey), find_corners(grey))
+        return Ground(grey, flicker, _choose_limits(grey, flicker), (grey, grey))
 
 
-def follow_shake(ground: Ground, grey: Image) -> tuple[Ground, Ints]:
-    """The ground moved to where this frame shows it, and by how much. Whole pixels blur nothing."""
-    shift_xy = measure_shift(ground.grey, grey, ground.corners)
-    if not shift_xy.any():
-        return ground, shift_xy
+def shift_ground(ground: Ground, grey: Image, shift_xy: Ints) -> Ground:
+    """The ground moved to where this frame shows it. Whole pixels blur nothing."""
     matrix, size_wh = np.c_[np.eye(2), shift_xy], grey.shape[::-1]
 
     def move(pixels: Any, onto: Any = grey) -> Any:
@@ -64,7 +60,7 @@ def follow_shake(ground: Ground, grey: Image) -> tuple[Ground, Ints]:
 
     flicker, limits = (move(each, each) for each in (ground.flicker, ground.limits))
     last = (move(ground.last[0]), move(ground.last[1]))
-    return replace(ground, grey=move(ground.grey), flicker=flicker, limits=limits, last=last), shift_xy
+    return replace(ground, grey=move(ground.grey), flicker=flicker, limits=limits, last=last)
 
 
 def compare(ground: Ground, grey: Image) -> Change:
@@ -75,8 +71,8 @@ def compare(ground: Ground, grey: Image) -> Change:
     at = at[:: 1 + len(at) // _MOST_PIXELS]
     # What has come stands out from its surroundings. Where something has gone, it is the ground that does.
     around = take_medians(cells, at, grey.shape)
-    has_come = np.abs(grey.take(at) - around) > _GONE_SHARE * np.abs(expected.take(at) - around)
-    return Change(grey, expected, ground.limits, at[has_come], at[~has_come], is_cut)
+    is_covered = np.abs(grey.take(at) - around) > _GONE_SHARE * np.abs(expected.take(at) - around)
+    return Change(grey, expected, ground.limits, at[is_covered], at[~is_covered], is_cut)
 
 
 def learn(ground: Ground, change: Change, held: Ints, elapsed_s: float) -> Ground:
@@ -104,8 +100,7 @@ def learn(ground: Ground, change: Change, held: Ints, elapsed_s: float) -> Groun
         for box in boxes:
             flicker[box] = ground.flicker[box]
         limits = _choose_limits(grey, flicker)
-    corners = ground.corners if frames % _CORNERS_EVERY else find_corners(grey)
-    return Ground(grey, flicker, limits, (now, expected), corners, frames)
+    return Ground(grey, flicker, limits, (now, expected), frames)
 
 
 def _measure_flicker(ground: Ground, change: Change) -> Any:

@@ -7,24 +7,18 @@ import cv2
 import numpy as np
 
 from tiledet.boxes import Flags, Floats, Ints, Size, centres, iou, sizes
-from tiledet.video.movers.trails import Trails, measure_sizes_px
+from tiledet.video.movers.trails import AVERAGED, Trails, measure_sizes_px
 from tiledet.video.tracking.tracks import Tracks, is_moving, predict_boxes
 
 SAME_THING_IOU = 0.25  # of a trail and a named object: change outlines a body less well than the model
 # These shape the measurements; the fit decides what each is worth.
-_AVERAGED = 8  # sightings or strides
 _MOST_STRIDES, _MOST_CLARITY = 16, 2.5  # beyond which nothing is more alive. The second is a logarithm
 _WALKING_SIZES = 2.0  # a second
-_SWELLINGS = (
-    0.35,
-    0.9,
-)  # of its area's logarithm: a bird's wings change it by the one, and no body by the other
-_SHARPNESSES = (0.05, 0.5)  # a pool of light has the one, and a body through any lens the other
 _POOL_WIDTHS_PX = (8, 16)  # of the ground. In less, any body is all slope, and half sheer
 _POOL_EDGES = (3.5, 7.0)  # a speck's width over its edge's: a torch's pool has the one, a body the other
 _POOL_SHEERNESSES = (0.2, 0.4)  # through fur no more shows by chance, and through a shadow no less
 _BULKS_PX = (20, 150)  # the model would know most bodies that are larger than the first
-_COMPANY_SHARES = (0.25, 0.6)  # two that pass by chance keep company for less than the first
+_ESCORT_SHARES = (0.25, 0.6)  # two that pass by chance keep pace for less than the first
 _CLUTTER_CELLS = 32  # along the picture's longer side
 _CLUTTER_S = 15.0  # a place stays suspect for so long after the wind drops
 _NEAR_SIZES, _NEAR_S = 5.0, 0.6  # within so many sizes, or the way of so long, other specks crowd a trail
@@ -32,7 +26,7 @@ _SMOOTH_SWERVE = 0.25  # a bird or a flake swerves less, and specks linked by ch
 _FALLING_SHARE = 0.6  # of a flake's way is downwards, at least
 _SHOWER_KEPT = 0.9  # at each look, so that a flake that is blown aside is still one
 _FEW = 2  # so many may fall at once, and be birds coming down
-_CONTACT_SIZES, _ESCORT_SIZES = 0.4, 3.0  # of a named object: its limbs reach the one, its shadow the other
+_ESCORT_SIZES = 3.0  # of a named object, as far as its shadow reaches
 
 
 def start_clutter(frame_wh: Size) -> Floats:
@@ -48,44 +42,23 @@ def add_clutter(clutter: Floats, ended: Trails, frame_wh: Size, elapsed_s: float
     return clutter + min(gain, 1) * (nearby / elapsed_s - clutter)
 
 
-def compare_steps(before: Trails, after: Trails) -> Trails:
-    """`after`, with the evidence of how each has changed in one sighting. Changes `after`."""
-    old, new, gain = before["speck"], after["speck"], 1 / before["sightings"].clip(1, _AVERAGED)
-    after["swelling"] += gain * (np.abs(np.log(new["mass"] / old["mass"])) - after["swelling"])
-
-    # The path is judged stride by stride, so that neither a pause nor the frame rate changes it.
-    strides, strode = after["strides"], after["strides"] > before["strides"]
-    way_xy = centres(after["rest_xyxy"]) - centres(before["rest_xyxy"])
-    stride_xy = way_xy / np.maximum(after["rest_s"] - before["rest_s"], 1e-3)[:, None]
-    change = np.hypot(*(stride_xy - before["stride_xy"]).T)
-    swerve = change / (np.hypot(*stride_xy.T) + np.hypot(*before["stride_xy"].T)).clip(1e-3)
-    after["swerving"] += (
-        (strode & (strides > 1)) * (swerve - after["swerving"]) / (strides - 1).clip(1, _AVERAGED)
-    )
-    heading_xy = way_xy / np.hypot(*way_xy.T).clip(1e-3)[:, None]
-    after["heading_xy"] += (strode / strides.clip(1, _AVERAGED))[:, None] * (heading_xy - after["heading_xy"])
-    after["stride_xy"][strode] = stride_xy[strode]
-    return after
-
-
 def gather_evidence(trails: Trails, clutter: Floats, named: Tracks, now_s: float, frame_wh: Size) -> Trails:
     """With this frame's look counted. `named` are the objects that the model knows. Changes `trails`."""
     is_seen, speck, xyxy = trails["seen_s"] == now_s, trails["speck"], trails["xyxy"]
     trails["looks"] += 1
     trails["misses"] = (trails["misses"] + 1) * ~is_seen
     trails["visible"] = trails["misses"] <= 1
-    contact, escort = _measure_company(trails, named, now_s)
-    gain = is_seen / trails["sightings"].clip(1, _AVERAGED)
+    escort = _measure_escort(trails, named[is_moving(named)], now_s)
+    gain = is_seen / trails["sightings"].clip(1, AVERAGED)
     for name, values in {
         "clarity": np.log(speck["clarity"]),
         "sharpness": speck["sharpness"].clip(0, 1),
         "sheerness": speck["sheerness"],
         "clutter": np.log1p(clutter[_locate(xyxy, frame_wh, clutter)]),
         "crowding": np.log1p(_count_neighbours(trails)),
-        "contact": contact,
     }.items():
         trails[name] += gain * (values - trails[name])
-    trails["escort"] += is_seen / (trails["sightings"] - 1).clip(1, _AVERAGED) * (escort - trails["escort"])
+    trails["escort"] += is_seen / (trails["sightings"] - 1).clip(1, AVERAGED) * (escort - trails["escort"])
     trails["shower"] = np.maximum(trails["shower"] * _SHOWER_KEPT, _measure_shower(trails))
     return trails
 
@@ -99,9 +72,7 @@ def measure(trails: Trails) -> dict[str, Floats]:
         "straightness": np.hypot(*trails["heading_xy"].T),
         "swerving": trails["swerving"] * np.minimum(haste, 1),  # a slow animal stops and starts
         # Its body.
-        "swelling": np.interp(trails["swelling"], _SWELLINGS, (0, 1)),
         "clarity": np.minimum(trails["clarity"], clarity).clip(0, _MOST_CLARITY) * (trails["misses"] == 0),
-        "softness": -np.log(trails["sharpness"].clip(*_SHARPNESSES) / _SHARPNESSES[1]),
         "sheerness": np.sqrt(trails["sheerness"]),
         "pooling": _measure_pooling(trails),
         "bulk": np.log(size_px.clip(*_BULKS_PX) / _BULKS_PX[0]),
@@ -109,8 +80,7 @@ def measure(trails: Trails) -> dict[str, Floats]:
         "clutter": trails["clutter"],
         "crowding": trails["crowding"],
         "shower": np.sqrt(trails["shower"]),
-        "contact": np.interp(trails["contact"], _COMPANY_SHARES, (0, 1)),
-        "escort": np.interp(trails["escort"], _COMPANY_SHARES, (0, 1)),
+        "escort": np.interp(trails["escort"], _ESCORT_SHARES, (0, 1)),
     }
 
 
@@ -152,12 +122,8 @@ def _measure_shower(trails: Trails) -> Floats:
     return falls * math.log(max(count / _FEW, 1))
 
 
-def _measure_company(trails: Trails, named: Tracks, now_s: float) -> tuple[Floats, Floats]:
-    """How closely each touches a named object that moves, and how well it keeps pace with one nearby."""
-    if len(named):
-        named = named[is_moving(named)]
-    if not len(named):
-        return np.zeros(len(trails)), np.zeros(len(trails))
+def _measure_escort(trails: Trails, named: Tracks, now_s: float) -> Floats:
+    """How well each keeps pace with a named object nearby."""
     theirs, own = predict_boxes(named, now_s), trails["xyxy"][:, None]
     gap_xy = np.maximum(theirs[:, :2] - own[..., 2:], own[..., :2] - theirs[:, 2:]).clip(0)
     gaps = gap_xy.max(axis=2) / sizes(theirs).max(axis=1).clip(1)
@@ -166,4 +132,4 @@ def _measure_company(trails: Trails, named: Tracks, now_s: float) -> tuple[Float
     own_xy, their_xy = np.abs(trails["velocity"])[:, None], np.abs(named["velocity"])
     discord = np.abs(own_xy - their_xy).sum(axis=2) / (own_xy + their_xy).sum(axis=2).clip(1e-3)
     escort = (2 - 2 * gaps / _ESCORT_SIZES).clip(0, 1) * (1 - 2 * discord).clip(0)
-    return (1 - gaps / _CONTACT_SIZES).max(axis=1, initial=0), escort.max(axis=1, initial=0)
+    return escort.max(axis=1, initial=0)

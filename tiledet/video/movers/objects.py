@@ -5,19 +5,18 @@ mover takes its class when the model names it, and keeps that when it is too far
 """
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from tiledet.boxes import Flags, Ints, areas, iou, share_inside
+from tiledet.boxes import Flags, areas, iou, share_inside
 from tiledet.video.appearance import sample_colours
 from tiledet.video.confirming.weighing import weigh
 from tiledet.video.moment import Moment
 from tiledet.video.movers.measurements import SAME_THING_IOU, measure
 from tiledet.video.movers.trails import Trails, has_travelled
 from tiledet.video.tracking.objects import is_present, name_objects
-from tiledet.video.tracking.tracks import TRACK, Tracks, is_stationary, predict_boxes
+from tiledet.video.tracking.tracks import Classes, Tracks, is_stationary, predict_boxes
 
 WEIGHTS_PATH = Path(__file__).with_name("weights.json")  # written by `python -m benchmarks.movers fit`
 WEIGHTS: dict[str, float] = json.loads(WEIGHTS_PATH.read_text())["weights"]
@@ -68,22 +67,15 @@ def find_nameless(trails: Trails, tracks: Tracks, now_s: float) -> Flags:
     return nameless
 
 
-def confirm_movers(trails: Trails, threshold: float, weights: Mapping[str, float]) -> Trails:
-    """With their verdicts. A mover's score is the belief in it. Changes `trails`."""
-    beliefs, trails["believed"] = weigh(measure(trails), weights, threshold, trails["believed"])
-    trails["score"] = trails["final_score"] = beliefs
-    return trails
-
-
 def name_movers(
-    trails: Trails, moment: Moment, families: Ints, mover_id: int, next_id: int
+    trails: Trails, moment: Moment, classes: Classes, mover_id: int, next_id: int
 ) -> tuple[Trails, int]:
     """A copy in which the believed have an id, new or of a mover that was lost, and the next free id."""
+    beliefs, trails["believed"] = weigh(
+        measure(trails), WEIGHTS, classes.thresholds[mover_id], trails["believed"]
+    )
+    trails["score"] = trails["final_score"] = beliefs
     trails["class_id"][trails["object_id"] == 0] = mover_id
     if (is_seen := trails["believed"] & (trails["seen_s"] == moment.now_s)).any():
         trails["colours"][is_seen] = sample_colours(moment.image, trails["xyxy"][is_seen])
-    return name_objects(trails, moment.now_s, moment.frame_wh, families, next_id)
-
-
-def to_tracks(trails: Trails) -> Tracks:
-    return trails[list(TRACK.names or ())].astype(TRACK)
+    return name_objects(trails, moment.now_s, moment.frame_wh, classes.families, next_id)

@@ -35,6 +35,7 @@ _BOLT_UNLIKENESS = 1.5  # at most, for a speck far from a trail's place: the tra
 _PLAIN_CLARITY = 0.8  # as a logarithm: over twice its place's limit
 _FAINT_LOST_S = 0.5  # for which any other trail is waited for
 _PATIENCE = 0.75  # of the time for which it was followed, at most
+AVERAGED = 8  # sightings or strides, over which evidence is averaged
 _SURE_SIGHTINGS = 5  # after which more give a trail no stronger claim
 
 TRAIL = np.dtype(
@@ -47,13 +48,11 @@ TRAIL = np.dtype(
         ("clarity", float),
         ("sharpness", float),
         ("sheerness", float),
-        ("swelling", float),
         ("swerving", float),
         ("stride_xy", float, 2),
         ("heading_xy", float, 2),
         ("clutter", float),
         ("crowding", float),
-        ("contact", float),
         ("escort", float),
         ("shower", float),
     ]
@@ -117,8 +116,7 @@ def extend(trails: Trails, specks: Specks, now_s: float) -> Trails:
     )
     trails["velocity"] += gain[:, None] * (step_xy / (now_s - trails["seen_s"])[:, None] - trails["velocity"])
     strode = np.hypot(*(centres(xyxy) - centres(trails["rest_xyxy"])).T) > STRIDE_SIZES * size_px
-    trails["rest_xyxy"][strode], trails["rest_s"][strode] = xyxy[strode], now_s
-    trails["strides"] += strode
+    trails[strode] = _add_strides(trails[strode], xyxy[strode], now_s)
     # In its larger size, or a pool of light would travel by spreading.
     larger_px = np.maximum(measure_sizes_px(xyxy), measure_sizes_px(trails["born_xyxy"]))
     way_px = np.hypot(*(centres(xyxy) - centres(trails["born_xyxy"])).T)
@@ -148,6 +146,25 @@ def have_ended(trails: Trails, now_s: float, frame_wh: Size, lost_s: float) -> F
     most_s = np.where(is_plain(trails), lost_s, _FAINT_LOST_S)
     has_left = areas(clipped(predict_boxes(trails, now_s), np.array([0, 0, *frame_wh]))) == 0
     return has_left | (gone_s > np.minimum(followed_s * _PATIENCE, most_s))
+
+
+def _add_strides(trails: Trails, xyxy: Floats, now_s: float) -> Trails:
+    """A path is judged stride by stride, so that neither a pause nor the frame rate changes it."""
+    way_xy, last_xy, count = (
+        centres(xyxy) - centres(trails["rest_xyxy"]),
+        trails["stride_xy"],
+        trails["strides"],
+    )
+    stride_xy, heading_xy = (
+        way_xy / (now_s - trails["rest_s"])[:, None],
+        way_xy / np.hypot(*way_xy.T)[:, None],
+    )
+    swerve = np.hypot(*(stride_xy - last_xy).T) / (np.hypot(*stride_xy.T) + np.hypot(*last_xy.T))
+    trails["swerving"] += (count > 0) * (swerve - trails["swerving"]) / count.clip(1, AVERAGED)
+    trails["heading_xy"] += (heading_xy - trails["heading_xy"]) / (count + 1).clip(1, AVERAGED)[:, None]
+    trails["stride_xy"], trails["rest_xyxy"], trails["rest_s"] = stride_xy, xyxy, now_s
+    trails["strides"] += 1
+    return trails
 
 
 def _to_boxes(specks: Specks) -> Floats:
