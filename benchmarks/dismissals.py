@@ -20,6 +20,7 @@ from benchmarks.common import tool
 from tiledet import Result
 from tiledet.boxes import iou
 from tiledet.daemon.cameras.dismissals import make_dismissal
+from tiledet.frames import Picture
 from tiledet.life.dismissals import NEAR_IOU, Dismissal, Dismissed
 from tiledet.life.snapshots import open_close_up, take_close_up
 
@@ -45,7 +46,7 @@ def list_shown(dismissed, frames, number, boxes):
         names=("thing",),
         regions=np.zeros((0, 4)),
     )
-    return result.track_ids[~dismissed.hide(result, frames[number], number / FPS)].tolist()
+    return result.track_ids[~dismissed.hide(result, Picture(frames[number]), number / FPS)].tolist()
 
 
 def find_false_tracks(labels, results):

@@ -212,8 +212,21 @@ class Result:
             "width": self.width,
             "height": self.height,
             "inferences": self.inferences,
-            "detections": [_as_dict(found) for found in self],
+            "detections": self._describe_detections(),
         } | ({"events": list(map(_describe_event, self.events))} if self.events else {})
+
+    def _describe_detections(self) -> list[dict[str, Any]]:
+        """Whole columns are rounded at once, as a quiet frame has little time to spare."""
+        places = (self.scores, 4), (self.xyxy, 1), (self.ages_s, 3)
+        rounded = (column.astype(float).round(digits).tolist() for column, digits in places)
+        track_ids = [None] * len(self) if self.track_ids is None else self.track_ids.tolist()
+        return [
+            {"label": self.names[class_id], "class_id": class_id, "score": score, "box": box}
+            | ({"age_s": age_s} if track_id is None else {"track_id": track_id, "age_s": age_s})
+            for class_id, track_id, score, box, age_s in zip(
+                self.class_ids.tolist(), track_ids, *rounded, strict=True
+            )
+        ]
 
     def to_json(self) -> str:
         """One line. A caller's timestamp of a type that JSON lacks is written as text."""
@@ -260,10 +273,3 @@ class Result:
 def _describe_event(event: Event) -> dict[str, Any]:
     keys = ("event_type", "object_id", "track_id", "label", "zone", "line", "direction")
     return {key: getattr(event, key) for key in keys} | {"duration_s": round(event.duration_s, 3)}
-
-
-def _as_dict(found: Detection) -> dict[str, Any]:
-    box = [round(value, 1) for value in found.box]
-    track = {} if found.track_id is None else {"track_id": found.track_id}
-    described = {"label": found.label, "class_id": found.class_id, "score": round(found.score, 4), "box": box}
-    return described | track | {"age_s": round(found.age_s, 3)}

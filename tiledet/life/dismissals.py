@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiledet.boxes import Box, Flags, Floats, iou, share_inside
-from tiledet.frames import Image
+from tiledet.frames import Image, Picture
 from tiledet.life.looks import count_colours, shows, shows_a_side
 from tiledet.life.parking import PART_SHARE
 from tiledet.life.visits import Visit, name_kind
@@ -50,29 +50,31 @@ class _Place:
         self._followed_at = -math.inf
         self._strange: tuple[Patch, float] | None = None  # a look that is not the thing's, and since when
 
-    def locate(self, image: Image) -> Floats:
-        return self._fractions * (image.shape[1::-1] * 2)
+    def locate(self, picture: Picture) -> Floats:
+        return self._fractions * (picture.stored_wh * 2)
 
-    def shows_the_thing(self, image: Image) -> bool:
-        return any(shows(image, self.locate(image), look.patch) for look in reversed(self._looks))
+    def shows_the_thing(self, picture: Picture) -> bool:
+        return any(shows(picture.stored, self.locate(picture), look.patch) for look in reversed(self._looks))
 
-    def shows_a_side(self, image: Image) -> bool:
-        return any(shows_a_side(image, self.locate(image), look.patch) for look in reversed(self._looks))
+    def shows_a_side(self, picture: Picture) -> bool:
+        return any(
+            shows_a_side(picture.stored, self.locate(picture), look.patch) for look in reversed(self._looks)
+        )
 
-    def has_colours(self, image: Image, box: Box) -> bool:
-        now = count_colours(image, box)
+    def has_colours(self, picture: Picture, box: Box) -> bool:
+        now = count_colours(picture.stored, box)
         return any(np.sqrt(look.colours * now).sum() >= SAME_COLOURS for look in self._looks)
 
-    def follow_light(self, image: Image, now_s: float) -> None:
+    def follow_light(self, picture: Picture, now_s: float) -> None:
         """A rock at noon is unlike the rock at dawn, but like the rock of half a minute ago."""
-        if now_s - self._followed_at >= FOLLOW_S and self.shows_the_thing(image):
-            self._looks[1:] = [_Look.of(image, self.locate(image))]
+        if now_s - self._followed_at >= FOLLOW_S and self.shows_the_thing(picture):
+            self._looks[1:] = [_Look.of(picture.stored, self.locate(picture))]
             self._followed_at = now_s
 
-    def has_settled(self, image: Image, now_s: float) -> bool:
+    def has_settled(self, picture: Picture, now_s: float) -> bool:
         """Ask on each frame on which it does not show the thing, and `unsettle` it on the others."""
-        if self._strange is None or not shows(image, self.locate(image), self._strange[0]):
-            self._strange = (take_patch(image, self.locate(image)), now_s)
+        if self._strange is None or not shows(picture.stored, self.locate(picture), self._strange[0]):
+            self._strange = (take_patch(picture.stored, self.locate(picture)), now_s)
         return now_s - self._strange[1] >= PASSING_S
 
     def unsettle(self) -> None:
@@ -102,28 +104,28 @@ class Dismissed:
     def forget_tracks(self) -> None:
         self._recognised_at, self._reported = {}, set()
 
-    def recognise(self, visit: Visit, image: Image) -> bool:
+    def recognise(self, visit: Visit, picture: Picture) -> bool:
         """Whether it was last seen in a dismissed thing's place, which looks as it did."""
-        near = iou(self._locate(image), np.array(visit.box)) >= NEAR_IOU
+        near = iou(self._locate(picture), np.array(visit.box)) >= NEAR_IOU
         places = list(self._places.values())
-        return any(places[index].shows_the_thing(image) for index in np.flatnonzero(near))
+        return any(places[index].shows_the_thing(picture) for index in np.flatnonzero(near))
 
-    def hide(self, result: Result, image: Image, now_s: float) -> Flags:
+    def hide(self, result: Result, picture: Picture, now_s: float) -> Flags:
         """Which of a frame's detections are not to be reported."""
         hidden = np.zeros(len(result), bool)
         if not self or result.track_ids is None:
             return hidden
-        tracks, places = result.track_ids.tolist(), self._locate(image)[:, None]
+        tracks, places = result.track_ids.tolist(), self._locate(picture)[:, None]
         self._recognised_at = {t: at for t, at in self._recognised_at.items() if now_s - at <= PASSING_S}
         detections = list(result)
         near, inside = iou(places, result.xyxy) >= NEAR_IOU, share_inside(result.xyxy, places) > PART_SHARE
         for place, is_near, is_inside in zip(self._places.values(), near, inside, strict=True):
-            place.follow_light(image, now_s)
+            place.follow_light(picture, now_s)
             indexes = np.flatnonzero(is_near | is_inside).tolist()
-            is_whole = not indexes or place.shows_the_thing(image)
+            is_whole = not indexes or place.shows_the_thing(picture)
             if is_whole:
                 place.unsettle()
-            has_settled = not is_whole and place.has_settled(image, now_s)
+            has_settled = not is_whole and place.has_settled(picture, now_s)
             for index in indexes:
                 track, found = tracks[index], detections[index]
                 is_local, was_recognised = track not in self._reported, track in self._recognised_at
@@ -131,10 +133,10 @@ class Dismissed:
                 is_a_part = (
                     is_local
                     and name_kind(found.label) == place.kind
-                    and (is_whole or place.shows_a_side(image))
+                    and (is_whole or place.shows_a_side(picture))
                 )
                 is_stirred = (
-                    is_local and is_near[index] and not has_settled and place.has_colours(image, found.box)
+                    is_local and is_near[index] and not has_settled and place.has_colours(picture, found.box)
                 )
                 is_a_guess = was_recognised and found.age_s > 0  # which shows nothing new
                 if is_it or is_a_part or is_stirred or is_a_guess:
@@ -143,5 +145,5 @@ class Dismissed:
         self._reported = set(result.track_ids[~hidden].tolist())
         return hidden
 
-    def _locate(self, image: Image) -> Floats:
-        return np.array([place.locate(image) for place in self._places.values()]).reshape(-1, 4)
+    def _locate(self, picture: Picture) -> Floats:
+        return np.array([place.locate(picture) for place in self._places.values()]).reshape(-1, 4)

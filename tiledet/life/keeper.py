@@ -78,12 +78,12 @@ class Life:
             # The masks again, for a frame that was already on its way when they changed.
             unwanted = self._rules.masks.hide(result.xyxy, size_wh)
             if self._dismissed:
-                unwanted |= self._dismissed.hide(result, picture.stored, tick.now_s)
+                unwanted |= self._dismissed.hide(result, picture, tick.now_s)
             result = result[~unwanted] if unwanted.any() else result
             self._keep(advance(self._scene, result, picture, tick, self._rules))
             if self._dismissed:  # or one that is parked would stay for as long as its place looks the same
                 self._prune(
-                    lambda v: v.is_hidden and v.is_parked and self._dismissed.recognise(v, picture.stored),
+                    lambda v: v.is_hidden and v.is_parked and self._dismissed.recognise(v, picture),
                     tick,
                 )
             return _report(result, self._scene)
@@ -125,7 +125,8 @@ def _report(result: Result, scene: Scene) -> Result:
     present = tuple(visit.describe() for visit in scene.visits if visit.object_id)
     best_views = tuple(visit.track_id for visit in scene.visits if visit.is_best_view)
     first_ids = {visit.later_track_id: visit.track_id for visit in scene.visits}
-    track_ids = np.array([first_ids.get(found.track_id, found.track_id) for found in result], np.int64)
+    shown = [] if result.track_ids is None else result.track_ids.tolist()
+    track_ids = np.array([first_ids.get(track_id, track_id) for track_id in shown], np.int64)
     return replace(result, present=present, best_views=best_views, track_ids=track_ids)
 
 

@@ -39,7 +39,7 @@ def pass_lines(visit: Visit, feet: Point, lines: Sequence[Line], size_wh: Size) 
         passages[name] = replace(
             passages[name], farthest=passages[name].across, is_through=False, has_crossed=True
         )
-    return replace(visit, passages=passages), crossings
+    return visit.but(passages=passages), crossings
 
 
 def finish_crossings(visit: Visit) -> Crossings:
@@ -51,7 +51,7 @@ def keep_passages(visit: Visit, lines: Sequence[Line]) -> Visit:
     """Without those of lines that have gone or moved, or no longer take it."""
     kept = {(line.name, line.points) for line in lines if line.takes(visit.label)}
     passages = {name: each for name, each in visit.passages.items() if (name, each.points) in kept}
-    return visit if len(passages) == len(visit.passages) else replace(visit, passages=passages)
+    return visit if len(passages) == len(visit.passages) else visit.but(passages=passages)
 
 
 def _step(passage: Passage | None, line: Line, feet: Point, box: Box, size_wh: Size) -> Passage:

@@ -68,11 +68,9 @@ def advance(scene: Scene, result: Result, picture: Picture, tick: Tick, rules: R
     for index, found in enumerate(detections):
         if index in followed:
             continue
-        if lost := reidentify(hidden, found, picture.stored, leave_after_s):
+        if lost := reidentify(hidden, found, picture, leave_after_s):
             hidden.remove(lost)
-            seen[index] = replace(
-                lost, track_id=lost.track_id or found.track_id, later_track_id=found.track_id
-            )
+            seen[index] = lost.but(track_id=lost.track_id or found.track_id, later_track_id=found.track_id)
         elif len(seen) + len(hidden) < MAX_VISITS:
             seen[index] = Visit(
                 found.label,
@@ -124,7 +122,7 @@ def prune(scene: Scene, is_unwanted: Callable[[Visit], bool], rules: Rules, tick
         names = {zone.name for zone in rules.zones if zone.takes(visit.label)}
         events += [_tell("departure", visit, name, tick) for name in visit.zones if name not in names]
         stays = {name: stay for name, stay in visit.stays.items() if name in names}
-        visits.append(visit if len(stays) == len(visit.stays) else replace(visit, stays=stays))
+        visits.append(visit if len(stays) == len(visit.stays) else visit.but(stays=stays))
     return Scene(scene.size_wh, visits), events
 
 
@@ -132,17 +130,15 @@ def resume(scene: Scene, now_s: float, rules: Rules) -> Scene:
     """The scene of an earlier stream, whose objects now await new tracks."""
     visits = []
     for stored in scene.arrived.visits:
-        visit = replace(stored, track_id=None, later_track_id=None, is_hidden=True)
+        visit = stored.but(track_id=None, later_track_id=None, is_hidden=True)
         if not visit.is_parked:  # earlier releases counted this only for what is parked
-            visit = replace(visit, gone_s=visit.unseen_s)
+            visit = visit.but(gone_s=visit.unseen_s)
         break_s = now_s - visit.last_seen - visit.unseen_s
         if abs(break_s) > MAX_BREAK_S:  # or the clock was set, so it counts towards no duration
             stays = {name: replace(stay, since=stay.since + break_s) for name, stay in visit.stays.items()}
-            visit = replace(
-                visit, since=visit.since + break_s, last_seen=visit.last_seen + break_s, stays=stays
-            )
+            visit = visit.but(since=visit.since + break_s, last_seen=visit.last_seen + break_s, stays=stays)
             if visit.is_creature or not visit.is_parked:
-                visit = replace(visit, parked_s=0.0, gone_s=rules.options.leave_after_s)
+                visit = visit.but(parked_s=0.0, gone_s=rules.options.leave_after_s)
         visits.append(visit)
     return Scene(scene.size_wh, visits)
 
@@ -154,7 +150,7 @@ def _fit(scene: Scene, size_wh: Size) -> Scene:
     visits = []
     for visit in scene.visits:
         box, place = stretch(np.array([visit.box, visit.place]), scene.size_wh, size_wh).tolist()
-        visits.append(replace(visit, box=tuple(box), place=tuple(place)))
+        visits.append(visit.but(box=tuple(box), place=tuple(place)))
     return Scene(size_wh, visits)
 
 
@@ -169,7 +165,7 @@ def _follow_tracks(
             gone.append(visit)
         elif visit.track_id in unclaimed:  # and a later track, if it had one, was something else
             seen[unclaimed.pop(visit.track_id)] = (
-                replace(visit, later_track_id=None) if visit.later_track_id else visit
+                visit.but(later_track_id=None) if visit.later_track_id else visit
             )
         elif visit.later_track_id in unclaimed:
             seen[unclaimed.pop(visit.later_track_id)] = visit
@@ -184,9 +180,9 @@ def _follow_tracks(
 
 def _miss(visit: Visit, picture: Picture, tick: Tick) -> Visit:
     unseen_s, was_held = visit.unseen_s + tick.elapsed_s, visit.unseen_s > 0 and not visit.gone_s
-    is_held = (was_held and not _is_look_due(unseen_s, tick)) or may_still_stand(visit, picture.stored)
+    is_held = (was_held and not _is_look_due(unseen_s, tick)) or may_still_stand(visit, picture)
     gone_s = 0.0 if is_held else visit.gone_s + tick.elapsed_s
-    return replace(visit, is_hidden=True, is_best_view=False, unseen_s=unseen_s, gone_s=gone_s)
+    return visit.but(is_hidden=True, is_best_view=False, unseen_s=unseen_s, gone_s=gone_s)
 
 
 def _see(visit: Visit, found: Detection, is_in_place: bool, cover: float, tick: Tick, rules: Rules) -> Visit:
@@ -200,8 +196,7 @@ def _see(visit: Visit, found: Detection, is_in_place: bool, cover: float, tick: 
     label = visit.label if visit.object_id and visit.label != MOVER else found.label
     sightings, seen_s = visit.sightings + is_sighted, visit.seen_s + tick.elapsed_s
     is_due = (options.confirm or sightings >= UNCONFIRMED_SIGHTINGS) and seen_s >= options.arrive_after_s
-    return replace(
-        visit,
+    return visit.but(
         object_id=visit.object_id or (rules.name_object(tick.timestamp) if is_due else ""),
         label=label,
         score=score if is_sighted else visit.score,
@@ -227,11 +222,11 @@ def _picture(visit: Visit, found: Detection, picture: Picture, tick: Tick, optio
     if visit.object_id and (options.with_snapshots or options.with_images):
         visit = rate_view(visit, found, picture)
     if visit.is_best_view and options.with_snapshots:
-        visit = replace(visit, snapshot=take_close_up(picture.stored, visit.box, tick.pixel_aspect))
+        visit = visit.but(snapshot=take_close_up(picture.stored, visit.box, tick.pixel_aspect))
     # Only from a sighting: a box that is foreseen may lie on the empty ground, which would hold it for ever.
     is_due = visit.is_in_full_view and (not visit.is_parked or _is_look_due(visit.parked_s, tick))
     if not found.age_s and (is_due or not visit.likeness):
-        visit = replace(visit, likeness=take_patch(picture.stored, visit.place).tobytes())
+        visit = visit.but(likeness=take_patch(picture.stored, visit.place).tobytes())
     return visit
 
 
@@ -251,7 +246,7 @@ def _move_among_zones(
         stay = follow_stay(stay, zone, visit, depth_px, elapsed_s, rules.options)
         if stay and zone.takes(visit.label):
             stays[zone.name] = stay
-    return visit if stays == visit.stays else replace(visit, stays=stays)
+    return visit if stays == visit.stays else visit.but(stays=stays)
 
 
 def _tell_crossings(visit: Visit, crossings: Crossings, tick: Tick) -> list[Event]:
@@ -264,12 +259,12 @@ def _tell_crossings(visit: Visit, crossings: Crossings, tick: Tick) -> list[Even
 def _tell_changes(before: Visit, visit: Visit, picture: Picture, tick: Tick, rules: Rules) -> list[Event]:
     if visit.object_id == before.object_id and visit.stays is before.stays:
         return []
-    left = replace(visit, stays=before.stays, last_seen=before.last_seen)
+    left = visit.but(stays=before.stays, last_seen=before.last_seen)
     events = [_tell("departure", left, zone, tick) for zone in before.zones if zone not in visit.zones]
     entered: list[str | None] = [None] if visit.object_id != before.object_id else []
     entered += [zone for zone in visit.zones if zone not in before.zones]
     if entered and rules.options.with_snapshots and before.object_id:  # of this moment, not its best
-        visit = replace(visit, snapshot=take_close_up(picture.stored, visit.box, tick.pixel_aspect))
+        visit = visit.but(snapshot=take_close_up(picture.stored, visit.box, tick.pixel_aspect))
     return events + [_tell("arrival", visit, zone, tick) for zone in entered]
 
 

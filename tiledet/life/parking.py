@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tiledet.boxes import Flags, Floats, iou, share_inside
-from tiledet.frames import Image
+from tiledet.frames import Picture
 from tiledet.life.looks import shows, shows_a_side
 from tiledet.life.visits import Visit, name_kind
 from tiledet.result import Detection
@@ -38,22 +38,22 @@ def measure_patience_s(visit: Visit, leave_after_s: float) -> float:
     return max(leave_after_s, min(PATIENCE * visit.parked_s, MAX_PATIENCE_S) * visit.is_parked)
 
 
-def may_still_stand(visit: Visit, image: Image) -> bool:
+def may_still_stand(visit: Visit, picture: Picture) -> bool:
     """Scores sink as the light changes, so for a parked thing the pixels have the last word.
 
     A creature's box is mostly background, which looks the same when it has gone.
     """
     if visit.is_creature or visit.unseen_s >= min(HOLD_RATIO * visit.parked_s, MAX_HOLD_S):
         return False
-    return looks_as_it_did(visit, image) or (visit.is_parked and _is_dark(visit, image))
+    return looks_as_it_did(visit, picture) or (visit.is_parked and _is_dark(visit, picture))
 
 
-def looks_as_it_did(visit: Visit, image: Image) -> bool:
+def looks_as_it_did(visit: Visit, picture: Picture) -> bool:
     """Whether it is parked, and its place still shows it."""
-    return (patch := visit.patch) is not None and shows(image, visit.place, patch)
+    return (patch := visit.patch) is not None and shows(picture.stored, visit.place, patch)
 
 
-def reidentify(lost: Sequence[Visit], found: Detection, image: Image, memory_s: float) -> Visit | None:
+def reidentify(lost: Sequence[Visit], found: Detection, picture: Picture, memory_s: float) -> Visit | None:
     """The lost object that a new track really is. The tracker itself remembers one for `memory_s`."""
     alike = [
         visit
@@ -69,11 +69,10 @@ def reidentify(lost: Sequence[Visit], found: Detection, image: Image, memory_s: 
     # A thing that starts in a lost one's bay is that one, in whatever light. But people take one another's
     # places, and a tracker that remembered the thing had its reason for a new id.
     is_in_doubt = visit.track_id is not None and (visit.is_creature or visit.unseen_s < memory_s)
-    patch = visit.patch
-    return (
-        None if is_in_doubt and patch is not None and not shows_a_side(image, visit.place, patch) else visit
-    )
+    if is_in_doubt and (patch := visit.patch) is not None:
+        return visit if shows_a_side(picture.stored, visit.place, patch) else None
+    return visit
 
 
-def _is_dark(visit: Visit, image: Image) -> bool:
-    return take_patch(image, visit.place).max() < DARK_LEVEL
+def _is_dark(visit: Visit, picture: Picture) -> bool:
+    return take_patch(picture.stored, visit.place).max() < DARK_LEVEL

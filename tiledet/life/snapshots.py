@@ -3,7 +3,6 @@
 import io
 import json
 import math
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -49,21 +48,18 @@ def measure_cover(xyxy: Floats, is_parked: Flags) -> Floats:
 
 def rate_view(visit: Visit, found: Detection, picture: Picture) -> Visit:
     """The best view is sure, large, uncut and uncovered. Snapshots and crops both go by it."""
+    if visit.merit and found.age_s:
+        return visit
     # A parked thing's box swells when something passes, which makes the thing no larger.
     box = clipped(np.array(visit.box), np.array(visit.place))
     merit = found.score * math.sqrt(areas(box)) * (0.5 if are_cut(box, picture.stored_wh).any() else 1)
     merit *= 1 - 0.9 * visit.cover  # never 0, which means that it has no picture
-    if visit.merit and (found.age_s or merit <= BETTER_VIEW * visit.merit):
+    if visit.merit and merit <= BETTER_VIEW * visit.merit:
         return visit
     # Traffic scores higher than what it hides. A thing that has stood is pictured only as it looked then.
-    if (
-        visit.merit
-        and visit.has_parked
-        and not visit.is_creature
-        and not looks_as_it_did(visit, picture.stored)
-    ):
+    if visit.merit and visit.has_parked and not visit.is_creature and not looks_as_it_did(visit, picture):
         return visit
-    return replace(visit, merit=merit, is_best_view=True)
+    return visit.but(merit=merit, is_best_view=True)
 
 
 def take_close_up(image: Image, box: Box, pixel_aspect: float = 1.0) -> bytes:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -92,6 +93,12 @@ class Visit:
         if not self.is_parked or len(self.likeness) != PATCH_PX**2:
             return None
         return np.frombuffer(self.likeness, np.uint8).reshape(PATCH_PX, PATCH_PX)
+
+    def but(self, **changes: Any) -> "Visit":
+        """As `dataclasses.replace`, which takes ten times as long: for each object on each frame."""
+        changed = object.__new__(Visit)
+        vars(changed).update(vars(self), **changes)
+        return changed
 
     def describe(self) -> Presence:
         state: State = "hidden" if self.is_hidden else "parked" if self.is_parked else "moving"
