@@ -136,6 +136,17 @@ def test_a_car_that_goes_as_its_last_box_is_parked_is_not_known_by_its_empty_bay
     assert yard.story == ["arrival", "departure"]
 
 
+def test_a_parked_car_that_creeps_out_of_sight_is_not_known_by_its_empty_bay():
+    """Behind a wall or the picture's edge its box shrinks within its place, as when something passes."""
+    yard = Yard()
+    yard.show(60, (1, "car", CAR))
+    for right in range(190, 100, -10):
+        part = (100, 100, right, 160)
+        yard.show(1, (1, "car", part), image=paste(WITHOUT_CAR, part, WITH_CAR))
+    yard.show(20, image=WITHOUT_CAR)
+    assert yard.story == ["arrival", "departure"]
+
+
 def test_a_parked_car_that_is_seldom_looked_at_is_known_by_its_last_sighting():
     yard = Yard()
     yard.show(STEP_S, (1, "car", CAR))

@@ -18,7 +18,13 @@ from tiledet.boxes import Size, stretch
 from tiledet.frames import Picture
 from tiledet.labels import MOVER
 from tiledet.life.lines import Crossings, Line, finish_crossings, keep_passages, pass_lines
-from tiledet.life.parking import are_in_place, may_still_stand, measure_patience_s, reidentify
+from tiledet.life.parking import (
+    are_in_place,
+    fills_its_place,
+    may_still_stand,
+    measure_patience_s,
+    reidentify,
+)
 from tiledet.life.snapshots import measure_cover, rate_view, take_close_up
 from tiledet.life.visits import PARKED_AFTER_S, Scene, Stay, Visit, name_kind
 from tiledet.life.zones import Zone, follow_stay
@@ -225,7 +231,7 @@ def _picture(visit: Visit, found: Detection, picture: Picture, tick: Tick, optio
         visit = visit.but(snapshot=take_close_up(picture.stored, visit.box, tick.pixel_aspect))
     # Only from a sighting: a box that is foreseen may lie on the empty ground, which would hold it for ever.
     is_due = visit.is_in_full_view and (not visit.is_parked or _is_look_due(visit.parked_s, tick))
-    if not found.age_s and (is_due or not visit.likeness):
+    if not found.age_s and (is_due or not visit.likeness) and fills_its_place(visit):
         visit = visit.but(likeness=take_patch(picture.stored, visit.place).tobytes())
     return visit
 

@@ -33,6 +33,11 @@ def are_in_place(visits: Sequence[Visit], xyxy: Floats) -> Flags:
     return (iou(xyxy, places) >= SAME_PLACE_IOU) | (is_parked & is_nested)
 
 
+def fills_its_place(visit: Visit) -> bool:
+    """A parked thing that creeps out of sight stays within its place, which is then mostly empty ground."""
+    return not visit.is_parked or bool(iou(np.array(visit.box), np.array(visit.place)) >= SAME_PLACE_IOU)
+
+
 def measure_patience_s(visit: Visit, leave_after_s: float) -> float:
     """How long it may be gone before it departs."""
     return max(leave_after_s, min(PATIENCE * visit.parked_s, MAX_PATIENCE_S) * visit.is_parked)
