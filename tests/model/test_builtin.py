@@ -1,17 +1,20 @@
 """The shipped model: the form that the Edge TPU needs, and a guard on its accuracy."""
 
 import json
+import re
 import runpy
 import zipfile
 
 import pytest
 import tflite
 
+from tests.conftest import ROOT
 from tiledet import Detector
 from tiledet.model.catalogue import BUILTIN
 from tiledet.model.loading import load_model
 
 NAMES = ("person", "vehicle", "animal")
+CARD = (ROOT / "models/README.md").read_text()
 # The highest version of each operation that Edge TPU compilers 14 to 16 all read.
 MAPPED = {"QUANTIZE": 2, "CONV_2D": 3, "ADD": 2, "PAD": 2, "MAX_POOL_2D": 2, "RESIZE_NEAREST_NEIGHBOR": 2}
 
@@ -73,26 +76,27 @@ def test_padding_feeds_only_convolutions(operators):
     assert {name for name, _, inputs, _ in operators if inputs & padded} == {"CONV_2D"}
 
 
-@pytest.mark.parametrize(
-    ("name", "every", "least_ap50", "least_f1"),
-    [
-        ("aerial", 14, 71.7, 70.9),
-        ("near", 12, 86.5, 81.4),
-        ("everyday", 6, 52.1, 59.1),
-        ("thermal", 4, 66, 68),
-        ("night", 5, 72.7, 72.1),
-    ],
-)
-def test_accuracy(shared, detector, tmp_path, name, every, least_ap50, least_f1):
-    """On every so many pictures of a set. The floors are at most a point under the figures there."""
-    labels = json.loads((shared / f"data/{name}.json").read_text())
-    labels["images"] = labels["images"][::every]
+def score(shared, labels, results):
+    scorer = runpy.run_path(str(shared / "tools/score.py"))["score"]
+    return scorer(labels, [result.to_dict() for result in results])
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("name", ["near", "everyday", "thermal", "night"])
+def test_accuracy_is_within_a_point_of_the_cards(shared, detector, name):
+    ap50, f1 = map(float, re.search(rf"\| `{name}` \| ([\d.]+) \| ([\d.]+) \|", CARD).groups())
+    figures = score(shared, shared / f"data/{name}.json", detector.stream(shared / "data" / name))
+    assert figures["ap50"] >= ap50 - 1 and figures["f1"] >= f1 - 1, figures
+
+
+def test_accuracy_from_the_air(shared, detector, tmp_path):
+    """All of the set takes over a minute. The floors are at most a point under the figures on this part."""
+    labels = json.loads((shared / "data/aerial.json").read_text())
+    labels["images"] = labels["images"][::14]
     (tmp_path / "labels.json").write_text(json.dumps(labels))
-    results = [detector.detect(shared / "data" / name / image["file_name"]) for image in labels["images"]]
-    score = runpy.run_path(str(shared / "tools/score.py"))["score"]
-    figures = score(tmp_path / "labels.json", [result.to_dict() for result in results])
-    assert figures["ap50"] >= least_ap50, figures
-    assert figures["f1"] >= least_f1, figures
+    results = [detector.detect(shared / "data/aerial" / image["file_name"]) for image in labels["images"]]
+    figures = score(shared, tmp_path / "labels.json", results)
+    assert figures["ap50"] >= 71.7 and figures["f1"] >= 70.9, figures
 
 
 def test_empty_places_stay_empty(shared, detector):
