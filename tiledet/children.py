@@ -25,6 +25,7 @@ def start_child(
     ours = {
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         "OPENBLAS_NUM_THREADS": "1",  # or NumPy starts a thread for each core
+        "MALLOC_ARENA_MAX": "1",  # or glibc keeps freed memory apart for each camera's threads
     }
     return subprocess.Popen(
         [sys.executable, "-c", _RUN_MODULE, module, *arguments],

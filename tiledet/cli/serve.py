@@ -22,6 +22,7 @@ from tiledet.files import lock_file, name_cause
 log = logging.getLogger(__name__)
 
 STOP_S = 4.0
+_TRIM_S = 10.0  # between returns of freed memory. Each takes 10 ms, and some of it is soon needed again
 
 
 class _Discreet(logging.Formatter):
@@ -59,10 +60,19 @@ class _Stop:
 
 
 def _give_back_freed_frames() -> None:
-    """glibc would keep several for each camera's thread: 170 MB with sixteen 1080p cameras."""
-    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+    """glibc would keep for each camera's thread the most that it ever used: 300 MB with sixteen at 1080p."""
+    libc = ctypes.CDLL(None)
+
+    def trim() -> NoReturn:
+        while True:
+            time.sleep(_TRIM_S)
+            libc.malloc_trim(0)
+
+    if hasattr(libc, "malloc_trim"):
+        libc.mallopt(-8, 1)  # M_ARENA_MAX: what one thread frees, the next can use
         for option in (-1, -3):  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
-            set_option(option, 2_500_000)  # just under a 720p frame
+            libc.mallopt(option, 2_500_000)  # just under a 720p frame
+        threading.Thread(target=trim, name="tiledet-trim", daemon=True).start()
 
 
 @click.command()
@@ -74,8 +84,9 @@ def serve(config: Path | None, port: int | None, check: bool) -> None:
 
     With no TOML file as CONFIG, it starts empty: open http://127.0.0.1:8080/ and add your cameras.
     """
+    if not check:
+        _give_back_freed_frames()
     stop = None if check else _Stop()
-    _give_back_freed_frames()
     try:
         from tiledet.daemon import checks, lifecycle
         from tiledet.daemon.cameras import state
