@@ -1,5 +1,6 @@
 """`tiledet SOURCE...`"""
 
+import gc
 import logging
 import os
 import signal
@@ -132,11 +133,14 @@ def detect(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
 
     The other commands are doctor, plan, bench, eval, train and model.
     """
+    gc.disable()  # what imports make stays to the end, so searching it for garbage only delays start and exit
     # These load OpenCV and the interpreter, which --help and --version do without.
     from tiledet.batch.outputs import Outputs
     from tiledet.batch.run import Run
     from tiledet.cli.report import Report
 
+    gc.freeze()
+    gc.enable()
     options = drop_unset(options)
     outputs = Outputs(
         **{each.name: options.pop(each.name) for each in fields(Outputs) if each.name in options}

@@ -3,8 +3,9 @@
 import logging
 import os
 import shlex
+import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from tiledet.cores import usable_cores
 from tiledet.devices.cpu import open_litert
@@ -52,14 +53,17 @@ def open_engine(
                 raise
             reason = error if variants.expects_coral or not isinstance(error, NoCoralError) else None
     loaded = _load_plain(variants, mode, labels, anchors)
-    if mode == "auto" and not variants.compiled:
-        reason = _explain_idle_coral(variants, loaded)
-    if reason:
-        log.warning("Running %s on the CPU. %s", loaded.path.name, reason)
+    _warn_of_cpu(loaded, reason)
     open_cpu = open_faster if mode == "auto" else open_litert
     if mode == "openvino" or is_onnx(loaded.path):
         open_cpu = open_openvino
-    return loaded, Pool([open_cpu(loaded, threads or usable_cores())])
+    with ExitStack() as stack:
+        if mode == "auto" and not variants.compiled:  # meanwhile, since it waits for a process to start
+            listing = threading.Thread(target=_warn_of_idle_coral, args=(variants, loaded), daemon=True)
+            listing.start()
+            stack.callback(listing.join)
+        cpu = open_cpu(loaded, threads or usable_cores())
+    return loaded, Pool([cpu])
 
 
 def find_model(
@@ -88,7 +92,7 @@ def _open_on_corals(
     loaded = compiled(labels, anchors) if compiled else _load_plain(variants, "edgetpu", labels, anchors)
     pool = open_corals(loaded, chosen, listing, take_new=not terms)
     if not loaded.graph.compiled:
-        log.warning("Running %s on the CPU. %s", loaded.path.name, _explain_uncompiled(variants, loaded))
+        _warn_of_cpu(loaded, _explain_uncompiled(variants, loaded))
     return loaded, pool
 
 
@@ -107,13 +111,19 @@ def _load_plain(variants: Variants, mode: str, labels: Labels | None, anchors: A
     return loaded
 
 
-def _explain_idle_coral(variants: Variants, model: Model) -> str | None:
-    """None on a machine that shows no sign of a Coral."""
+def _warn_of_cpu(model: Model, reason: Exception | str | None) -> None:
+    if reason:
+        log.warning("Running %s on the CPU. %s", model.path.name, reason)
+
+
+def _warn_of_idle_coral(variants: Variants, model: Model) -> None:
+    """Not on a machine that shows no sign of a Coral."""
     try:
         select((), list_tpus().tpus)
     except DeviceError as error:
-        return None if isinstance(error, NoCoralError) else str(error)
-    return _explain_uncompiled(variants, model)
+        _warn_of_cpu(model, None if isinstance(error, NoCoralError) else error)
+    else:
+        _warn_of_cpu(model, _explain_uncompiled(variants, model))
 
 
 def _explain_uncompiled(variants: Variants, model: Model) -> str:
