@@ -7,8 +7,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NoReturn
 
@@ -88,10 +88,8 @@ def serve(config: Path | None, port: int | None, check: bool) -> None:
         _give_back_freed_frames()
     stop = None if check else _Stop()
     try:
-        from tiledet.daemon import checks, lifecycle
-        from tiledet.daemon.cameras import state
+        from tiledet.daemon import lifecycle, planning
         from tiledet.daemon.config import loading
-        from tiledet.daemon.setups import merging
     except ModuleNotFoundError as error:
         remedy = "install tiledet with its daemon extra, as in pip install '.[daemon]'"
         raise SettingError(f"The daemon needs {error.name}, which is missing: {remedy}.") from None
@@ -107,16 +105,13 @@ def serve(config: Path | None, port: int | None, check: bool) -> None:
         http = settings.http.model_copy(update={"listen": settings.http.listen._replace(port=port)})
         settings = settings.model_copy(update={"http": http})
     if stop is None:
-        state_path = settings.state_file or state.choose_state_path(config, os.environ)
-        setups = state.StateFile(state_path).state.setups
-        checks.check(config, settings, setups)
-        names = merging.list_names(settings, merging.drop_overtaken_setups(settings, setups))
+        names = planning.check(config, settings)
         verdict = "is valid" if config.exists() else "does not exist, so the defaults hold"
         click.echo(f"{config} {verdict}. Cameras: {', '.join(names) or 'none'}.")
         return
     with ExitStack() as stack:
         if folder:
-            stack.enter_context(_take_folder(folder))
+            _take_folder(folder, stack)
             log.info("Cameras and history are kept in %s. Further settings go in %s.", folder, config)
         daemon = stack.enter_context(closing(lifecycle.Daemon(config, settings, variables.hide)))
         daemon.run(lambda: stop.asked)
@@ -129,19 +124,16 @@ def _choose_state_folder() -> Path:
     )
 
 
-@contextmanager
-def _take_folder(folder: Path) -> Iterator[None]:
+def _take_folder(folder: Path, stack: ExitStack) -> None:
     """Two daemons on different ports would otherwise write over each other's cameras."""
-    with ExitStack() as stack:
-        try:
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            stack.enter_context(lock_file(folder / "tiledet.lock"))
-        except BlockingIOError:
-            raise TiledetError(f"Another tiledet is using {folder}: open its page, or stop it.") from None
-        except OSError as error:
-            remedy = "Mend that, or name another folder in XDG_STATE_HOME"
-            raise TiledetError(f"Cannot write to {folder}: {name_cause(error)}. {remedy}.") from None
-        yield
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        stack.enter_context(lock_file(folder / "tiledet.lock"))
+    except BlockingIOError:
+        raise TiledetError(f"Another tiledet is using {folder}: open its page, or stop it.") from None
+    except OSError as error:
+        remedy = "Mend that, or name another folder in XDG_STATE_HOME"
+        raise TiledetError(f"Cannot write to {folder}: {name_cause(error)}. {remedy}.") from None
 
 
 def _log_to_stderr(hide: Callable[[str], str]) -> None:

@@ -1,6 +1,7 @@
 """The cameras and the outputs of one daemon, wired together."""
 
-import os
+import logging
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -9,9 +10,8 @@ from typing import Any
 
 from tiledet import __version__
 from tiledet.daemon.cameras.camera import Camera
-from tiledet.daemon.cameras.controls import Controls
-from tiledet.daemon.cameras.state import KINDS, StateFile, choose_state_path, drop_overtaken_edits
-from tiledet.daemon.checks import make_alerts
+from tiledet.daemon.cameras.probe import find_cause
+from tiledet.daemon.cameras.state import KINDS, CameraState, StateFile
 from tiledet.daemon.config.loading import blame
 from tiledet.daemon.config.tables import Config
 from tiledet.daemon.events import OBJECT_ID, Counts, Event, Tally
@@ -23,11 +23,13 @@ from tiledet.daemon.outputs.history import MAX_EVENTS, UNRECORDED_EVENTS, Histor
 from tiledet.daemon.outputs.journal import Journal
 from tiledet.daemon.outputs.mqtt.publisher import DISCOVERY_S, Mqtt
 from tiledet.daemon.outputs.recorder import Recorder
+from tiledet.daemon.planning import Plan, make_alerts, plan_cameras
+from tiledet.daemon.problems import RefusalError
 from tiledet.daemon.recovery import recall_events, recover_scenes
-from tiledet.daemon.setups.merging import Plan, plan_cameras
-from tiledet.daemon.setups.probe import find_cause
 from tiledet.detector import Detector
 from tiledet.life.visits import Scene
+
+log = logging.getLogger(__name__)
 
 # A stop may take 4 s. The outputs all work on meanwhile, so the last to be closed has had the longest.
 CAMERAS_CLOSE_S = 1.0
@@ -39,10 +41,13 @@ class Hub:
     def __init__(self, path: Path, config: Config, detector: Detector, hide: Callable[[str], str]) -> None:
         self.config, self.detector, self.hide = config, detector, hide
         self.on_news: Callable[[], None] = lambda: None
-        self.state_file = StateFile(config.state_file or choose_state_path(path, os.environ))
+        self.state_file = StateFile(path, config)
         plans = plan_cameras(path, config, detector.names, self.state_file)
+        if self.state_file.has_lapsed_changes:  # or they would come back if the TOML were changed again
+            with suppress(RefusalError):
+                self.state_file.save({}, {})
         self.cameras: dict[str, Camera] = {}  # replaced and never changed, so any thread may loop over it
-        self.controls = Controls(self.state_file, lambda: self.cameras)
+        self.lock = threading.Lock()  # of every change that the owner makes
         self.journal, self.history = Journal(), History(MAX_EVENTS if config.record else UNRECORDED_EVENTS)
         self.recorder = self.clips = self.mqtt = None
         if config.record:
@@ -50,7 +55,7 @@ class Hub:
             self.clips = Clips(self.recorder.archive)
         if config.mqtt:
             with blame(path, "mqtt"):
-                self.mqtt = Mqtt(config.mqtt, default_node(path), self.controls.switch)
+                self.mqtt = Mqtt(config.mqtt, default_node(path), self.switch)
         alerts = make_alerts(path, config, detector.names)
         outputs = {"clips": self.clips, "record": self.recorder, "mqtt": self.mqtt, "notify": alerts}
         self.outputs: dict[str, Output] = {name: output for name, output in outputs.items() if output}
@@ -83,8 +88,25 @@ class Hub:
             left_s = max(0, began + CLOSE_S - time.monotonic())
             output.close(min(left_s, OUTPUT_CLOSE_S))
 
+    def change(self, camera: Camera, **changes: Any) -> None:
+        """Save these fields of its state, and then put them in force. The caller holds `lock`."""
+        if self.cameras.get(camera.name) is not camera:
+            raise RefusalError(409, "The camera has just been changed or removed. Try again.")
+        state = camera.state.model_copy(update=changes)
+        self.state_file.save({camera.name: state}, {})
+        camera.apply(state)
+
+    def switch(self, name: str, enabled: bool) -> None:
+        with self.lock:
+            if (camera := self.cameras.get(name)) and camera.state.enabled != enabled:
+                self.change(camera, enabled=enabled)
+                log.info("Camera %s was switched %s.", name, "on" if enabled else "off")
+
+    def find_dismisser(self, object_id: str) -> Camera | None:
+        return next((each for each in self.cameras.values() if object_id in each.state.dismissals), None)
+
     def put_camera(self, name: str, plan: Plan) -> Camera:
-        """Start a camera, in place of any of that name. The caller holds the lock of `controls`."""
+        """Start a camera, in place of any of that name. The caller holds `lock`."""
         scene, old = Scene(), self.cameras.get(name)
         if old:
             is_same_view = (old.config.source, old.config.rotate) == (plan.table.source, plan.table.rotate)
@@ -95,10 +117,11 @@ class Hub:
         return camera
 
     def remove_camera(self, camera: Camera) -> None:
-        """All that it sees departs. The caller holds the lock of `controls`."""
+        """All that it sees departs. The caller holds `lock`."""
         self.cameras = {name: other for name, other in self.cameras.items() if other is not camera}
         camera.retire(keep_present=False)
-        for part in (self.metrics, self.mqtt, self.clips):
+        self.metrics.latency.remove(camera.name)
+        for part in (self.mqtt, self.clips):
             if part:
                 part.remove_camera(camera.name)
 
@@ -110,12 +133,9 @@ class Hub:
         """A camera that rests, or that its owner has switched off, is no problem."""
         devices = self.detector.health
         enabled = {name: camera for name, camera in self.cameras.items() if camera.state.enabled}
-        blind = {name: problem for name, camera in enabled.items() if (problem := camera.problem)}
+        blind = [camera for camera in enabled.values() if camera.view is None]
         problems = [
-            *(
-                f"Camera {name} is " + ("starting." if enabled[name].is_starting else f"blind. {problem}")
-                for name, problem in blind.items()
-            ),
+            *(camera.explain_absence() for camera in blind),
             *(f"Device {device.name} is down. {device.problem}" for device in devices if device.problem),
             *(camera.warning for camera in enabled.values()),
             *(output.problem for output in self.outputs.values()),
@@ -154,13 +174,11 @@ class Hub:
         if event.event_type != "naming":  # which is for those who alert, and no part of the history
             self.journal.add(event)
             self.history.add(event)
-            self.metrics.count_event(event)
         for name, output in self.outputs.items():
             if event.event_type != "naming" or name in ("mqtt", "notify"):
                 output.add_event(event)
 
     def set_camera(self, camera: str, tallies: Collection[Tally], enabled: bool) -> None:
-        self.metrics.set_camera(camera, {tally.zone or "" for tally in tallies})
         if self.mqtt:
             self.mqtt.set_camera(camera, tallies, enabled)
 
@@ -189,12 +207,8 @@ class Hub:
         hide = self.hide if is_configured else tell_no_more_than_a_probe
         camera = Camera(name, plan.table, plan.groups, scene, self.detector, self, hide)
         camera.settings_problem = plan.problem
-        saved = self.state_file.get(name)
-        state = drop_overtaken_edits(camera.config, saved)
-        if state != saved:  # or they would come back if the TOML were changed again
-            with suppress(OSError):
-                self.state_file.save(name, state)
-        camera.apply(state)
+        camera.apply(self.state_file.state.cameras.get(name) or CameraState())
+        self.metrics.latency.labels(name)  # a series that starts at 0 shows its first increase
         if self.clips:
             self.clips.remove_camera(name)
             if self.keeps_clips(camera):

@@ -9,9 +9,9 @@ from pathlib import Path
 from tiledet.daemon.config.loading import blame
 from tiledet.daemon.config.tables import Config
 from tiledet.daemon.hub import Hub
+from tiledet.daemon.problems import Trouble
 from tiledet.daemon.systemd import notify, watchdog_s
-from tiledet.daemon.trouble import Trouble
-from tiledet.daemon.web.server import WebServer, listen
+from tiledet.daemon.web.server import CLOSE_S, WebServer, listen
 from tiledet.detector import Detector
 from tiledet.wording import format_count
 
@@ -42,7 +42,7 @@ class Daemon:
                 )
             if self._server:
                 self._server.start()
-                parts.callback(self._server.join)
+                parts.callback(self._server.join, CLOSE_S)
                 log.info("The live page is at http://%s/", self._server.address)
             if not self._hub.cameras:
                 remedy = "open the page to add one" if self._server else f"add [cameras.NAME] to {path}"
@@ -68,12 +68,12 @@ class Daemon:
     def close(self) -> None:
         notify(STOPPING=1)
         if self._server:
-            self._server.stop()
+            self._server.is_closing = True
         self._parts.close()
 
     def _find_stuck(self) -> str | None:
         loops = {f"camera {name}": camera.stalled_s for name, camera in self._hub.cameras.items()}
-        loops["the HTTP server"] = self._server.stalled_s if self._server else 0
+        loops["the HTTP server"] = time.monotonic() - self._server.turned_at if self._server else 0
         names = [name for name, stalled_s in loops.items() if stalled_s > STUCK_S]
         return f"The loop of {' and '.join(names)} is stuck: restart tiledet." if names else None
 

@@ -1,14 +1,14 @@
 """Prometheus metrics. Most are read from their owners at the time of the scrape."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import product
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.metrics import disable_created_metrics
 from prometheus_client.registry import Collector
 
 from tiledet.daemon.cameras.camera import Camera
-from tiledet.daemon.events import Event
 from tiledet.daemon.outputs.base import Output
 from tiledet.detector import Detector
 
@@ -21,10 +21,12 @@ SCRAPED = {
     "dropped_frames_total": ("camera", "Frames within max_fps that were not searched."),
     "inferences_total": ("camera", "Invokes of the model."),
     "reconnections_total": ("camera", "Times that the camera came back."),
+    "encoded_frames_total": ("camera", "Live pictures encoded for viewers."),
     "camera_up": ("camera", "0 while the camera is blind or off."),
     "camera_enabled": ("camera", "0 while it is switched off."),
     "camera_resting": ("camera", "1 while nothing happens, and only key frames are searched."),
     "objects": ("camera zone label", "Objects present. Absent while blind."),
+    "events_total": ("camera zone event_type", "Arrivals and departures."),
     "crossings_total": ("camera line direction label", "Crossings of a line."),
     "device_up": ("device", "0 while the device cannot run."),
     "device_restarts_total": ("device", "Times that it was reopened."),
@@ -41,7 +43,6 @@ class Metrics(Collector):
         outputs: Mapping[str, Output],
     ) -> None:
         self._get_cameras, self._detector, self._outputs = get_cameras, detector, outputs
-        self._zones: dict[str, set[str]] = {}
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = registry = CollectorRegistry()
         registry.register(self)
@@ -53,32 +54,6 @@ class Metrics(Collector):
             buckets=LATENCY_BUCKETS_S,
             registry=registry,
         )
-        self.encoded_frames = Counter(
-            "tiledet_encoded_frames", "Live pictures encoded for viewers.", ["camera"], registry=registry
-        )
-        self._events = Counter(
-            "tiledet_events", "Arrivals and departures.", ["camera", "zone", "event_type"], registry=registry
-        )
-
-    def set_camera(self, camera: str, zones: set[str]) -> None:
-        """A series that starts at 0 shows its first increase. A deleted zone's go, or they would pile up."""
-        self.latency.labels(camera)
-        self.encoded_frames.labels(camera)
-        for event_type in ("arrival", "departure"):
-            for zone in self._zones.get(camera, set()) - zones:
-                self._events.remove(camera, zone, event_type)
-            for zone in zones:
-                self._events.labels(camera, zone, event_type)
-        self._zones[camera] = zones
-
-    def remove_camera(self, camera: str) -> None:
-        self.set_camera(camera, set())
-        self.latency.remove(camera)
-        self.encoded_frames.remove(camera)
-
-    def count_event(self, event: Event) -> None:
-        if event.line is None and (zone := event.zone or "") in self._zones.get(event.camera, ()):
-            self._events.labels(event.camera, zone, event.event_type).inc()
 
     def text(self) -> bytes:
         return generate_latest(self._registry)
@@ -102,6 +77,9 @@ class Metrics(Collector):
             yield "camera_resting", [name], view is not None and camera.resting
             for key, total in camera.pace.counters.items():
                 yield f"{key}_total", [name], total
+            yield "encoded_frames_total", [name], camera.encoded_frames
+            for zone, kind in product([None, *camera.shapes["zones"]], ("arrival", "departure")):
+                yield "events_total", [name, zone or "", kind], camera.relay.event_counts[zone, kind]
             for tally, count in view.counts.items() if view else ():
                 if tally.label and not (tally.is_group or tally.line):
                     yield "objects", [name, tally.zone or "", tally.label], count

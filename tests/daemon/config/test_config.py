@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from tests.conftest import ROOT, tiledet
 from tiledet import SettingError
-from tiledet.daemon.checks import check
 from tiledet.daemon.config import tables
 from tiledet.daemon.config.loading import load_config
 from tiledet.daemon.config.variables import Variables
 from tiledet.daemon.names import default_node, slug
+from tiledet.daemon.planning import check
 from tiledet.settings import StreamOptions
 from tiledet.sources import urls
 

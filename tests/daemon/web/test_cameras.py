@@ -18,7 +18,7 @@ from tests.sources.test_trust import listener
 from tests.support.daemon import Daemon, Subscriber
 from tests.support.servers import RtspCamera, free_port, http_server, make_certificate
 from tiledet.daemon import hub
-from tiledet.daemon.setups import probe
+from tiledet.daemon.cameras import probe
 
 PASSWORD = "hun@ter #2/%41${HOME}"
 YARD = "/api/cameras/yard"
@@ -244,7 +244,7 @@ def test_a_mistake_is_named_and_changes_nothing(shared_daemon, name, keys, words
 def test_these_routes_need_the_right_to_change(tmp_path, parcel_clip):
     config = configure(parcel_clip, 'http.token = "look"\nhttp.admin_token = "change"')
     with InProcess(tmp_path, config, token="look") as daemon, pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tiledet.daemon.web.camera_routes.find_cameras", list)
+        patch.setattr("tiledet.daemon.web.routes.cameras.find_cameras", list)
         routes = [
             ("GET", DOOR),
             ("PUT", YARD),

@@ -11,8 +11,7 @@ from tests.conftest import wait_until
 from tests.daemon.conftest import ODD_NAME, make_event
 from tests.daemon.door import DOOR, LEFT, RIGHT, InProcess, configure, shape_path, tell_story, wait_for_story
 from tests.support.daemon import Daemon, Subscriber
-from tiledet.daemon.cameras.controls import MAX_SHAPES
-from tiledet.daemon.cameras.state import choose_state_path
+from tiledet.daemon.cameras.state import MAX_SHAPES, choose_state_path
 
 STEP = f"zones.step.points = {LEFT}"
 OBJECT = f"/api/objects/{make_event().object_id}"

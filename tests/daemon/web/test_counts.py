@@ -13,8 +13,8 @@ from tests.conftest import wait_until
 from tests.daemon.conftest import make_event
 from tests.daemon.door import DOOR, LEFT, InProcess, configure
 from tests.support.servers import free_port
-from tiledet.daemon.web import history_routes
-from tiledet.daemon.web.count_routes import list_edges
+from tiledet.daemon.web.routes import history as history_routes
+from tiledet.daemon.web.routes.counts import list_edges
 
 HOUR = 3600
 START = int(datetime.fromtimestamp(time.time() - 2 * 86400).replace(hour=6, minute=0, second=0).timestamp())

@@ -10,7 +10,7 @@ import pytest
 from tests.conftest import ROOT, tiledet, wait_until
 from tests.daemon.conftest import ODD_LABEL, ODD_NAME, odd_config
 from tests.support.daemon import Daemon
-from tiledet.daemon.web.routes import MAX_STREAMS, MAX_UPLOADS
+from tiledet.daemon.web.routes.live import MAX_STREAMS, MAX_UPLOADS
 from tiledet.daemon.web.server import MAX_CONNECTIONS
 
 CAMERA = f"/api/cameras/{quote(ODD_NAME, safe='')}"

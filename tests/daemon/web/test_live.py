@@ -17,7 +17,7 @@ def test_a_slow_reader_is_told_once_how_many_events_it_missed(missed):
 
     async def read():
         live = Live(SimpleNamespace(journal=journal), asyncio.get_running_loop())
-        live.clients, parts, heard = 1, live.events({"event"}, {"yard"}), b""
+        parts, heard = live.events({"event"}, {"yard"}), b""
         for count in (0, RECENT_EVENTS + missed, 1):
             for _ in range(count):
                 journal.add(make_event(journal.end))

@@ -12,7 +12,7 @@ from tiledet.daemon.cameras.relay import Outputs, Relay
 from tiledet.daemon.cameras.state import KINDS, CameraState, Kind, ShapeInForce, merge_shapes
 from tiledet.daemon.config.tables import CameraConfig
 from tiledet.daemon.events import Counts
-from tiledet.daemon.trouble import Trouble
+from tiledet.daemon.problems import Trouble
 from tiledet.detector import Detector
 from tiledet.errors import SourceError, TiledetError
 from tiledet.frames import JOIN_S, POLL_S, Source
@@ -70,7 +70,7 @@ class Camera:
         self.shapes: dict[Kind, dict[str, ShapeInForce]] = {kind: {} for kind in KINDS}
         self.view: View | None = None  # None while blind or off
         self.settings_problem: str | None = None  # why it runs without those that were stored for it
-        self.resting, self.pixel_aspect = False, 1.0
+        self.resting, self.pixel_aspect, self.encoded_frames = False, 1.0, 0
         self.pace = Pace(config.max_fps)
         self.on_packet: Callable[[Packet], object] | None = None
         self._detector, self._outputs, self._hide = detector, outputs, hide
@@ -96,6 +96,10 @@ class Camera:
     def is_starting(self) -> bool:
         """It has no view yet, and nothing has gone wrong."""
         return self.view is None and self._problem.startswith((STARTING, CONNECTING))
+
+    def explain_absence(self) -> str:
+        state = "starting." if self.is_starting else f"blind. {self._hide(self._problem)}"
+        return f"Camera {self.name} is {state if self.state.enabled else 'switched off.'}"
 
     @property
     def warning(self) -> str | None:

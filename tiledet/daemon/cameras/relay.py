@@ -58,6 +58,7 @@ class Relay:
         self._groups: dict[str | None, Groups] = {None: groups}  # by zone
         self._line_groups: dict[str, Groups] = {}
         self._crossed: Crossed = {}  # replaced and never changed, so that any thread may count
+        self.event_counts = Counter[tuple[str | None, str]]()  # by zone and type
         self.save()
 
     def revise(
@@ -95,6 +96,7 @@ class Relay:
         were_movers = {visit.object_id for visit in before.visits if visit.label == MOVER}
         were_movers |= {event.object_id for event in events if event.label == MOVER}
         for event in events:
+            self.event_counts[event.zone, event.event_type] += 1
             if event.line in self._line_groups and event.direction:
                 key = (event.line, event.direction)
                 labels = self._crossed.get(key, Counter()) + Counter([event.label])

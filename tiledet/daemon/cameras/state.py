@@ -2,26 +2,30 @@
 
 import logging
 import os
+import re
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tiledet.daemon.cameras.dismissals import StoredDismissal
-from tiledet.daemon.cameras.renames import Rename
-from tiledet.daemon.config.tables import CameraConfig
+from tiledet.daemon.config.tables import CameraConfig, Config
 from tiledet.daemon.config.values import Names, Polygon, Segment
 from tiledet.daemon.names import slug
+from tiledet.daemon.problems import RefusalError
 from tiledet.files import name_cause, replace_file
+from tiledet.sources.urls import redact
 
 log = logging.getLogger(__name__)
 
 Kind = Literal["zones", "masks", "lines"]
 KINDS: tuple[Kind, ...] = ("zones", "masks", "lines")
+MAX_SHAPES = 32  # of each kind, for a camera: each zone or line is several entities in Home Assistant
 
 
 class _Stored(BaseModel):
@@ -43,6 +47,16 @@ class Edit(_Stored):
     replaces: Shape | None = None  # the TOML's of that name, at the time
 
 
+@dataclass(frozen=True)
+class Rename:
+    """Events keep the name of their time, and are found by today's."""
+
+    kind: str
+    old: str
+    new: str
+    timestamp: float
+
+
 class CameraState(_Stored):
     enabled: bool = True
     zones: dict[str, Edit] = {}
@@ -50,6 +64,13 @@ class CameraState(_Stored):
     lines: dict[str, Edit] = {}
     renames: list[Rename] = []  # oldest first
     dismissals: dict[str, StoredDismissal] = {}  # by object id
+
+    def follow_renames(self, kind: str, name: str, timestamp: float) -> str:
+        """Today's name of the shape that had this one at that time."""
+        for rename in self.renames:
+            if (rename.kind, rename.old) == (kind, name) and timestamp <= rename.timestamp:
+                name, timestamp = rename.new, rename.timestamp
+        return name
 
 
 class Setup(_Stored):
@@ -70,8 +91,11 @@ class ShapeInForce(NamedTuple):
     origin: Literal["config", "page", "edited"]
 
 
-def list_configured(config: CameraConfig, kind: Kind) -> dict[str, Shape]:
-    return {name: Shape(**table.model_dump()) for name, table in getattr(config, kind).items()}
+Change = TypeVar("Change", Edit, Setup)
+
+
+def list_configured(config: CameraConfig | None, kind: Kind) -> dict[str, Shape]:
+    return {name: Shape(**table.model_dump()) for name, table in getattr(config, kind, {}).items()}
 
 
 def merge_shapes(config: CameraConfig, state: CameraState, kind: Kind) -> dict[str, ShapeInForce]:
@@ -94,18 +118,33 @@ def record_edits(
     return {name: edit for name, edit in edits.items() if edit.shape != edit.replaces}
 
 
-def drop_overtaken_edits(config: CameraConfig, state: CameraState) -> CameraState:
-    """The later change wins: an edit lapses once the TOML has something else under its name."""
-    kept: dict[str, dict[str, Edit]] = {}
-    for kind in KINDS:
-        configured, edits = list_configured(config, kind), getattr(state, kind)
-        topics = {slug(name).lower() for name in configured.keys() - edits.keys()}
-        kept[kind] = {
-            name: edit
-            for name, edit in edits.items()
-            if edit.replaces == configured.get(name) and slug(name).lower() not in topics
-        }
-    return state.model_copy(update=kept)
+def summarise(table: CameraConfig | None) -> dict[str, Any] | None:
+    """Enough to tell later whether the TOML has changed. A new password, key or default is no change."""
+    if table is None:
+        return None
+    keys = {key: value for key, value in table.list_settings().items() if key in table.model_fields_set}
+    # Without the hashes of what is hidden, which differ on the machine that the file may be moved to.
+    return keys | {"source": re.sub(r"~[0-9a-f]+", "", redact(table.source.get_secret_value()))}
+
+
+def drop_overtaken(config: Config, state: State) -> State:
+    """The later change wins: an edit or a setup lapses once the TOML has something else under its name."""
+    setups = _keep_current(state.setups, {name: summarise(table) for name, table in config.cameras.items()})
+    cameras = dict(state.cameras)
+    for name in cameras.keys() & {*config.cameras, *setups}:
+        table, edited = config.cameras.get(name), cameras[name]
+        kept = {kind: _keep_current(getattr(edited, kind), list_configured(table, kind)) for kind in KINDS}
+        cameras[name] = CameraState(**dict(edited) | kept)
+    return state.model_copy(update={"cameras": cameras, "setups": setups})
+
+
+def _keep_current(changes: dict[str, Change], configured: Mapping[str, object]) -> dict[str, Change]:
+    topics = {slug(name).lower() for name in configured.keys() - changes.keys()}
+    return {
+        name: change
+        for name, change in changes.items()
+        if change.replaces == configured.get(name) and slug(name).lower() not in topics
+    }
 
 
 def choose_state_path(config_path: Path, environment: Mapping[str, str]) -> Path:
@@ -121,12 +160,13 @@ def choose_state_path(config_path: Path, environment: Mapping[str, str]) -> Path
 class StateFile:
     """One that cannot be read never stops the daemon, and is never overwritten."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.state = path, State()
+    def __init__(self, config_path: Path, config: Config) -> None:
+        self.path = path = config.state_file or choose_state_path(config_path, os.environ)
+        stored = State()
         self.problem: str | None = None
         try:
             with suppress(FileNotFoundError, NotADirectoryError):
-                self.state = State.model_validate_json(path.read_bytes())
+                stored = State.model_validate_json(path.read_bytes())
         except (OSError, ValidationError) as error:
             cause = (
                 name_cause(error) if isinstance(error, OSError) else "it is damaged, or from a later tiledet"
@@ -136,29 +176,23 @@ class StateFile:
                 "Restore the file and restart, or make them again."
             )
             log.warning("%s", self.problem)
+        self.state = drop_overtaken(config, stored)
+        self.has_lapsed_changes = self.state != stored
 
-    def get(self, camera: str) -> CameraState:
-        return self.state.cameras.get(camera) or CameraState()
-
-    def save(self, camera: str, state: CameraState) -> None:
-        """Raises `OSError`, and then nothing has changed."""
-        self._write(cameras=self.state.cameras | {camera: state})
-
-    def save_setups(self, changes: Mapping[str, tuple[Setup | None, CameraState | None]]) -> None:
-        """Likewise, for whole cameras. None forgets a setup, or a state."""
-        setups = self.state.setups | {name: setup for name, (setup, _) in changes.items()}
-        states = self.state.cameras | {name: state for name, (_, state) in changes.items()}
-        self._write(
-            setups={name: setup for name, setup in setups.items() if setup},
-            cameras={name: state for name, state in states.items() if state},
+    def save(self, cameras: Mapping[str, CameraState | None], setups: Mapping[str, Setup | None]) -> None:
+        """None forgets a state, or a setup. Raises `RefusalError`, and then nothing has changed."""
+        changed = State(
+            cameras={name: state for name, state in {**self.state.cameras, **cameras}.items() if state},
+            setups={name: setup for name, setup in {**self.state.setups, **setups}.items() if setup},
         )
-
-    def _write(self, **changes: Any) -> None:
-        changed = self.state.model_copy(update=changes)
         has_secrets = any("source" in (setup.keys or ()) for setup in changed.setups.values())
-        with replace_file(self.path, private=has_secrets) as file:
-            file.write(changed.model_dump_json(exclude_none=True).encode())
-            if self.problem and self.path.exists():
-                file.flush()
-                self.path.replace(self.path.with_suffix(".unreadable"))
+        try:
+            with replace_file(self.path, private=has_secrets) as file:
+                file.write(changed.model_dump_json(exclude_none=True).encode())
+                if self.problem and self.path.exists():
+                    file.flush()
+                    self.path.replace(self.path.with_suffix(".unreadable"))
+        except OSError as error:
+            failure = f"Nothing was changed, as {self.path} cannot be written: {name_cause(error)}."
+            raise RefusalError(507, f"{failure} Mend that, or set state_file in the configuration.") from None
         self.state, self.problem = changed, None

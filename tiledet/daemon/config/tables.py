@@ -131,11 +131,14 @@ class CameraConfig(Table):
         options = StreamOptions(**self.list_stream_options(), loop=True, wait=True, on_packet=on_packet)
         return open_source(self.source.get_secret_value(), options)
 
+    def list_settings(self) -> dict[str, Any]:
+        """All but its source and its shapes, ready for JSON."""
+        return {key: value for key, value in self if key not in ("source", "zones", "masks", "lines")}
+
     def list_stream_options(self) -> dict[str, Any]:
         """For `Detector.stream`, but for the shapes. Those left out keep the detector's."""
-        own = ("source", "clips", "zones", "masks", "lines")
-        options = {key: value for key, value in self if key not in own and value is not None}
-        return options | {"with_snapshots": True}
+        settings = self.list_settings() | {"clips": None, "with_snapshots": True}
+        return {key: value for key, value in settings.items() if value is not None}
 
 
 class HttpConfig(Table):

@@ -30,7 +30,7 @@ from tiledet.daemon.clock import RetentionClock
 from tiledet.daemon.events import OBJECT_ID, Event, new_id
 from tiledet.daemon.names import slug
 from tiledet.daemon.outputs.footage import Footage, Piece, round_to_blocks
-from tiledet.daemon.trouble import Mishap, Trouble
+from tiledet.daemon.problems import Mishap, Trouble
 from tiledet.files import name_cause, sync_folder, write_file
 from tiledet.writing import segments
 

@@ -15,7 +15,7 @@ from tiledet.daemon.events import Event
 from tiledet.daemon.outputs.archive import Archive
 from tiledet.daemon.outputs.footage import Piece
 from tiledet.daemon.outputs.reel import BREAK_S, Reel
-from tiledet.daemon.trouble import Mishap
+from tiledet.daemon.problems import Mishap
 from tiledet.files import name_cause
 from tiledet.sources.packets import Packet
 from tiledet.writing.mending import Mender

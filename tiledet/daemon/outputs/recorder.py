@@ -16,7 +16,7 @@ from tiledet.daemon.events import OBJECT_ID, Event
 from tiledet.daemon.outputs.archive import Archive
 from tiledet.daemon.outputs.coverage import Spans
 from tiledet.daemon.outputs.history import History
-from tiledet.daemon.trouble import Mishap, Trouble
+from tiledet.daemon.problems import Mishap, Trouble
 from tiledet.files import name_cause, write_file
 from tiledet.life.visits import Scene
 

@@ -4,20 +4,17 @@ import csv
 import io
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Literal
 
 from aiohttp import web
 
-from tiledet.daemon.refusal import RefusalError
+from tiledet.daemon.web.routing import read_parameter
 from tiledet.writing.cells import keep_as_text
 
 
 def wants_csv(request: web.Request) -> bool:
-    form = request.query.get("format") or (
-        "csv" if "text/csv" in request.headers.get("Accept", "") else "json"
-    )
-    if form not in ("json", "csv"):
-        raise RefusalError(400, "format is json or csv.")
-    return form == "csv"
+    form = read_parameter(request, "format", Literal["json", "csv"], "json or csv")
+    return bool(form == "csv") if form else "text/csv" in request.headers.get("Accept", "")
 
 
 def make_headers(name: str) -> dict[str, str]:

@@ -16,7 +16,7 @@ from aiohttp import web
 from pydantic import SecretStr
 
 from tiledet.daemon.config.tables import HttpConfig
-from tiledet.daemon.refusal import RefusalError
+from tiledet.daemon.problems import RefusalError
 
 POLICY = (
     "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -33,46 +33,40 @@ UNKNOWN_NAME = "This server is not known by that name: use its address, or set h
 ANOTHER_SITE = "Pages of other sites may not use this server. To let one, set http.token and give it that."
 
 
-class Guard:
-    def __init__(self, config: HttpConfig) -> None:
-        self._token, self._admin_token = config.token, config.admin_token
-        self.has_admin_token = config.admin_token is not None
-        self._is_shared = bool(config.token or config.allow_without_token)
-        own = socket.gethostname()
-        self._hosts = {host.lower() for host in ("localhost", own, f"{own}.local", *config.allowed_hosts)}
-        # Browsers send no Sec-Fetch-Site over plain HTTP to another machine, but they do obey this.
-        self.headers = HEADERS if self._token else HEADERS | {"Cross-Origin-Resource-Policy": "same-origin"}
+def check(config: HttpConfig, request: web.Request) -> None:
+    """Raises `RefusalError` unless it may come in."""
+    # Whatever is not known to be looking is a change, so that a new route is guarded from its first day.
+    is_change = request.method not in ("GET", "HEAD", "OPTIONS") and request.path != "/api/detect"
+    if is_change and (reason := forbid_change(config, request)):
+        raise RefusalError(403, reason)
+    if config.token:
+        if not (_has_token(request, config.token) or _has_token(request, config.admin_token)):
+            raise RefusalError(401, NEEDS_TOKEN)
+    elif not _is_our_name(config, request.host):
+        raise RefusalError(403, UNKNOWN_NAME)
+    elif _is_from_another_site(request):
+        raise RefusalError(403, ANOTHER_SITE)
 
-    def check(self, request: web.Request) -> None:
-        """Raises `RefusalError` unless it may come in."""
-        # Whatever is not known to be looking is a change, so that a new route is guarded from its first day.
-        is_change = request.method not in ("GET", "HEAD", "OPTIONS") and request.path != "/api/detect"
-        if is_change and (reason := self.forbid_change(request)):
-            raise RefusalError(403, reason)
-        if self._token:
-            if not (_has_token(request, self._token) or _has_token(request, self._admin_token)):
-                raise RefusalError(401, NEEDS_TOKEN)
-        elif not self._is_our_name(request.host):
-            raise RefusalError(403, UNKNOWN_NAME)
-        elif _is_from_another_site(request):
-            raise RefusalError(403, ANOTHER_SITE)
 
-    def forbid_change(self, request: web.Request) -> str | None:
-        """Why its sender may change nothing, or None."""
-        if _is_from_another_site(request):
-            return "Pages of other sites may change nothing. Behind a proxy, pass the Host header on."
-        if self._admin_token:
-            return None if _has_token(request, self._admin_token) else "A change needs the admin token."
-        if self._is_shared:
-            return "Changes are switched off. To allow them, set admin_token under [http] and restart."
-        return None
+def forbid_change(config: HttpConfig, request: web.Request) -> str | None:
+    """Why its sender may change nothing, or None."""
+    if _is_from_another_site(request):
+        return "Pages of other sites may change nothing. Behind a proxy, pass the Host header on."
+    if config.admin_token:
+        return None if _has_token(request, config.admin_token) else "A change needs the admin token."
+    if config.token or config.allow_without_token:
+        return "Changes are switched off. To allow them, set admin_token under [http] and restart."
+    return None
 
-    def _is_our_name(self, host: str) -> bool:
-        try:
-            name = urlsplit(f"//{host}").hostname or ""
-            return name.rstrip(".") in self._hosts or ipaddress.ip_address(name) is not None
-        except ValueError:
-            return False
+
+def _is_our_name(config: HttpConfig, host: str) -> bool:
+    own = socket.gethostname()
+    names = {name.lower() for name in ("localhost", own, f"{own}.local", *config.allowed_hosts)}
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+        return name.rstrip(".") in names or ipaddress.ip_address(name) is not None
+    except ValueError:
+        return False
 
 
 def _is_from_another_site(request: web.Request) -> bool:

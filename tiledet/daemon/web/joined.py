@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import IO, NamedTuple
 
+from aiohttp import web
+
 from tiledet.daemon.outputs.footage import Footage
 from tiledet.daemon.outputs.reel import Span
 from tiledet.errors import SourceError
@@ -27,17 +29,16 @@ class Clip(NamedTuple):
 class JoinedClips:
     """For the server's event loop. Its files have no name, so that not even a kill leaves one behind."""
 
-    def __init__(self, footage: Footage) -> None:
-        self._footage = footage
+    def __init__(self) -> None:
         self._kept: dict[Clip, tuple[IO[bytes], asyncio.TimerHandle]] = {}  # the last was asked for last
         self._joining = asyncio.Lock()  # one at a time, so that encoding takes no more from the cameras
 
-    async def open(self, clip: Clip, is_awaited: Callable[[], bool]) -> IO[bytes]:
+    async def open(self, footage: Footage, clip: Clip, is_awaited: Callable[[], bool]) -> IO[bytes]:
         """The caller closes it. Raises `SourceError` and `OSError`."""
         if clip not in self._kept:
             async with self._joining:
                 if clip not in self._kept:
-                    return self._keep(clip, await asyncio.to_thread(self._join, clip, is_awaited))
+                    return self._keep(clip, await asyncio.to_thread(_join, footage, clip, is_awaited))
         file, timer = self._kept.pop(clip)
         timer.cancel()
         return self._keep(clip, file)
@@ -45,22 +46,6 @@ class JoinedClips:
     def close(self) -> None:
         for clip in list(self._kept):
             self._forget(clip)
-
-    def _join(self, clip: Clip, is_awaited: Callable[[], bool]) -> IO[bytes]:
-        pieces = self._footage.find(clip.camera, clip.span.start_s - SWEEP_S, clip.span.end_s)
-
-        def read_packets() -> Iterator[Packet]:
-            for packet in self._footage.read(pieces):
-                if not is_awaited():
-                    raise SourceError("Nobody waits for the clip.")
-                yield packet
-
-        with ExitStack() as unless_done:
-            file = unless_done.enter_context(tempfile.TemporaryFile())
-            write_clip(read_packets, file, clip.span.start_s, clip.span.end_s, clip.copy)
-            file.flush()
-            unless_done.pop_all()
-        return file
 
     def _keep(self, clip: Clip, file: IO[bytes]) -> IO[bytes]:
         self._kept[clip] = file, asyncio.get_running_loop().call_later(KEPT_S, self._forget, clip)
@@ -72,3 +57,23 @@ class JoinedClips:
         file, timer = self._kept.pop(clip)
         timer.cancel()
         file.close()
+
+
+JOINED = web.AppKey("joined", JoinedClips)
+
+
+def _join(footage: Footage, clip: Clip, is_awaited: Callable[[], bool]) -> IO[bytes]:
+    pieces = footage.find(clip.camera, clip.span.start_s - SWEEP_S, clip.span.end_s)
+
+    def read_packets() -> Iterator[Packet]:
+        for packet in footage.read(pieces):
+            if not is_awaited():
+                raise SourceError("Nobody waits for the clip.")
+            yield packet
+
+    with ExitStack() as unless_done:
+        file = unless_done.enter_context(tempfile.TemporaryFile())
+        write_clip(read_packets, file, clip.span.start_s, clip.span.end_s, clip.copy)
+        file.flush()
+        unless_done.pop_all()
+    return file

@@ -9,6 +9,8 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from aiohttp import web
+
 from tiledet.daemon.cameras.camera import Camera, View
 from tiledet.daemon.cameras.reports import describe_camera
 from tiledet.daemon.hub import Hub
@@ -31,7 +33,6 @@ class Live:
     """All but `announce` runs in the server's loop. Nothing is encoded until a client asks for it."""
 
     def __init__(self, hub: Hub, loop: asyncio.AbstractEventLoop) -> None:
-        self.clients = 0
         self._hub, self._loop = hub, loop
         self._news = asyncio.Event()
         self._encoder = ThreadPoolExecutor(1, "tiledet-encoder")
@@ -40,21 +41,20 @@ class Live:
 
     def announce(self) -> None:
         """A camera has a new view, and perhaps events."""
-        if self.clients:
-            with suppress(RuntimeError):  # the loop has closed
-                self._loop.call_soon_threadsafe(self._wake)
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._wake)
 
-    async def jpeg(self, view: View, annotated: bool, width: int | None, crop: Crop | None = None) -> bytes:
+    async def jpeg(self, camera: Camera, view: View, variant: Variant) -> bytes:
         variants = self._jpegs.setdefault(view, {})
-        job = variants.get((annotated, width, crop))
+        job = variants.get(variant)
         if job is None:
-            self._hub.metrics.encoded_frames.labels(view.result.source).inc()
-            job = self._loop.run_in_executor(self._encoder, _encode, view, annotated, width, crop)
+            camera.encoded_frames += 1
+            job = self._loop.run_in_executor(self._encoder, _encode, view, *variant)
             if len(variants) < MAX_VARIANTS:
-                variants[annotated, width, crop] = job
+                variants[variant] = job
         return await job
 
-    async def mjpeg(self, camera: Camera, annotated: bool, width: int | None) -> AsyncIterator[bytes]:
+    async def mjpeg(self, camera: Camera, variant: Variant) -> AsyncIterator[bytes]:
         """Ends when the camera goes blind, so that its last picture does not pass for a live one."""
         yield f"--{BOUNDARY}\r\n".encode()
         sent, news = None, self._news
@@ -62,7 +62,7 @@ class Live:
             if view is sent:
                 yield b""
             else:
-                sent, jpeg = view, await self.jpeg(view, annotated, width)
+                sent, jpeg = view, await self.jpeg(camera, view, variant)
                 head = f"Content-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
                 yield head.encode() + jpeg + f"\r\n--{BOUNDARY}\r\n".encode()
             news = await self._after(news)
@@ -114,6 +114,9 @@ class Live:
         with suppress(asyncio.TimeoutError):
             await asyncio.wait_for(news.wait(), STATUS_EVERY_S)
         return self._news
+
+
+LIVE = web.AppKey("live", Live)
 
 
 def _message(kind: str, content: object) -> bytes:

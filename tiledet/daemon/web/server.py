@@ -6,6 +6,7 @@ import os
 import socket
 import threading
 import time
+from collections import Counter
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -13,17 +14,12 @@ from aiohttp.typedefs import Handler
 
 from tiledet.daemon.config.values import Address
 from tiledet.daemon.hub import Hub
-from tiledet.daemon.refusal import RefusalError
-from tiledet.daemon.web.camera_routes import CameraRoutes
-from tiledet.daemon.web.change_routes import MAX_BODY_BYTES, ChangeRoutes
-from tiledet.daemon.web.clip_routes import ClipRoutes
-from tiledet.daemon.web.count_routes import CountRoutes
-from tiledet.daemon.web.dismissal_routes import DismissalRoutes
-from tiledet.daemon.web.guard import Guard
-from tiledet.daemon.web.history_routes import HistoryRoutes
-from tiledet.daemon.web.live import Live
-from tiledet.daemon.web.page_routes import PageRoutes
-from tiledet.daemon.web.routes import Routes, page_file
+from tiledet.daemon.problems import RefusalError
+from tiledet.daemon.web import guard
+from tiledet.daemon.web.joined import JOINED, JoinedClips
+from tiledet.daemon.web.live import LIVE, Live
+from tiledet.daemon.web.routes import cameras, clips, counts, dismissals, history, live, page, shapes
+from tiledet.daemon.web.routing import HUB, IDLE_FROM, MAX_BODY_BYTES, UNDER_WAY, allow
 from tiledet.errors import TiledetError
 
 log = logging.getLogger(__name__)
@@ -54,42 +50,22 @@ def listen(address: Address) -> socket.socket:
     return listener
 
 
-class WebServer:
+class WebServer(threading.Thread):
     def __init__(self, listener: socket.socket, hub: Hub) -> None:
-        self.address = Address(*listener.getsockname()[:2])
+        super().__init__(target=lambda: asyncio.run(self._serve()), name="tiledet-http", daemon=True)
+        self.address, self.is_closing = Address(*listener.getsockname()[:2]), False
+        self.turned_at = time.monotonic()
         self._listener, self._hub = listener, hub
-        self._guard = Guard(hub.config.http)
-        self._deadlines: dict[web.RequestHandler, float] = {}
         self._busy: set[web.RequestHandler] = set()
-        self._turned_at = time.monotonic()
-        self._closing = False
-        self._thread = threading.Thread(
-            target=lambda: asyncio.run(self._serve()), name="tiledet-http", daemon=True
-        )
-
-    @property
-    def stalled_s(self) -> float:
-        return time.monotonic() - self._turned_at
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._closing = True
-
-    def join(self) -> None:
-        self._thread.join(CLOSE_S)
 
     async def _serve(self) -> None:
         loop = asyncio.get_running_loop()
-        hub, guard, allow, live = self._hub, self._guard, self._allow, Live(self._hub, loop)
-        hub.on_news, clips = live.announce, ClipRoutes(hub, allow)
         application = web.Application(middlewares=[self._answer], client_max_size=MAX_BODY_BYTES)
-        present = Routes(hub, live, allow), PageRoutes(hub, live, guard)
-        past = HistoryRoutes(hub, allow), CountRoutes(hub), clips
-        changes = CameraRoutes(hub, guard, allow), ChangeRoutes(hub, guard), DismissalRoutes(hub)
-        for group in (*present, *past, *changes):
-            application.add_routes(group.table())
+        application[HUB], application[IDLE_FROM], application[UNDER_WAY] = self._hub, {}, Counter()
+        application[LIVE], application[JOINED] = Live(self._hub, loop), JoinedClips()
+        self._hub.on_news = application[LIVE].announce
+        for subject in (live, page, history, counts, clips, cameras, shapes, dismissals):
+            application.add_routes(subject.routes)
         application.on_response_prepare.append(self._add_headers)
         runner = web.AppRunner(
             application, access_log=None, logger=log, auto_decompress=False, shutdown_timeout=0.1
@@ -97,37 +73,35 @@ class WebServer:
         await runner.setup()
         assert runner.server is not None
         server = await loop.create_server(runner.server, sock=self._listener, backlog=BACKLOG)
-        while not self._closing:
-            self._turned_at = time.monotonic()
-            self._sweep(runner.server.connections)
+        while not self.is_closing:
+            self.turned_at = time.monotonic()
+            self._sweep(runner.server.connections, application[IDLE_FROM])
             await asyncio.sleep(TICK_S)
         server.close()
         for connection in runner.server.connections:
             _cut(connection)
-        clips.close()
+        application[JOINED].close()
         await runner.cleanup()
 
-    def _sweep(self, connections: list[web.RequestHandler]) -> None:
+    def _sweep(
+        self, connections: list[web.RequestHandler], idle_from: dict[web.RequestHandler, float]
+    ) -> None:
         """Cut the stalled and, beyond the limit, those that have been idle longest."""
         now = time.monotonic()
-        self._deadlines = {each: self._deadlines.get(each, now + STALL_S) for each in connections}
-        by_worth = sorted(
-            connections, key=lambda each: (each in self._busy, self._deadlines[each]), reverse=True
-        )
-        for rank, connection in enumerate(by_worth):
-            if rank >= MAX_CONNECTIONS or self._deadlines[connection] < now:
+        for closed in idle_from.keys() - connections:
+            del idle_from[closed]
+        by_worth = sorted(connections, key=lambda each: (each in self._busy, idle_from.setdefault(each, now)))
+        for rank, connection in enumerate(reversed(by_worth)):
+            if rank >= MAX_CONNECTIONS or now - idle_from[connection] > STALL_S:
                 _cut(connection)
-
-    def _allow(self, request: web.Request, extra_s: float) -> None:
-        self._deadlines[request.protocol] = time.monotonic() + STALL_S + extra_s
 
     @web.middleware
     async def _answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             # The page's scripts and styles hold no data, and a <script> cannot send the token.
             if request.match_info.route.name != "asset":
-                self._guard.check(request)
-            self._allow(request, 0)
+                guard.check(self._hub.config.http, request)
+            allow(request)
             self._busy.add(request.protocol)
             return await handler(request)
         except RefusalError as error:
@@ -139,10 +113,13 @@ class WebServer:
         finally:
             if request.protocol in self._busy:  # a stranger's refused requests earn no more time
                 self._busy.remove(request.protocol)
-                self._allow(request, 0)
+                allow(request)
 
     async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
-        response.headers.update(self._guard.headers)
+        response.headers.update(guard.HEADERS)
+        # Browsers send no Sec-Fetch-Site over plain HTTP to another machine, but they do obey this.
+        if not self._hub.config.http.token:
+            response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
 
 
 def _cut(connection: web.RequestHandler) -> None:
@@ -152,7 +129,7 @@ def _cut(connection: web.RequestHandler) -> None:
 
 def _refuse(request: web.Request, status: int, reason: str) -> web.Response:
     if status == 401 and request.path == "/":
-        response = page_file("index.html")  # which asks for the token
+        response = page.read_file("index.html")  # which asks for the token
     else:
         response = web.json_response({"error": reason})
     response.set_status(status)

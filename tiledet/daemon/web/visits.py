@@ -5,7 +5,7 @@ from typing import Any
 
 from tiledet.daemon.events import OBJECT_ID, Event
 from tiledet.daemon.hub import Hub
-from tiledet.daemon.refusal import RefusalError
+from tiledet.daemon.problems import RefusalError
 from tiledet.daemon.web.downloads import write_time
 from tiledet.daemon.web.queries import name_today
 from tiledet.labels import MOVER
@@ -50,7 +50,7 @@ def describe_visit(hub: Hub, events: Sequence[Event]) -> Visit:
         **whole,
         "zones": stays,
         "crossings": crossings,
-        "dismissed": hub.controls.find_dismisser(first["object_id"]) is not None,
+        "dismissed": hub.find_dismisser(first["object_id"]) is not None,
     }
 
 

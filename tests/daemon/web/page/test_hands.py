@@ -19,7 +19,7 @@ from tests.daemon.web.page.doorstep import (
 )
 from tests.support.browser import wait_patiently
 from tiledet.daemon.cameras.dismissals import make_dismissal
-from tiledet.daemon.web import history_routes
+from tiledet.daemon.web.routes import history as history_routes
 
 daemon = doorstep.daemon
 PLACES = "return found.map((node) => [node.getBoundingClientRect().x, node.getBoundingClientRect().y])"

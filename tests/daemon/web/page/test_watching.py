@@ -17,7 +17,7 @@ from tests.daemon.web.page.conftest import (
     on_desktop,
 )
 from tests.support.browser import wait_patiently
-from tiledet.daemon.web.routes import MAX_STREAMS
+from tiledet.daemon.web.routes.live import MAX_STREAMS
 
 
 def test_it_shows_cameras_visits_and_health_with_names_as_text(page, daemon):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tiledet.daemon.outputs.alerts.exchanges import Exchange, Outcome, watch
 from tiledet.daemon.outputs.delivery import Delivery, Ledger
-from tiledet.daemon.trouble import Trouble
+from tiledet.daemon.problems import Trouble
 from tiledet.errors import SettingError
 
 log = logging.getLogger(__name__)

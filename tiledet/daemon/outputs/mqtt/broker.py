@@ -15,7 +15,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from tiledet.daemon.config.tables import MqttConfig
 from tiledet.daemon.outputs.mqtt.outbox import OFFLINE, Outbox
 from tiledet.daemon.outputs.mqtt.topics import Topics
-from tiledet.daemon.trouble import Trouble
+from tiledet.daemon.problems import Trouble
 from tiledet.errors import SettingError
 
 log = logging.getLogger(__name__)

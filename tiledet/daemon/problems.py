@@ -1,11 +1,20 @@
-"""Problems that are logged when they begin, change or end, and not every time that they are met."""
+"""Refusals, and problems that are logged when they begin, change or end, and not each time they are met."""
 
 import logging
 import time
 
+from tiledet.errors import TiledetError
+
 log = logging.getLogger(__name__)
 
 MISHAP_S = 30.0  # long enough for a monitor that asks every 15 s to see it
+
+
+class RefusalError(TiledetError):
+    def __init__(self, status: int, reason: str) -> None:
+        """Of a request that the daemon will not or cannot carry out. `status` is HTTP's."""
+        super().__init__(reason)
+        self.status = status
 
 
 class Trouble:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from tiledet.daemon.cameras.camera import Camera
 from tiledet.daemon.config.loading import explain_mistakes
 from tiledet.daemon.config.tables import CameraConfig
-from tiledet.daemon.refusal import RefusalError
+from tiledet.daemon.problems import RefusalError
 from tiledet.sources import urls
 
 SCHEMES = ("rtsp", "rtsps", "onvif", "http", "https", "rtmp", "rtmps")

@@ -1,17 +1,25 @@
-"""Checking a configuration against its model. Nothing here opens a device, a camera or a port."""
+"""From the configuration, the owner's changes and the model to the cameras and alerts that are to run.
 
-from collections.abc import Callable, Collection, Sequence
+Nothing here opens a device, a camera or a port, or writes a file.
+"""
+
+import logging
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
 
 from tiledet.daemon.cameras.counts import Groups, group_labels, narrow_groups
-from tiledet.daemon.config.loading import blame
+from tiledet.daemon.cameras.state import KINDS, StateFile
+from tiledet.daemon.config.loading import blame, explain_mistakes
 from tiledet.daemon.config.tables import CameraConfig, Config, DetectorConfig
 from tiledet.daemon.outputs.alerts.choosing import Alerts
 from tiledet.daemon.outputs.mqtt.broker import tls_context
 from tiledet.devices.choose import find_model
-from tiledet.errors import SettingError
+from tiledet.errors import SettingError, TiledetError
 from tiledet.labels import MOVER, add_mover
 from tiledet.limits import apply_limit
 from tiledet.model.pixels import parse_range
@@ -19,12 +27,21 @@ from tiledet.settings import Tiling
 from tiledet.sources.cameras import is_camera
 from tiledet.tiling.merge import check_method
 
+log = logging.getLogger(__name__)
 
-def check(path: Path, config: Config, added: Collection[str] = ()) -> None:
-    """Find every mistake that starting would, while a running daemon keeps its Corals.
+_CONNECTION = ("source", "transport", "verify_tls", "rotate")
 
-    `added` are the names of the cameras that the state file knows.
-    """
+
+class Plan(NamedTuple):
+    """A camera that is ready to be made."""
+
+    table: CameraConfig
+    groups: Groups
+    problem: str | None = None
+
+
+def check(path: Path, config: Config) -> list[str]:
+    """Find every mistake that starting would, while a running daemon keeps its Corals. Gives the cameras."""
     detector = config.detector
     with blame(path, "detector"):
         Tiling.parse(detector.tile, detector.overlap, detector.min_object)
@@ -35,16 +52,65 @@ def check(path: Path, config: Config, added: Collection[str] = ()) -> None:
         _check_limits(model.names, detector)
     with blame(path, "detector", "classes"):
         group_labels(model.names, detector.classes)
-    for name, camera in config.cameras.items():
-        check_camera(config, camera, model.names, partial(blame, path, "cameras", name))
+    plans = plan_cameras(path, config, model.names, StateFile(path, config))
     if config.mqtt:
         with blame(path, "mqtt"):
             tls_context(config.mqtt)
-    check_alert_cameras(path, config, added)
     make_alerts(path, config, model.names)
+    return list(plans)
 
 
-def check_camera(
+def plan_cameras(path: Path, config: Config, names: Sequence[str], file: StateFile) -> dict[str, Plan]:
+    """At the start, for a model with these classes. A mistake in the TOML is a `SettingError`."""
+    plans = {
+        name: Plan(table, _check_camera(config, table, names, partial(blame, path, "cameras", name)))
+        for name, table in config.cameras.items()
+    }
+    known = config.cameras | file.state.setups
+    with blame(path, "notify", "cameras"):
+        for camera in (config.notify and config.notify.cameras) or ():
+            if camera not in known and not file.problem:
+                raise SettingError(f"There is no camera {camera!r}: choose from {', '.join(known)}.")
+    for name, setup in file.state.setups.items():
+        if name in plans:
+            verb = "removed" if setup.keys is None else "changed"
+            log.info("Camera %s was %s on the page, which holds until %s changes it.", name, verb, path)
+        if setup.keys is None:
+            plans.pop(name, None)
+        elif plan := _plan_stored_camera(config, name, setup.keys, names):
+            plans[name] = plan
+    return plans
+
+
+def plan_camera(config: Config, name: str, keys: dict[str, Any], names: Sequence[str]) -> Plan:
+    """The TOML's shapes stay, and its source unless `keys` has one. Raises `ValueError` or `TiledetError`."""
+    configured = config.cameras.get(name)
+    source = {"source": configured.source.get_secret_value()} if configured else {}
+    table = CameraConfig.model_validate(source | keys)
+    shapes: dict[str, Any] = {kind: getattr(configured, kind) for kind in KINDS if configured}
+    return Plan(table.model_copy(update=shapes), _check_camera(config, table, names))
+
+
+def _plan_stored_camera(config: Config, name: str, keys: dict[str, Any], names: Sequence[str]) -> Plan | None:
+    """Settings that no longer fit, as after a change of model, stop neither the daemon nor the camera."""
+    try:
+        return plan_camera(config, name, keys, names)
+    except ValidationError as error:
+        cause = " ".join(explain_mistakes(error, CameraConfig))
+    except TiledetError as error:
+        cause = str(error)
+    problem = (
+        f"The settings of camera {name} no longer fit, so it has the usual ones: save them again. {cause}"
+    )
+    log.warning("%s", problem)
+    try:
+        plan = plan_camera(config, name, {key: keys[key] for key in _CONNECTION if key in keys}, names)
+    except (ValidationError, TiledetError):
+        return None  # the state file was edited by hand
+    return plan._replace(problem=problem)
+
+
+def _check_camera(
     config: Config,
     camera: CameraConfig,
     names: Sequence[str],
@@ -68,14 +134,6 @@ def check_camera(
             with blame_key(kind, shape_name, "classes"):
                 narrow_groups(names, groups, shape.classes)
     return groups
-
-
-def check_alert_cameras(path: Path, config: Config, added: Collection[str]) -> None:
-    known = dict.fromkeys([*config.cameras, *added])
-    with blame(path, "notify", "cameras"):
-        for camera in (config.notify and config.notify.cameras) or ():
-            if camera not in known:
-                raise SettingError(f"There is no camera {camera!r}: choose from {', '.join(known)}.")
 
 
 def make_alerts(path: Path, config: Config, names: Sequence[str]) -> Alerts | None:

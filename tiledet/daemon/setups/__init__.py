@@ -1,1 +1,0 @@
-"""Cameras that the owner adds, changes and removes while the daemon runs."""
