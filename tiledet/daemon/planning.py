@@ -25,7 +25,6 @@ from tiledet.limits import apply_limit
 from tiledet.model.pixels import parse_range
 from tiledet.settings import Tiling
 from tiledet.sources.cameras import is_camera
-from tiledet.tiling.merge import check_method
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +44,6 @@ def check(path: Path, config: Config) -> list[str]:
     detector = config.detector
     with blame(path, "detector"):
         Tiling.parse(detector.tile, detector.overlap, detector.min_object)
-        check_method(detector.merge or "seam")
         if detector.input_range is not None:
             parse_range(detector.input_range)
         model = find_model(detector.model, detector.labels, detector.anchors, detector.device or "auto")

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import av
@@ -21,7 +21,7 @@ _MOST_AVI_SLOTS = 50_000  # FFmpeg refuses to skip over 60,000 frames
 log = logging.getLogger(__name__)
 
 
-class VideoWriter:
+class VideoWriter(AbstractContextManager["VideoWriter"]):
     """Writes H.264. The first frame makes the file and sets its size."""
 
     def __init__(self, path: str | os.PathLike[str], fps: float | None, source: Source | None = None) -> None:
@@ -56,9 +56,6 @@ class VideoWriter:
     def close(self) -> None:
         with self._explaining_errors():
             self._closing.close()
-
-    def __enter__(self) -> "VideoWriter":
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

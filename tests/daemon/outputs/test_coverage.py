@@ -30,4 +30,4 @@ def test_a_camera_that_keeps_dropping_out_takes_little_room():
     for timestamp in range(1, 2 * MAX_SPANS):
         coverage.note_frame("yard", timestamp)
         coverage.interrupt("yard")
-    assert len(coverage.copy()["yard"]) == MAX_SPANS
+    assert len(coverage.spans["yard"]) == MAX_SPANS

@@ -109,7 +109,7 @@ def test_a_camera_that_is_off_is_not_watching(tmp_path, parcel_clip):
         for enabled in (True, False, True):
             daemon.send("PUT", f"{DOOR}/detect", {"enabled": enabled})
             wait_until(lambda enabled=enabled: daemon.cameras()["door"]["available"] == enabled)
-        wait_until(lambda: len(daemon.hub.history.coverage.copy().get("door", ())) >= 2)
+        wait_until(lambda: len(daemon.hub.history.coverage.spans.get("door", ())) >= 2)
 
 
 def test_a_day_runs_from_midnight_to_midnight_when_the_clocks_change(monkeypatch):

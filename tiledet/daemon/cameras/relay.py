@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Protocol
+from itertools import product
+from typing import Protocol, get_args
 
 import numpy as np
 
 from tiledet.boxes import Box, Size
-from tiledet.daemon.cameras.counts import Crossed, Groups, count, count_crossings, narrow_groups
+from tiledet.daemon.cameras.counts import Groups, count_groups, narrow_groups
 from tiledet.daemon.cameras.state import CameraState, Kind, ShapeInForce
-from tiledet.daemon.clock import EPOCH_S
 from tiledet.daemon.events import Counts, Event, Tally, new_id
 from tiledet.errors import SettingError
 from tiledet.frames import Image
@@ -25,12 +25,13 @@ from tiledet.life.shapes import parse_line
 from tiledet.life.snapshots import cut_out
 from tiledet.life.visits import Scene
 from tiledet.life.zones import Zone
-from tiledet.result import Result
+from tiledet.result import Direction, Result
 from tiledet.tiling.masks import Masks
 
 log = logging.getLogger(__name__)
 
 SCENE_EVERY_S = 60.0  # how stale a parked object's saved times may be
+EPOCH_S = time.time() - time.monotonic()  # the Unix time at which the monotonic clock began
 
 
 class Outputs(Protocol):
@@ -57,7 +58,8 @@ class Relay:
         self._camera, self._names, self._outputs = camera, names, outputs
         self._groups: dict[str | None, Groups] = {None: groups}  # by zone
         self._line_groups: dict[str, Groups] = {}
-        self._crossed: Crossed = {}  # replaced and never changed, so that any thread may count
+        # The labels that have crossed, replaced and never changed, so that any thread may count.
+        self._crossed: dict[tuple[str, Direction], Counter[str]] = {}
         self.event_counts = Counter[tuple[str | None, str]]()  # by zone and type
         self.save()
 
@@ -81,10 +83,19 @@ class Relay:
         self.life.send_away(lambda visit: visit.label not in watched, time.time())
 
     def count(self) -> Counts:
-        return count(self._scene, self._groups) | self.count_crossings()
+        """Every tally, zeros included. A total is always its arrivals less its departures."""
+        counts = Counts()
+        for zone, groups in self._groups.items():
+            labels = Counter(each.label for each in self._scene.visits if zone is None or zone in each.zones)
+            counts |= count_groups(Tally(zone, None), labels, groups)
+        return counts | self.count_crossings()
 
     def count_crossings(self) -> Counts:
-        return count_crossings(self._crossed, self._line_groups)
+        counts = Counts()
+        for (line, groups), way in product(self._line_groups.items(), get_args(Direction)):
+            total = Tally(None, None, line=line, direction=way)
+            counts |= count_groups(total, self._crossed.get((line, way), Counter()), groups)
+        return counts
 
     def list_standing(self) -> set[str]:
         """The ids of parked things that the model has lost, though their places still show them."""

@@ -134,7 +134,7 @@ def drop_overtaken(config: Config, state: State) -> State:
     for name in cameras.keys() & {*config.cameras, *setups}:
         table, edited = config.cameras.get(name), cameras[name]
         kept = {kind: _keep_current(getattr(edited, kind), list_configured(table, kind)) for kind in KINDS}
-        cameras[name] = CameraState(**dict(edited) | kept)
+        cameras[name] = CameraState.model_validate(dict(edited) | kept)
     return state.model_copy(update={"cameras": cameras, "setups": setups})
 
 

@@ -4,6 +4,7 @@ import ipaddress
 import math
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -27,6 +28,8 @@ from tiledet.sources.cameras import is_camera
 MAX_NAME = 64  # so that an object's id fits a file's name
 MAX_POINTS = 200  # of a shape: far more than anyone draws, and few enough to test on every frame
 
+_POINTS_ADVICE = "Points are [x, y] in fractions of the picture, from 0 to 1, and not in pixels."
+_POLYGON_ADVICE = "Give three or more points that are not in a line."
 _TOKEN_ADVICE = "A token is ASCII without spaces, and not empty. `openssl rand -hex 16` makes one."
 _HOST_ADVICE = "Give only a host name or address; port, username and password have their own keys."
 _PAGE_ADVICE = 'Give the address at which a phone reaches the page, such as "http://shed.lan:8080".'
@@ -68,24 +71,6 @@ def is_readable(path: Path) -> bool:
     return os.access(path, os.R_OK) and path.is_file()
 
 
-def _check_readable(path: Path) -> Path:
-    if not is_readable(path):
-        raise ValueError(f"There is no file {path} that this user may read.")
-    return path
-
-
-def _refuse_file(path: Path) -> Path:
-    if os.access(path, os.F_OK) and not path.is_dir():
-        raise ValueError(f"{path} is a file: name a folder.")
-    return path
-
-
-def _refuse_folder(path: Path) -> Path:
-    if os.path.isdir(path):  # noqa: PTH112, as Path's raises on long names
-        raise ValueError(f"{path} is a folder: name a file.")
-    return path
-
-
 def parse_source(value: object, info: ValidationInfo) -> SecretStr:
     """Cameras may turn up later, but a file must be there now."""
     text = str(value).strip()
@@ -100,23 +85,16 @@ def parse_source(value: object, info: ValidationInfo) -> SecretStr:
     return SecretStr(str(path))
 
 
-def _check_fractions(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
-    if not all(0 <= value <= 1 for point in points for value in point):
-        raise ValueError("Points are [x, y] in fractions of the picture, from 0 to 1, and not in pixels.")
-    return points
+def _are_fractions(points: list[tuple[float, float]]) -> bool:
+    return all(0 <= value <= 1 for point in points for value in point)
 
 
-def _check_line(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
-    if len(_check_fractions(points)) != 2 or math.dist(*points) < SHORTEST_LINE:
-        raise ValueError("Give two different points, the ends of the line.")
-    return points
+def _is_line(points: list[tuple[float, float]]) -> bool:
+    return len(points) == 2 and math.dist(*points) >= SHORTEST_LINE
 
 
-def _check_polygon(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
-    _check_fractions(points)
-    if len(points) < 3 or cv2.contourArea(cv2.convexHull(np.array(points, np.float32))) < 1e-7:
-        raise ValueError("Give three or more points that are not in a line.")
-    return points
+def _is_polygon(points: list[tuple[float, float]]) -> bool:
+    return len(points) >= 3 and cv2.contourArea(cv2.convexHull(np.array(points, np.float32))) >= 1e-7
 
 
 def check_names(tables: dict[str, T]) -> dict[str, T]:
@@ -129,25 +107,29 @@ def check_names(tables: dict[str, T]) -> dict[str, T]:
     return tables
 
 
-def _match(pattern: str, advice: str) -> AfterValidator:
-    def check(value: str | SecretStr) -> str | SecretStr:
-        if not re.fullmatch(pattern, value if isinstance(value, str) else value.get_secret_value()):
-            raise ValueError(advice)
+def _require(is_good: Callable[[Any], object], advice: str) -> AfterValidator:
+    """A {} in `advice` stands for the value."""
+
+    def check(value: T) -> T:
+        if not is_good(value):
+            raise ValueError(advice.format(value))
         return value
 
     return AfterValidator(check)
+
+
+def _refuse(is_bad: Callable[[Any], bool], advice: str) -> AfterValidator:
+    return _require(lambda value: not is_bad(value), advice)
+
+
+def _match(pattern: str, advice: str) -> AfterValidator:
+    return _require(re.compile(pattern).fullmatch, advice)
 
 
 def _refuse_flag(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("Give a number.")
     return value
-
-
-def _check_rotation(degrees: int) -> int:
-    if degrees not in ROTATIONS:
-        raise ValueError("Give 0, 90, 180 or 270, in degrees clockwise.")
-    return degrees
 
 
 def _allow_by_class(number: Any) -> PlainValidator:
@@ -162,9 +144,10 @@ def _allow_by_class(number: Any) -> PlainValidator:
     return PlainValidator(validate)
 
 
-File = Annotated[Path, AfterValidator(place_beside_config), AfterValidator(_check_readable)]
-OwnFolder = Annotated[Path, AfterValidator(place_beside_config), AfterValidator(_refuse_file)]
-OwnFile = Annotated[Path, AfterValidator(place_beside_config), AfterValidator(_refuse_folder)]
+Place = Annotated[Path, AfterValidator(place_beside_config)]
+File = Annotated[Place, _require(is_readable, "There is no file {} that this user may read.")]
+OwnFolder = Annotated[Place, _refuse(os.path.isfile, "{} is a file: name a folder.")]
+OwnFile = Annotated[Place, _refuse(os.path.isdir, "{} is a folder: name a file.")]
 Number = Annotated[float, BeforeValidator(_refuse_flag)]
 Whole = Annotated[int, BeforeValidator(_refuse_flag)]
 Positive = Annotated[Number, Field(gt=0)]
@@ -172,12 +155,13 @@ Score = Annotated[Number, Field(gt=0, le=1)]
 Thresholds = Annotated[Limit, _allow_by_class(Annotated[Score, Field(allow_inf_nan=False)])]
 Sizes = Annotated[Limit, _allow_by_class(Annotated[Number, Field(ge=0)])]
 Names = Annotated[list[str], Field(min_length=1)]
-Polygon = Annotated[list[tuple[Number, Number]], Field(max_length=MAX_POINTS), AfterValidator(_check_polygon)]
-Segment = Annotated[list[tuple[Number, Number]], AfterValidator(_check_line)]
+Points = Annotated[list[tuple[Number, Number]], _require(_are_fractions, _POINTS_ADVICE)]
+Polygon = Annotated[Points, Field(max_length=MAX_POINTS), _require(_is_polygon, _POLYGON_ADVICE)]
+Segment = Annotated[Points, _require(_is_line, "Give two different points, the ends of the line.")]
 Named = Annotated[dict[str, T], AfterValidator(check_names)]
-Rotation = Annotated[Whole, AfterValidator(_check_rotation)]
+Rotation = Annotated[Whole, _require(ROTATIONS.__contains__, "Give 0, 90, 180 or 270, in degrees clockwise.")]
 Topic = Annotated[str, _match(r"[\w.-]+(/[\w.-]+)*", "Use letters, digits, _ and -, with / between levels.")]
 Node = Annotated[str, _match(rf"(?a)[\w-]{{1,{MAX_NAME}}}", f"Use 1 to {MAX_NAME} letters, digits, _ and -.")]
-Token = Annotated[SecretStr, _match("[!-~]+", _TOKEN_ADVICE)]
+Token = Annotated[SecretStr, _require(lambda t: re.fullmatch("[!-~]+", t.get_secret_value()), _TOKEN_ADVICE)]
 Host = Annotated[str, _match(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-fA-F]*(:[\da-fA-F.]*){2,}", _HOST_ADVICE)]
 PageUrl = Annotated[str, _match(r"https?://\S+", _PAGE_ADVICE)]

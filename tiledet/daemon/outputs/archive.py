@@ -26,9 +26,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from tiledet.daemon.clock import RetentionClock
 from tiledet.daemon.events import OBJECT_ID, Event, new_id
 from tiledet.daemon.names import slug
+from tiledet.daemon.outputs.clock import RetentionClock
 from tiledet.daemon.outputs.footage import Footage, Piece, round_to_blocks
 from tiledet.daemon.problems import Mishap, Trouble
 from tiledet.files import name_cause, sync_folder, write_file

@@ -45,7 +45,7 @@ class _Recording:
     """One camera's. Its camera's threads add, and the writing thread does the rest."""
 
     def __init__(self, camera: str, arrive_after_s: float, archive: Archive) -> None:
-        self.lost_clips, self.loss = 0, Mishap()
+        self.loss = Mishap()
         self._camera, self._archive = camera, archive
         self._mender, self._reel = Mender(), Reel(arrive_after_s)
         self._lock = threading.Lock()  # of the reel, and never held for the disk
@@ -68,13 +68,15 @@ class _Recording:
     def is_growing(self, object_id: str) -> bool:
         return object_id in self._reel.spans and not self._is_silent
 
-    def write(self, *, closing: bool) -> None:
+    def write(self, *, closing: bool) -> int:
+        """Gives the number of clips that have newly lost some of their video."""
         with self._lock:
             reel, heard_s, now_s = self._reel, self._heard_s, time.monotonic()
             packets, spans = reel.take(), set(reel.spans)
             latest_s, is_rolling = reel.latest_s, reel.is_rolling
             has_overflowed, reel.has_overflowed = reel.has_overflowed, False
         self._harmed &= spans
+        harmed_before = len(self._harmed)
         if has_overflowed:
             self._lose("the disk is too slow, or the camera's key frames are too far apart", spans)
         for packet in packets:
@@ -88,6 +90,7 @@ class _Recording:
             self._is_silent = is_silent and heard_s == self._heard_s
             ended_s = now_s if is_silent else latest_s
             reel.settle(self._segment.written_s if self._segment else ended_s, spans)
+        return len(self._harmed) - harmed_before
 
     @contextmanager
     def _telling_failure(self, object_ids: set[str]) -> Iterator[None]:
@@ -140,29 +143,23 @@ class _Recording:
                 self._archive.footage.finish(segment.piece)
 
     def _lose(self, cause: str, object_ids: set[str]) -> None:
-        self.lost_clips += len(object_ids - self._harmed)
         self._harmed |= object_ids
         self.loss.tell(f"Video of camera {self._camera} was not recorded: {cause}.")
 
 
-class Clips:
+class Clips(threading.Thread):
     def __init__(self, archive: Archive) -> None:
+        super().__init__(name="tiledet-clips", daemon=True)
+        self.lost_events = 0  # clips of which some or all was not recorded
         self._archive = archive
         self._recordings: dict[str, _Recording] = {}
         self._ended: list[_Recording] = []  # whose last segments are still to be finished
-        self._lost_clips = 0  # by those
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="tiledet-clips", daemon=True)
 
     @property
     def problem(self) -> str | None:
         mishaps = [*(each.loss for each in list(self._recordings.values())), self._archive.crowding]
         return next(filter(None, (each.problem for each in mishaps)), None)
-
-    @property
-    def lost_events(self) -> int:
-        """Clips of which some or all was not recorded."""
-        return self._lost_clips + sum(each.lost_clips for each in list(self._recordings.values()))
 
     def add_camera(self, camera: str, arrive_after_s: float) -> Callable[[Packet], None]:
         """Gives the function that takes its packets."""
@@ -171,11 +168,7 @@ class Clips:
 
     def remove_camera(self, camera: str) -> None:
         if recording := self._recordings.pop(camera, None):
-            self._lost_clips += recording.lost_clips
             self._ended.append(recording)
-
-    def start(self) -> None:
-        self._thread.start()
 
     def add_event(self, event: Event) -> None:
         if recording := self._recordings.get(event.camera):
@@ -188,18 +181,18 @@ class Clips:
     def write(self, *, closing: bool = False) -> None:
         """One turn of the thread."""
         while self._ended:
-            self._ended.pop().write(closing=True)
+            self.lost_events += self._ended.pop().write(closing=True)
         for recording in list(self._recordings.values()):
-            recording.write(closing=closing)
+            self.lost_events += recording.write(closing=closing)
         self._archive.trim_video()
 
     def close(self, timeout_s: float) -> None:
         self._closing.set()
-        self._thread.join(timeout_s)
-        if self._thread.is_alive():
+        self.join(timeout_s)
+        if self.is_alive():
             log.warning("The last seconds of video were not recorded, as the disk did not take them in time.")
 
-    def _run(self) -> None:
+    def run(self) -> None:
         while not self._closing.wait(TURN_S):
             self.write()
         self.write(closing=True)

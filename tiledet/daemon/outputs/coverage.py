@@ -1,6 +1,5 @@
 """When each camera was watching, so that an outage never passes for a time in which nothing came."""
 
-import threading
 from bisect import bisect_right
 from collections.abc import Sequence
 
@@ -11,42 +10,30 @@ Spans = dict[str, list[tuple[float, float]]]  # by camera, the Unix times from a
 
 
 class Coverage:
-    """Any thread may use it."""
+    """A camera's spans are changed by its own thread alone, in single steps, so any thread may read them."""
 
     def __init__(self) -> None:
-        self._spans: Spans = {}
+        self.spans: Spans = {}
         self._watching: set[str] = set()
-        self._lock = threading.Lock()
-
-    def load(self, spans: Spans) -> None:
-        with self._lock:
-            self._spans = spans
-
-    def copy(self) -> Spans:
-        with self._lock:
-            return {camera: list(spans) for camera, spans in self._spans.items()}
 
     def note_frame(self, camera: str, timestamp: float) -> None:
-        with self._lock:
-            spans = self._spans.setdefault(camera, [])
-            while spans and spans[-1][0] > timestamp + LONGEST_STEP_S:  # the clock has been set back
-                spans.pop()
-            end = spans[-1][1] if spans else 0.0
-            if spans and timestamp - end <= (LONGEST_STEP_S if camera in self._watching else 0):
-                spans[-1] = spans[-1][0], max(end, timestamp)
-            else:
-                spans[:] = [*spans, (timestamp, timestamp)][-MAX_SPANS:]
-            self._watching.add(camera)
+        spans = self.spans.setdefault(camera, [])
+        while spans and spans[-1][0] > timestamp + LONGEST_STEP_S:  # the clock has been set back
+            spans.pop()
+        end = spans[-1][1] if spans else 0.0
+        if spans and timestamp - end <= (LONGEST_STEP_S if camera in self._watching else 0):
+            spans[-1] = spans[-1][0], max(end, timestamp)
+        else:
+            spans[:] = [*spans, (timestamp, timestamp)][-MAX_SPANS:]
+        self._watching.add(camera)
 
     def interrupt(self, camera: str) -> None:
         """It has gone blind, or been switched off."""
-        with self._lock:
-            self._watching.discard(camera)
+        self._watching.discard(camera)
 
     def measure(self, camera: str, edges: Sequence[float]) -> list[int | None]:
         """The seconds watched in each interval, or None for one from before its record begins."""
-        with self._lock:
-            spans = list(self._spans.get(camera, ()))
+        spans = list(self.spans.get(camera, ()))
         watched_s = [0.0] * (len(edges) - 1)
         for start, end in spans:
             for index in range(max(0, bisect_right(edges, start) - 1), len(watched_s)):

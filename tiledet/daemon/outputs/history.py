@@ -69,7 +69,7 @@ class History:
 
     def __init__(self, max_events: int = MAX_EVENTS) -> None:
         self.coverage = Coverage()
-        self._max_events, self._count = max_events, 0
+        self._max_events = max_events
         self._database = sqlite3.connect(":memory:", check_same_thread=False)
         self._database.executescript(_SCHEMA + "PRAGMA temp_store = MEMORY;")
         self._waiting: deque[Event] = deque(maxlen=max_events)  # for the query that is running
@@ -92,7 +92,7 @@ class History:
         keys = [(each.object_id, each.zone, round(each.timestamp, 3)) for each in events]
         with self._lock, self._database:
             statement = "DELETE FROM events WHERE object_id = ? AND zone IS ? AND timestamp = ?"
-            self._count -= self._database.executemany(statement, keys).rowcount
+            self._database.executemany(statement, keys)
 
     def find_events(self, query: Query) -> tuple[list[Event], Cursor | None]:
         """The newest that match, newest first, and where to go on from if there are more."""
@@ -183,11 +183,9 @@ class History:
     def _insert(self, events: Iterable[Event]) -> None:
         with self._database:
             statement = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-            self._count += self._database.executemany(statement, map(self._note, events)).rowcount
-            if (excess := self._count - self._max_events) > 0:
-                oldest = "SELECT rowid FROM events ORDER BY rowid LIMIT ?"
-                self._database.execute(f"DELETE FROM events WHERE rowid IN ({oldest})", [excess])
-                self._count -= excess
+            self._database.executemany(statement, map(self._note, events))
+            statement = "DELETE FROM events WHERE rowid <= (SELECT max(rowid) FROM events) - ?"
+            self._database.execute(statement, [self._max_events])
 
     def _note(self, event: Event) -> tuple[Any, ...]:
         """Gives its row. Finding the series in the table would take a second, each time a filter is shown."""

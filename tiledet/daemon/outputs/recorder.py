@@ -1,6 +1,7 @@
 """Writing events, snapshots and the present scenes to disk, in a thread that no camera waits for."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -42,8 +43,9 @@ class Present(BaseModel):
     watched: Spans = {}
 
 
-class Recorder:
+class Recorder(threading.Thread):
     def __init__(self, config: RecordConfig, history: History) -> None:
+        super().__init__(name="tiledet-recorder", daemon=True)
         max_age_s = config.max_age_days * 86400
         self.archive = Archive(config.directory, max_age_s, config.max_size_mb * 1e6)
         self.lost_events = 0
@@ -56,10 +58,9 @@ class Recorder:
         self._scenes_changed = True
         self._saved: dict[Path, int] = {}  # the hashes of the snapshots last written
         self._prune_at = self._scenes_at = 0.0
-        self._turned_at = time.monotonic()
+        self._turned_at = math.inf  # until it starts
         self._wake = threading.Event()
         self._closing = False
-        self._thread = threading.Thread(target=self._run, name="tiledet-recorder", daemon=True)
 
     @property
     def problem(self) -> str | None:
@@ -80,16 +81,12 @@ class Recorder:
             log.warning("Cannot read %s: whatever is in view may arrive again.", self._present_path)
             return {}
         self.archive.clock.believed = present.clock
-        self._history.coverage.load(present.watched)
+        self._history.coverage.spans = present.watched
         return {
             name: scene
             for name, scene in present.cameras.items()
             if all(scene.size_wh) and all(OBJECT_ID.fullmatch(visit.object_id) for visit in scene.visits)
         }
-
-    def start(self) -> None:
-        self._turned_at = time.monotonic()
-        self._thread.start()
 
     def add_event(self, event: Event) -> None:
         if len(self._events) >= MAX_WAITING:
@@ -108,11 +105,11 @@ class Recorder:
     def close(self, timeout_s: float) -> None:
         self._closing = True
         self._wake.set()
-        self._thread.join(timeout_s)
+        self.join(timeout_s)
         if self._events:
             log.warning("%d events were never recorded, as the disk did not take them.", len(self._events))
 
-    def _run(self) -> None:
+    def run(self) -> None:
         closing = False
         while not closing:
             self._wake.clear()
@@ -175,7 +172,7 @@ class Recorder:
             for name, scene in scenes.items()
         }
         present = Present(
-            cameras=bare, clock=self.archive.clock.believed, watched=self._history.coverage.copy()
+            cameras=bare, clock=self.archive.clock.believed, watched=self._history.coverage.spans.copy()
         )
         try:
             write_file(self._present_path, present.model_dump_json().encode())

@@ -37,7 +37,6 @@ class Live:
         self._news = asyncio.Event()
         self._encoder = ThreadPoolExecutor(1, "tiledet-encoder")
         self._jpegs: WeakKeyDictionary[View, dict[Variant, asyncio.Future[bytes]]] = WeakKeyDictionary()
-        self._messages: WeakKeyDictionary[View, bytes] = WeakKeyDictionary()
 
     def announce(self) -> None:
         """A camera has a new view, and perhaps events."""
@@ -96,14 +95,9 @@ class Live:
             for name, camera in hub.cameras.items() if "result" in kinds else ():
                 if is_wanted(name) and (view := camera.view) and view is not sent.get(name):
                     sent[name] = view
-                    messages.append(self._result(view))
+                    messages.append(_message("result", describe_view(view)))
             yield b"".join(messages)
             news = await self._after(news)
-
-    def _result(self, view: View) -> bytes:
-        if view not in self._messages:
-            self._messages[view] = _message("result", describe_view(view))
-        return self._messages[view]
 
     def _wake(self) -> None:
         self._news.set()

@@ -33,9 +33,6 @@ class Camera(BaseSource):
         super().__init__(name, options)
         self.fps, self._title, self._process = options.max_fps, name, CaptureProcess()
 
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name}>"
-
     def _read(self, stop: threading.Event) -> Frames:
         indexes, retry_s, has_worked, reported = itertools.count(), FIRST_RETRY_S, False, None
         self.problem = f"{CONNECTING} {self._title}."

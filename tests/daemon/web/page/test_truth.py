@@ -162,7 +162,7 @@ def test_crossings_are_charted_by_the_hour_and_found_under_a_new_name(page, daem
         daemon.hub.history.add(arrival)
         daemon.hub.history.add(replace(arrival, event_type="crossing", line="sill", direction=way))
     coverage, at = daemon.hub.history.coverage, lambda hour: day.replace(hour=hour).timestamp()
-    coverage.load({"door": [(at(7), at(14)), (at(17) - 600, at(18)), *coverage.copy()["door"]]})
+    coverage.spans["door"][:0] = [(at(7), at(14)), (at(17) - 600, at(18))]
     daemon.send("PUT", f"{shape_path('lines', ODD_NAME)}?from=sill", across)
     page.wait_for(f"{DOOR_CARD} .counts li", ODD_NAME)
 

@@ -33,10 +33,11 @@ class Alert(NamedTuple):
     picture: bytes | None
 
 
-class Service:
+class Service(threading.Thread):
     def __init__(self, url: str, number: int) -> None:
         import apprise  # here, since only a daemon with [notify] should pay for its many plugins
 
+        super().__init__(name="tiledet-alerts", daemon=True)
         logging.getLogger("apprise").propagate = False  # it quotes parts of URLs, which are secrets
         logging.getLogger("urllib3").propagate = False  # and this quotes them whole
         # With no icon, which the phone would fetch from Apprise's site for each alert.
@@ -47,20 +48,16 @@ class Service:
         self._plugin = plugin = self._apprise[0]
         if "rto=" not in url:
             plugin.socket_read_timeout = ANSWER_S
-        self._name = f"URL {number} of [notify] ({plugin.service_name})"
-        self.ledger = Ledger[Alert]("Alerts", self._name, MAX_WAITING)
-        self._trouble = Trouble(f"Alerts reach {self._name} again.")
-        self._pictures = Trouble(f"{self._name} takes pictures again.")
+        self._title = f"URL {number} of [notify] ({plugin.service_name})"
+        self.ledger = Ledger[Alert]("Alerts", self._title, MAX_WAITING)
+        self._trouble = Trouble(f"Alerts reach {self._title} again.")
+        self._pictures = Trouble(f"{self._title} takes pictures again.")
         self._sent_on: tuple[date | None, int] = None, 0
         self._news, self._closing = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._run, name="tiledet-alerts", daemon=True)
 
     @property
     def problem(self) -> str | None:
         return " ".join(filter(None, (self._trouble.problem, self.ledger.problem))) or None
-
-    def start(self) -> None:
-        self._thread.start()
 
     def add(self, alert: Alert) -> None:
         self.ledger.add(alert)
@@ -69,10 +66,10 @@ class Service:
     def close(self, timeout_s: float) -> None:
         self._closing.set()
         self._news.set()
-        self._thread.join(timeout_s)
+        self.join(timeout_s)
         self.ledger.close()
 
-    def _run(self) -> None:
+    def run(self) -> None:
         while True:
             self._news.clear()
             is_closing = self._closing.is_set()
@@ -98,7 +95,7 @@ class Service:
                 alert = alert._replace(picture=None)
                 continue
             remedy = _REMEDIES.get(failures[-1] if failures else None, "`apprise -vv -b test URL` shows why")
-            self._trouble.set(f"Alerts do not reach {self._name}: {remedy}.")
+            self._trouble.set(f"Alerts do not reach {self._title}: {remedy}.")
             if not pauses_s or self._closing.wait(pauses_s.pop(0)):
                 break
             if not failures and len(pauses_s) == 1:  # it never got to send, perhaps for the picture
@@ -115,26 +112,25 @@ class Service:
             self.ledger.end(delivery)
             if delivery.content.picture:
                 remark = (
-                    f"{self._name} took an alert without its picture. If it takes none, set picture = false."
+                    f"{self._title} took an alert without its picture. If it takes none, set picture = false."
                 )
                 self._pictures.set(None if is_sent and sent.picture else remark)
         elif of_text <= {Outcome.ACCEPTED, Outcome.UNANSWERED}:
-            self.ledger.end(delivery, f"{self._name} was sent, but did not confirm", is_lost=False)
+            self.ledger.end(delivery, f"{self._title} was sent, but did not confirm", is_lost=False)
         else:
-            self.ledger.end(delivery, f"reached only some recipients of {self._name}")
+            self.ledger.end(delivery, f"reached only some recipients of {self._title}")
 
     def _send(self, alert: Alert) -> tuple[bool, list[Exchange]]:
         started_s = time.monotonic()
-        with ExitStack() as stack:
+        with ExitStack() as stack, watch() as exchanges:
             attachment = _attach(alert.picture, stack) if alert.picture else None
-            exchanges = stack.enter_context(watch())
             # As plain text, which Apprise escapes for the services that take HTML or Markdown.
             is_sent = bool(
                 self._apprise.notify(alert.body, alert.title, body_format="text", attach=attachment)
             )
         if not exchanges and time.monotonic() - started_s >= self._plugin.socket_read_timeout:
             return is_sent, [Exchange(Outcome.UNANSWERED, False)]  # by a protocol that is not watched
-        return is_sent, list(exchanges)
+        return is_sent, exchanges
 
     def _warn_of_limit(self, alert: Alert) -> Alert:
         """On the phone itself, where the silence would otherwise be taken for a quiet evening."""

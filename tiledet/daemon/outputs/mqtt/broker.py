@@ -26,7 +26,7 @@ RETRY_S = (1, 4)  # paho's shortest and longest pause between attempts
 WAKE_S = 0.1  # how soon a wait notices that the connection has gone, or that the daemon is stopping
 
 
-class Broker:
+class Broker(threading.Thread):
     def __init__(
         self,
         config: MqttConfig,
@@ -36,37 +36,26 @@ class Broker:
         on_ready: Callable[[bool], None],
     ) -> None:
         """`on_ready` comes once what is retained has been heard, and is told whether the broker was away."""
+        super().__init__(name="tiledet-mqtt", daemon=True)
         self._config, self._topics, self._outbox = config, topics, outbox
         self._on_message, self._on_ready = on_message, on_ready
         self._tls = tls_context(config)
-        self._trouble = Trouble(
+        self.trouble = Trouble(
             f"Connected to the MQTT broker at {config.address}, under {topics.root}.",
             f"Connecting to the MQTT broker at {config.address}.",
         )
         self._refused = self._was_away = False
-        self._connected, self._closing, self._abandoned = (threading.Event() for _ in range(3))
-        self._thread = threading.Thread(target=self._run, name="tiledet-mqtt", daemon=True)
-
-    @property
-    def problem(self) -> str | None:
-        return self._trouble.problem
-
-    @property
-    def is_ready(self) -> bool:
-        return self._connected.is_set()
-
-    def start(self) -> None:
-        self._thread.start()
+        self.connected, self._closing, self._abandoned = (threading.Event() for _ in range(3))
 
     def close(self, timeout_s: float) -> None:
         """Send what waits. If the broker does not answer in time, the last will says `offline` for us."""
         self._closing.set()
         self._outbox.news.set()
-        self._thread.join(timeout_s)
+        self.join(timeout_s)
         self._abandoned.set()
         self._outbox.ledger.close()
 
-    def _run(self) -> None:
+    def run(self) -> None:
         """paho reconnects by itself, but then replays whatever was unconfirmed, however old it has grown.
 
         So a client that holds such messages is replaced, and the outbox decides what is still worth sending.
@@ -78,7 +67,7 @@ class Broker:
             client.on_disconnect = None
             client.disconnect()
             client.loop_stop()
-            self._connected.clear()
+            self.connected.clear()
             if self._closing.wait(RETRY_S[0]):
                 return
 
@@ -99,12 +88,12 @@ class Broker:
             self._outbox.news.wait(WAKE_S)
 
     def _wait_for_connection(self) -> bool:
-        while not self._connected.wait(WAKE_S) and not self._closing.is_set():
+        while not self.connected.wait(WAKE_S) and not self._closing.is_set():
             self._outbox.ledger.list_due()  # which tells of those that grow too old
-        return self._connected.is_set()
+        return self.connected.is_set()
 
     def _wait_for_receipt(self, info: MQTTMessageInfo) -> bool:
-        while not (info.rc or info.is_published() or self._abandoned.is_set()) and self._connected.is_set():
+        while not (info.rc or info.is_published() or self._abandoned.is_set()) and self.connected.is_set():
             info.wait_for_publish(WAKE_S)
         return not info.rc and info.is_published()
 
@@ -147,8 +136,8 @@ class Broker:
     def _on_unsubscribe(self, *_: Any) -> None:
         self._on_ready(self._was_away)
         self._outbox.resend_state()
-        self._trouble.set(None)
-        self._connected.set()
+        self.trouble.set(None)
+        self.connected.set()
 
     def _on_connect_fail(self, *_: Any) -> None:
         error = sys.exc_info()[1]  # paho passes no cause, but calls this while it handles the error
@@ -159,15 +148,15 @@ class Broker:
             self._complain(f"cannot be reached ({cause}): check that it is running, and its port and tls")
 
     def _on_disconnect(self, *_: Any) -> None:
-        if self._connected.is_set():
+        if self.connected.is_set():
             self._complain("broke off or fell silent. If this repeats, see that no two daemons share a node")
         elif not self._refused:
             self._complain("does not answer: check that it is running, and port and tls")
-        self._connected.clear()
+        self.connected.clear()
 
     def _complain(self, cause: str) -> None:
         self._was_away = True
-        self._trouble.set(f"The MQTT broker at {self._config.address} {cause}.")
+        self.trouble.set(f"The MQTT broker at {self._config.address} {cause}.")
 
 
 def tls_context(config: MqttConfig) -> ssl.SSLContext | None:

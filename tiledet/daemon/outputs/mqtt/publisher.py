@@ -59,7 +59,7 @@ class Mqtt:
 
     @property
     def problem(self) -> str | None:
-        return " ".join(filter(None, (self._broker.problem, self._outbox.ledger.problem))) or None
+        return " ".join(filter(None, (self._broker.trouble.problem, self._outbox.ledger.problem))) or None
 
     @property
     def lost_events(self) -> int:
@@ -148,7 +148,7 @@ class Mqtt:
             self._read_retained(topic, payload)
         elif topic_matches_sub(self.topics.events_filter, topic):
             self._outbox.hear_echo(payload)
-        elif not self._broker.is_ready:
+        elif not self._broker.connected.is_set():
             return  # some brokers have kept it from before
         elif topic == self.topics.birth and payload in (ONLINE.encode(), OFFLINE.encode()):
             self._follow_home_assistant(payload == ONLINE.encode())
@@ -181,5 +181,5 @@ class Mqtt:
         else:
             try:
                 self._on_switch(camera, word == ON.encode())
-            except (TiledetError, OSError) as error:
+            except TiledetError as error:
                 log.warning("Camera %s was not switched. %s", camera, error)

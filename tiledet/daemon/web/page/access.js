@@ -12,9 +12,6 @@ const parts = partsOf(dialog);
 const account = byId("account");
 let purpose = null; // of the open box: "look" or "change"
 
-/** The answer of /api/access for the token that is kept. */
-export let access = null;
-
 /** What `token` allows, or null if it is refused. */
 function fetchAccess(token = getToken()) {
   return get("api/access", { token }).catch((error) => (error.status === 401 ? null : Promise.reject(error)));
@@ -60,6 +57,7 @@ function lock() {
 
 /** Whether changes are allowed, after asking for the admin token if that can help. */
 export async function signInToChange() {
+  const { access } = status;
   if (access.may_change || dialog.open) return access.may_change;
   if (!access.admin_token) {
     toast(access.reason);
@@ -67,7 +65,7 @@ export async function signInToChange() {
   }
   prepareBox("change", "Sign in to make changes", "Enter admin_token, from [http] in the configuration.");
   await ask(dialog);
-  return access.may_change;
+  return status.access.may_change;
 }
 
 /** Run a change, and say whether it was made. If it was not, the user is told why. `control` is busy meanwhile. */
@@ -106,9 +104,9 @@ account.onclick = () => {
 };
 
 onStatus(() => {
-  if (status.error?.status === 401) return access ? document.body.hidden || startAfresh() : lock();
+  if (status.error?.status === 401) return status.access ? document.body.hidden || startAfresh() : lock();
   if (status.error) return;
-  access = status.access;
+  const { access } = status;
   setText(account, getToken() ? "Sign out" : "Sign in");
   account.hidden = !getToken() && (access.may_change || !access.admin_token);
   if (dialog.open && (isEnough(access) || !access.admin_token)) dialog.close();

@@ -1,6 +1,5 @@
 // A day's counts: a chart by the hour for each line, each zone and each camera's whole picture.
 
-import { access } from "./access.js";
 import { get, url } from "./api.js";
 import { Chart } from "./chart.js";
 import { byId, partsOf, setText } from "./dom.js";
@@ -121,7 +120,7 @@ function showCharts({ counts, events_since, watched_s }) {
     chart.update(table.map((each, index) => (watchedS[index] || each.some(Boolean) ? each : null)), watchedS);
   }
   const notes = [
-    events_since ? `Counts are kept ${formatSince(events_since)}${access.record ? "" : ", until tiledet restarts"}.` : "Nothing has come by yet.",
+    events_since ? `Counts are kept ${formatSince(events_since)}${status.access.record ? "" : ", until tiledet restarts"}.` : "Nothing has come by yet.",
     !status.cameras.some(({ lines }) => lines.length) && "To count what passes each way, open a camera's Zones and add a line.",
   ];
   setText(parts.note, notes.filter(Boolean).join(" "));

@@ -1,6 +1,5 @@
 // The two lists of visits: the latest beside the cameras, and all of them under filters.
 
-import { access } from "./access.js";
 import { get, url } from "./api.js";
 import { byId, partsOf, setOptions, setText } from "./dom.js";
 import { Filters, from, upTo } from "./filters.js";
@@ -41,7 +40,7 @@ export function showHistory(address) {
   all.setFilter(query);
   all.parts.download.href = url("api/objects", { ...query, format: "csv" });
   const forgets = "Only the latest visits are kept, until tiledet restarts. Add [record] to the configuration to keep them all.";
-  setText(all.parts.advice, access.record ? "" : forgets);
+  setText(all.parts.advice, status.access.record ? "" : forgets);
   showReach();
 }
 

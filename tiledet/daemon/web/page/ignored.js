@@ -1,46 +1,28 @@
 // What has been marked as nothing: the list of it, and the way back.
 
 import { change } from "./access.js";
-import { get, path, send, unlessGone } from "./api.js";
+import { path, send, unlessGone } from "./api.js";
 import { byId, fromTemplate, partsOf, setText } from "./dom.js";
 import { showPhoto } from "./photo.js";
 import { onStatus, status } from "./status.js";
 import { capitalise, formatMoment } from "./words.js";
 
-const REFRESH_MS = 10_000; // for changes made in another window
 const parts = partsOf(byId("ignored"));
 const rows = new Map(); // by object id. One that is undone keeps its place until the view is opened again
-let askedAt = -Infinity;
-
-export let dismissals = [];
 
 export function showIgnored() {
   rows.clear();
   parts.list.replaceChildren();
-  setText(parts.note, "Loading…");
-  refreshDismissals();
+  showRows();
 }
 
-export async function setDismissed(id, isDismissed) {
+export function setDismissed(id, isDismissed) {
   const route = path`api/objects/${id}/dismiss`;
-  await (isDismissed ? send("POST", route) : send("DELETE", route).catch(unlessGone));
-  await refreshDismissals();
-}
-
-async function refreshDismissals() {
-  const mine = (askedAt = performance.now());
-  try {
-    const answer = await get("api/dismissals");
-    if (mine < askedAt) return;
-    dismissals = answer;
-    if (!byId("ignored").hidden) showRows();
-  } catch (error) {
-    askedAt = -Infinity;
-    setText(parts.note, `Cannot load the list. ${error.message} Trying again…`);
-  }
+  return isDismissed ? send("POST", route) : send("DELETE", route).catch(unlessGone);
 }
 
 function showRows() {
+  const { dismissals } = status;
   for (const dismissal of dismissals.filter((each) => !rows.has(each.object_id))) {
     rows.set(dismissal.object_id, parts.list.appendChild(makeRow(dismissal)));
   }
@@ -63,4 +45,4 @@ function makeRow({ object_id, label, camera, timestamp }) {
   return row;
 }
 
-onStatus(() => !status.error && performance.now() - askedAt > REFRESH_MS && refreshDismissals());
+onStatus(() => byId("ignored").hidden || showRows());

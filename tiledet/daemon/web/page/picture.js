@@ -3,7 +3,6 @@
 import { judge } from "./condition.js";
 import { byId, fromTemplate, partsOf, setText } from "./dom.js";
 import { Feed } from "./feed.js";
-import { dismissals } from "./ignored.js";
 import { Overlay } from "./overlay.js";
 import { findCamera, hasPicture, measureTrueShape, status } from "./status.js";
 import { Viewport } from "./viewport.js";
@@ -115,7 +114,7 @@ export class Picture {
       for (const mask of camera.masks.filter(isShown("masks"))) overlay.drawMask(mask);
       for (const zone of camera.zones.filter(isShown("zones"))) overlay.drawZone(zone, occupied.has(zone.name));
       for (const line of camera.lines.filter(isShown("lines"))) overlay.drawLine(line, Boolean(editor));
-      for (const place of dismissals.filter((each) => each.camera === camera.name)) overlay.drawIgnored(place);
+      for (const place of status.dismissals.filter((each) => each.camera === camera.name)) overlay.drawIgnored(place);
     }
     if (layers.boxes.checked || editor) overlay.drawBoxes(frame.boxes, Boolean(editor));
     editor?.paint(overlay);
@@ -136,7 +135,7 @@ export class Picture {
 
   get #shapes() {
     const { zones = [], masks = [], lines = [] } = this.camera ?? {};
-    return JSON.stringify([...zones, ...masks, ...lines, ...dismissals].map(({ name, points }) => [name, points]));
+    return JSON.stringify([...zones, ...masks, ...lines, ...status.dismissals].map(({ name, points }) => [name, points]));
   }
 
   async #tick() {

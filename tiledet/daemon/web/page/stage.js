@@ -1,7 +1,7 @@
 // A camera in the whole window, with zoom down to its own pixels, and the editor beside it.
 
 import { listProblems } from "./condition.js";
-import { ask, leave } from "./dialogs.js";
+import { ask } from "./dialogs.js";
 import { byId, partsOf } from "./dom.js";
 import { Editor } from "./editor.js";
 import { listenToGestures } from "./gestures.js";
@@ -54,7 +54,6 @@ function showEditor(isShown) {
 const mayLeave = async () => !picture.editor || picture.editor.finish();
 
 parts.edit.onclick = async () => (await mayLeave()) && showEditor(!picture.editor);
-parts.done.onclick = () => leave(dialog);
 parts.zoomIn.onclick = () => picture.zoom(ZOOM_STEP);
 parts.zoomOut.onclick = () => picture.zoom(1 / ZOOM_STEP);
 parts.fullScreen.hidden = !document.fullscreenEnabled;

@@ -10,7 +10,7 @@ let timer;
 let latest = null; // the question that is to be believed
 
 /** `error` is set while the daemon does not answer, and the rest is then what it said before. */
-export const status = { cameras: [], health: null, events: null, access: null, error: null };
+export const status = { cameras: [], dismissals: [], health: null, events: null, access: null, error: null };
 
 export const onStatus = (listener) => listeners.push(listener);
 export const findCamera = (name) => status.cameras.find((camera) => camera.name === name);

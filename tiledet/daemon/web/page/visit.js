@@ -1,7 +1,7 @@
 // One visit in a dialog: its pictures, its clip, where it went and when, and "That is nothing".
 // Each part has its place from the start, so nothing moves as the visit goes on.
 
-import { access, change } from "./access.js";
+import { change } from "./access.js";
 import { get, path, url } from "./api.js";
 import { ask, leave } from "./dialogs.js";
 import { byId, element, partsOf, setChildren, setText } from "./dom.js";
@@ -91,7 +91,7 @@ function listMoments() {
   const clip = visit.clip ? { key: "clip", what: "Play the clip" } : { what: isClipDue() ? "No clip yet" : "No clip is kept" };
   return [
     { key: "best", what: visit.departed === null ? "Latest picture" : "Best picture" },
-    ...(visit.clip || access.clips ? [clip] : []),
+    ...(visit.clip || status.access.clips ? [clip] : []),
     { key: "arrival", what: "Came into view", at: visit.arrived },
     ...[...stays, ...crossings].sort((a, b) => a.at - b.at),
   ];

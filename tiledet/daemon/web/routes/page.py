@@ -18,6 +18,7 @@ from tiledet.daemon.problems import RefusalError
 from tiledet.daemon.web.guard import forbid_change
 from tiledet.daemon.web.live import LIVE, Crop
 from tiledet.daemon.web.queries import parse_query
+from tiledet.daemon.web.routes.dismissals import list_dismissals
 from tiledet.daemon.web.routing import Routes, read_parameter
 from tiledet.labels import UNUSED, group_of
 
@@ -57,6 +58,7 @@ async def get_status(hub: Hub, request: web.Request) -> web.Response:
         "cameras": [
             describe_camera(each) | {"objects": _list_objects(each)} for each in hub.cameras.values()
         ],
+        "dismissals": await list_dismissals(hub, request),
         "health": hub.health(),
         "events": hub.journal.end,
         "access": await describe_access(hub, request),

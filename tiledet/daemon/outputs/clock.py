@@ -8,8 +8,6 @@ log = logging.getLogger(__name__)
 BELIEVED_JUMP_S = 86400.0  # a night or a day switched off is ordinary, and costs a day of recordings at most
 CATCH_UP = 24  # an hour with a wrong clock costs a day of recordings; a month switched off takes 30 hours
 
-EPOCH_S = time.time() - time.monotonic()  # the Unix time at which the monotonic clock began
-
 
 class RetentionClock:
     """The time by which recordings expire. It follows a leap ahead only slowly, as that may be a mistake."""
