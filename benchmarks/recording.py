@@ -26,7 +26,7 @@ from tests.daemon.door import FPS, MODEL, draw
 from tests.support.daemon import Daemon
 from tests.support.servers import RtspCamera
 from tiledet.daemon.outputs.archive import OWN_FILE
-from tiledet.daemon.outputs.reel import LEAD_S, STAY_S
+from tiledet.daemon.outputs.preroll import LEAD_S, STAY_S
 
 LIMIT_MB = 50
 SIDE, PLACES = 256, 16  # pixels, with a place for a parcel in each square of 64

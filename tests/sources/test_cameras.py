@@ -21,7 +21,7 @@ from tests.conftest import wait_until
 from tests.sources.test_images import BGR, assert_like
 from tests.support.servers import RtspCamera, free_port, http_server, make_clip
 from tiledet import SourceError
-from tiledet.sources import deadlines, hiding, urls
+from tiledet.sources import deadlines, redaction, urls
 from tiledet.sources.decoding import live_decoder
 from tiledet.sources.opening import open_source
 
@@ -111,10 +111,10 @@ def test_names_hold_no_secret(url, name):
 @pytest.mark.parametrize("machine_id", [None, "", "uninitialized\n", "0123456789abcdef" * 2 + "\n"])
 def test_a_guess_at_a_key_cannot_be_checked_on_another_machine(tmp_path, monkeypatch, machine_id):
     def run(machine_id):
-        monkeypatch.setattr(hiding, "MACHINE_ID", tmp_path / "id")
-        monkeypatch.setattr(hiding, "_choose_key", cache(hiding._choose_key.__wrapped__))
+        monkeypatch.setattr(redaction, "MACHINE_ID", tmp_path / "id")
+        monkeypatch.setattr(redaction, "_choose_key", cache(redaction._choose_key.__wrapped__))
         if machine_id is not None:
-            hiding.MACHINE_ID.write_text(machine_id)
+            redaction.MACHINE_ID.write_text(machine_id)
         (name,) = {urls.redact("rtsp://cam/live?token=482113&key=sesame") for _ in range(2)}
         return name
 

@@ -200,11 +200,11 @@ class Hub:
         self.on_news()
 
     def _add_camera(self, name: str, plan: Plan, scene: Scene) -> Camera:
-        def tell_no_more_than_a_probe(problem: str) -> str:
+        def hide_servers_words(problem: str) -> str:
             return self.hide(cause.problem if (cause := find_cause(problem)) else problem)
 
         is_configured = name in self.config.cameras and self.config.cameras[name].source == plan.table.source
-        hide = self.hide if is_configured else tell_no_more_than_a_probe
+        hide = self.hide if is_configured else hide_servers_words
         camera = Camera(name, plan.table, plan.groups, scene, self.detector, self, hide)
         camera.settings_problem = plan.problem
         camera.apply(self.state_file.state.cameras.get(name) or CameraState())

@@ -16,7 +16,7 @@ from tiledet.daemon.cameras.counts import Groups, group_labels, narrow_groups
 from tiledet.daemon.cameras.state import KINDS, StateFile
 from tiledet.daemon.config.loading import blame, explain_mistakes
 from tiledet.daemon.config.tables import CameraConfig, Config, DetectorConfig
-from tiledet.daemon.outputs.alerts.choosing import Alerts
+from tiledet.daemon.outputs.alerts.rules import Alerts
 from tiledet.daemon.outputs.mqtt.broker import tls_context
 from tiledet.devices.choose import find_model
 from tiledet.errors import SettingError, TiledetError

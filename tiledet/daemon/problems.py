@@ -7,7 +7,7 @@ from tiledet.errors import TiledetError
 
 log = logging.getLogger(__name__)
 
-MISHAP_S = 30.0  # long enough for a monitor that asks every 15 s to see it
+LOSS_SHOWN_S = 30.0  # long enough for a monitor that asks every 15 s to see it
 
 
 class RefusalError(TiledetError):
@@ -32,8 +32,8 @@ class Trouble:
         self.problem = problem
 
 
-class Mishap:
-    """A loss, which has no end to wait for. It stays in the health for a while."""
+class Loss:
+    """A problem that has no end to wait for. It stays in the health for a while."""
 
     def __init__(self) -> None:
         self._latest = ("", 0.0)
@@ -46,4 +46,4 @@ class Mishap:
     def tell(self, problem: str) -> None:
         if problem != self.problem:
             log.warning("%s", problem)
-        self._latest = (problem, time.monotonic() + MISHAP_S)
+        self._latest = (problem, time.monotonic() + LOSS_SHOWN_S)

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
-from tiledet.sources.hiding import hide_keys
+from tiledet.sources.redaction import hide_keys
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _SURELY_A_HOST = re.compile(r"([\w-]+(\.[\w-]+)+|localhost|\[[^\]]+\])(:\d+)?")

@@ -21,7 +21,7 @@ from tests.daemon.conftest import make_event
 from tests.support.servers import free_port, http_server, make_certificate
 from tiledet.daemon.config.tables import NotifyConfig
 from tiledet.daemon.outputs.alerts import service as service_module
-from tiledet.daemon.outputs.alerts.choosing import Alerts
+from tiledet.daemon.outputs.alerts.rules import Alerts
 
 PICTURE = SAMPLE.read_bytes()[:3000]
 ANSWER = {  # with what any of the services is expected to say

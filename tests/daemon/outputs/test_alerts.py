@@ -12,7 +12,7 @@ from tests.daemon.conftest import ODD_LABEL, ODD_NAME, make_event
 from tests.support.servers import http_server
 from tiledet.daemon.config.tables import NotifyConfig
 from tiledet.daemon.outputs.alerts import service as service_module
-from tiledet.daemon.outputs.alerts.choosing import Alerts
+from tiledet.daemon.outputs.alerts.rules import Alerts
 from tiledet.errors import SettingError
 
 

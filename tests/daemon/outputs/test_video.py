@@ -12,7 +12,7 @@ import pytest
 from tests.daemon.conftest import make_event
 from tests.daemon.outputs.cinema import Cinema
 from tests.writing.packets import CAMERAS, FPS, film, read_number, watch
-from tiledet.daemon.outputs import reel
+from tiledet.daemon.outputs import preroll
 from tiledet.daemon.outputs.archive import RESERVE_BYTES, Archive
 
 
@@ -71,7 +71,7 @@ def test_entering_a_zone_prolongs_a_clip_up_to_a_limit(cinema):
     for start_s in range(0, 400, 50):
         cinema.play(seconds(start_s, start_s + 50))
         cinema.tell(visitor, "arrival", "gate")
-    assert len(cinema.read()) == FPS * (reel.LONGEST_S + 2)
+    assert len(cinema.read()) == FPS * (preroll.LONGEST_S + 2)
 
 
 def test_a_crowd_shares_one_copy_of_the_video(cinema, tmp_path):
@@ -153,7 +153,7 @@ def test_a_kill_loses_under_a_second_and_the_next_start_finishes_the_segment(cin
 
 
 def test_memory_is_bounded_without_key_frames_and_while_the_disk_hangs(cinema, monkeypatch):
-    monkeypatch.setattr(reel, "MAX_HELD_BYTES", 100_000)
+    monkeypatch.setattr(preroll, "MAX_HELD_BYTES", 100_000)
     cinema.play([each for each in seconds(0, 100, padding=1000) if each.clock_s == 0 or not each.is_key])
     assert cinema.clips.problem is None
     cinema.arrive()

@@ -1,1 +1,1 @@
-"""Where events go: the broker and the disk."""
+"""Where events go: the disk, the broker, alerts, and the history in memory."""

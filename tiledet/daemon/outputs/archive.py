@@ -30,7 +30,7 @@ from tiledet.daemon.events import OBJECT_ID, Event, new_id
 from tiledet.daemon.names import slug
 from tiledet.daemon.outputs.clock import RetentionClock
 from tiledet.daemon.outputs.footage import Footage, Piece, round_to_blocks
-from tiledet.daemon.problems import Mishap, Trouble
+from tiledet.daemon.problems import Loss, Trouble
 from tiledet.files import name_cause, sync_folder, write_file
 from tiledet.writing import segments
 
@@ -75,7 +75,7 @@ class Archive:
         self.directory, self.max_bytes = directory, max_bytes
         self.footage, self.clock = Footage(), RetentionClock()
         self.retention = Trouble("Old recordings are being deleted again.")
-        self.crowding = Mishap()
+        self.crowding = Loss()
         self._max_age_s = max_age_s
         self._cheap_bytes = 0  # of pictures and events
         self._oldest: dict[str, float] = {}  # of those, by owner

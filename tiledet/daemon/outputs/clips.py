@@ -14,8 +14,8 @@ from typing import NamedTuple
 from tiledet.daemon.events import Event
 from tiledet.daemon.outputs.archive import Archive
 from tiledet.daemon.outputs.footage import Piece
-from tiledet.daemon.outputs.reel import BREAK_S, Reel
-from tiledet.daemon.problems import Mishap
+from tiledet.daemon.outputs.preroll import BREAK_S, PreRoll
+from tiledet.daemon.problems import Loss
 from tiledet.files import name_cause
 from tiledet.sources.packets import Packet
 from tiledet.writing.mending import Mender
@@ -45,10 +45,10 @@ class _Recording:
     """One camera's. Its camera's threads add, and the writing thread does the rest."""
 
     def __init__(self, camera: str, arrive_after_s: float, archive: Archive) -> None:
-        self.loss = Mishap()
+        self.loss = Loss()
         self._camera, self._archive = camera, archive
-        self._mender, self._reel = Mender(), Reel(arrive_after_s)
-        self._lock = threading.Lock()  # of the reel, and never held for the disk
+        self._mender, self._preroll = Mender(), PreRoll(arrive_after_s)
+        self._lock = threading.Lock()  # of the preroll, and never held for the disk
         self._heard_s = -math.inf  # when a packet was last added, which a busy camera does late
         self._is_silent = False
         self._segment: _Segment | None = None
@@ -58,23 +58,23 @@ class _Recording:
     def add_packet(self, packet: Packet) -> None:
         if mended := self._mender.mend(packet):
             with self._lock:
-                self._reel.add_packet(mended)
+                self._preroll.add_packet(mended)
                 self._heard_s, self._is_silent = time.monotonic(), False
 
     def add_event(self, event: Event) -> None:
         with self._lock:
-            self._reel.add_event(event, event.timestamp - _measure_epoch_s())
+            self._preroll.add_event(event, event.timestamp - _measure_epoch_s())
 
     def is_growing(self, object_id: str) -> bool:
-        return object_id in self._reel.spans and not self._is_silent
+        return object_id in self._preroll.spans and not self._is_silent
 
     def write(self, *, closing: bool) -> int:
         """Gives the number of clips that have newly lost some of their video."""
         with self._lock:
-            reel, heard_s, now_s = self._reel, self._heard_s, time.monotonic()
-            packets, spans = reel.take(), set(reel.spans)
-            latest_s, is_rolling = reel.latest_s, reel.is_rolling
-            has_overflowed, reel.has_overflowed = reel.has_overflowed, False
+            preroll, heard_s, now_s = self._preroll, self._heard_s, time.monotonic()
+            packets, spans = preroll.take(), set(preroll.spans)
+            latest_s, is_rolling = preroll.latest_s, preroll.is_rolling
+            has_overflowed, preroll.has_overflowed = preroll.has_overflowed, False
         self._harmed &= spans
         harmed_before = len(self._harmed)
         if has_overflowed:
@@ -89,7 +89,7 @@ class _Recording:
         with self._lock:
             self._is_silent = is_silent and heard_s == self._heard_s
             ended_s = now_s if is_silent else latest_s
-            reel.settle(self._segment.written_s if self._segment else ended_s, spans)
+            preroll.settle(self._segment.written_s if self._segment else ended_s, spans)
         return len(self._harmed) - harmed_before
 
     @contextmanager
@@ -158,8 +158,8 @@ class Clips(threading.Thread):
 
     @property
     def problem(self) -> str | None:
-        mishaps = [*(each.loss for each in list(self._recordings.values())), self._archive.crowding]
-        return next(filter(None, (each.problem for each in mishaps)), None)
+        losses = [*(each.loss for each in list(self._recordings.values())), self._archive.crowding]
+        return next(filter(None, (each.problem for each in losses)), None)
 
     def add_camera(self, camera: str, arrive_after_s: float) -> Callable[[Packet], None]:
         """Gives the function that takes its packets."""

@@ -17,7 +17,7 @@ from tiledet.daemon.events import OBJECT_ID, Event
 from tiledet.daemon.outputs.archive import Archive
 from tiledet.daemon.outputs.coverage import Spans
 from tiledet.daemon.outputs.history import History
-from tiledet.daemon.problems import Mishap, Trouble
+from tiledet.daemon.problems import Loss, Trouble
 from tiledet.files import name_cause, write_file
 from tiledet.life.visits import Scene
 
@@ -50,7 +50,7 @@ class Recorder(threading.Thread):
         self.archive = Archive(config.directory, max_age_s, config.max_size_mb * 1e6)
         self.lost_events = 0
         self._history = history
-        self._trouble, self._loss = Trouble("Recording has resumed."), Mishap()
+        self._trouble, self._loss = Trouble("Recording has resumed."), Loss()
         self._present_path = config.directory / "tiledet-present.json"
         self._prune_every_s = min(PRUNE_EVERY_S, max(1.0, max_age_s / 10))
         self._events: deque[Event] = deque()  # each stays until it is written

@@ -16,7 +16,7 @@ from tiledet.daemon.config.values import Address
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.problems import RefusalError
 from tiledet.daemon.web import guard
-from tiledet.daemon.web.joined import JOINED, JoinedClips
+from tiledet.daemon.web.clip_cache import CLIP_CACHE, ClipCache
 from tiledet.daemon.web.live import LIVE, Live
 from tiledet.daemon.web.routes import cameras, clips, counts, dismissals, history, live, page, shapes
 from tiledet.daemon.web.routing import HUB, IDLE_FROM, MAX_BODY_BYTES, UNDER_WAY, allow
@@ -62,7 +62,7 @@ class WebServer(threading.Thread):
         loop = asyncio.get_running_loop()
         application = web.Application(middlewares=[self._answer], client_max_size=MAX_BODY_BYTES)
         application[HUB], application[IDLE_FROM], application[UNDER_WAY] = self._hub, {}, Counter()
-        application[LIVE], application[JOINED] = Live(self._hub, loop), JoinedClips()
+        application[LIVE], application[CLIP_CACHE] = Live(self._hub, loop), ClipCache()
         self._hub.on_news = application[LIVE].announce
         for subject in (live, page, history, counts, clips, cameras, shapes, dismissals):
             application.add_routes(subject.routes)
@@ -80,7 +80,7 @@ class WebServer(threading.Thread):
         server.close()
         for connection in runner.server.connections:
             _cut(connection)
-        application[JOINED].close()
+        application[CLIP_CACHE].close()
         await runner.cleanup()
 
     def _sweep(

@@ -6,7 +6,7 @@ from typing import Any
 from tiledet.daemon.events import OBJECT_ID, Event
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.problems import RefusalError
-from tiledet.daemon.web.downloads import write_time
+from tiledet.daemon.web.csv_answers import write_time
 from tiledet.daemon.web.queries import name_today
 from tiledet.labels import MOVER
 

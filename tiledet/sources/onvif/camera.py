@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 # Not the process that receives video: ONVIF's definitions take seconds to read, and as much memory again.
 _asking_process = CaptureProcess()
-_READER = "tiledet.sources.onvif.questions:ask_for_streams"
+_READER = "tiledet.sources.onvif.streams:ask_for_streams"
 
 
 class OnvifCamera(NetworkCamera):

@@ -26,7 +26,6 @@ export class Picture {
   #isOnScreen = false;
   #nextLoadAt = 0;
   #shownFacts = [];
-  #paintedShapes = "";
 
   constructor(name, margin = 0) {
     this.feed = new Feed(name);
@@ -39,10 +38,10 @@ export class Picture {
     for (const observer of this.observers) observer.observe(this.parts.canvas);
     this.closed = new AbortController();
     const { signal } = this.closed;
-    document.addEventListener("visibilitychange", () => this.#showAge(), { signal });
+    document.addEventListener("visibilitychange", () => this.#show(), { signal });
     byId("layers").addEventListener("change", () => this.paint(), { signal });
     this.timer = setInterval(() => this.#tick(), TICK_MS);
-    this.#showAge();
+    this.#show();
   }
 
   get camera() {
@@ -120,7 +119,6 @@ export class Picture {
     editor?.paint(overlay);
     overlay.drawLabels();
     if (this.cursor) overlay.drawCursor(this.cursor);
-    this.#paintedShapes = this.#shapes;
   }
 
   /** The id of the smallest counted object within `reach` of a point on the screen. */
@@ -133,15 +131,10 @@ export class Picture {
     return hits.sort((a, b) => a.gap - b.gap || a.area - b.area)[0]?.object_id;
   }
 
-  get #shapes() {
-    const { zones = [], masks = [], lines = [] } = this.camera ?? {};
-    return JSON.stringify([...zones, ...masks, ...lines, ...status.dismissals].map(({ name, points }) => [name, points]));
-  }
-
   async #tick() {
     const { camera, feed, viewport } = this;
     feed.isFromBefore ||= !hasPicture(camera);
-    this.#showAge();
+    this.#show();
     const isWatched = this.#isOnScreen && this.parts.canvas.clientWidth && !document.hidden && this.isWanted();
     if (!isWatched || !hasPicture(camera) || status.error || performance.now() < this.#nextLoadAt) return;
     this.#nextLoadAt = Infinity;
@@ -155,17 +148,16 @@ export class Picture {
     const spent = [earlier, this.#backdrop];
     if (feed.frame.crop.join() === "0,0,1,1") this.#backdrop = feed.frame.bitmap;
     for (const bitmap of spent) if (bitmap !== this.#backdrop) bitmap?.close();
-    this.paint();
-    this.#showAge();
+    this.#show();
   }
 
-  #showAge() {
+  #show() {
     const { camera, freshness, parts, feed } = this;
     const age = freshness === "live" ? "Live" : `${formatDuration(feed.ageS)} ago`;
     const facts = [freshness, age, camera, feed.frame, status.error, document.hidden];
     if (facts.every((fact, index) => fact === this.#shownFacts[index])) return; // most ticks: spare the battery
     this.#shownFacts = facts;
-    if (this.#paintedShapes !== this.#shapes) this.paint(); // a resting camera may send no picture for a while
+    if (this.#isOnScreen) this.paint(); // also with no new picture, as the shapes may have changed
     const { state, title, reason, isWatching } = judge(camera);
     const isCovered = freshness === "none" || state === "lost" || state === "frozen";
     Object.assign(this.node.dataset, { freshness, state });

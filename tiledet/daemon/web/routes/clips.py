@@ -15,9 +15,9 @@ from tiledet.daemon.events import OBJECT_ID, Event
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.names import slug
 from tiledet.daemon.outputs.clips import DRIFT_S
-from tiledet.daemon.outputs.reel import BREAK_S, LEAD_S, STAY_S, Span, is_last
+from tiledet.daemon.outputs.preroll import BREAK_S, LEAD_S, STAY_S, Span, is_last
 from tiledet.daemon.problems import RefusalError
-from tiledet.daemon.web.joined import JOINED, Clip
+from tiledet.daemon.web.clip_cache import CLIP_CACHE, Clip
 from tiledet.daemon.web.routing import Routes, allow
 from tiledet.errors import SourceError
 from tiledet.files import name_cause
@@ -69,7 +69,7 @@ async def _open(hub: Hub, request: web.Request, copy: frozenset[str]) -> IO[byte
         events = await _wait_for_end(hub, object_id)
         if await asyncio.to_thread(has_clip, hub, events):
             clip = Clip(slug(events[0].camera), _find_span(hub, events), copy)
-            return await request.app[JOINED].open(
+            return await request.app[CLIP_CACHE].open(
                 hub.recorder.archive.footage, clip, lambda: request.transport is not None
             )
     if hub.clips:

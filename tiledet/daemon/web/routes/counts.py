@@ -13,7 +13,7 @@ from pydantic import Field
 from tiledet.daemon.hub import Hub
 from tiledet.daemon.outputs.history import Series
 from tiledet.daemon.problems import RefusalError
-from tiledet.daemon.web.downloads import make_headers, wants_csv, write_heading, write_rows, write_time
+from tiledet.daemon.web.csv_answers import make_headers, wants_csv, write_heading, write_rows, write_time
 from tiledet.daemon.web.queries import parse_query
 from tiledet.daemon.web.routing import Routes, read_parameter
 from tiledet.result import Direction

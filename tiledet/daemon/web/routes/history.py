@@ -13,7 +13,7 @@ from tiledet.daemon.hub import Hub
 from tiledet.daemon.outputs.history import Cursor, Query
 from tiledet.daemon.outputs.journal import RECENT_EVENTS
 from tiledet.daemon.problems import RefusalError
-from tiledet.daemon.web.downloads import make_headers, wants_csv, write_heading, write_rows
+from tiledet.daemon.web.csv_answers import make_headers, wants_csv, write_heading, write_rows
 from tiledet.daemon.web.queries import parse_query, parse_time, write_cursor
 from tiledet.daemon.web.routes.clips import has_clip
 from tiledet.daemon.web.routing import Routes, allow

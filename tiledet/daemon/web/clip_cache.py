@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 from aiohttp import web
 
 from tiledet.daemon.outputs.footage import Footage
-from tiledet.daemon.outputs.reel import Span
+from tiledet.daemon.outputs.preroll import Span
 from tiledet.errors import SourceError
 from tiledet.sources.packets import Packet
 from tiledet.writing.clips import write_clip
@@ -26,7 +26,7 @@ class Clip(NamedTuple):
     copy: frozenset[str]  # the codecs that need no encoding
 
 
-class JoinedClips:
+class ClipCache:
     """For the server's event loop. Its files have no name, so that not even a kill leaves one behind."""
 
     def __init__(self) -> None:
@@ -59,7 +59,7 @@ class JoinedClips:
         file.close()
 
 
-JOINED = web.AppKey("joined", JoinedClips)
+CLIP_CACHE = web.AppKey("clip_cache", ClipCache)
 
 
 def _join(footage: Footage, clip: Clip, is_awaited: Callable[[], bool]) -> IO[bytes]:

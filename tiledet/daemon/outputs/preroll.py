@@ -51,7 +51,7 @@ class _Gop:
     is_wanted: bool = False
 
 
-class Reel:
+class PreRoll:
     """One camera's last few seconds, and the spans that it is to record, all by the packets' `clock_s`."""
 
     def __init__(self, arrive_after_s: float) -> None:
