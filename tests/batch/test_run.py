@@ -46,12 +46,39 @@ def test_a_card_without_the_option_names_it(card):
     assert "--recursive" in str(search(card)[1].errors[0])
 
 
-def test_videos_that_are_left_out_and_crops_that_are_left_over_are_told(card, caplog):
+def test_a_run_with_other_settings_removes_the_crops_that_it_does_not_make_again(card):
+    search(card, {"recursive": True}, crops="crops")
+    assert len(read_tree("crops")) == 2
+    _, summary = search(card, {"recursive": True, "threshold": 0.999}, crops="crops")
+    assert not read_tree("crops") and not summary.passed_over
+
+
+@pytest.mark.parametrize("why", ["moved", "edited", "of another card"])
+def test_a_left_over_crop_that_may_be_wanted_is_kept_and_told(why):
+    search(save_picture("a.jpg"), crops="crops")
+    crop = Path("crops/animal/a_1.jpg")
+    if why == "moved":
+        crop = crop.parent.rename("crops/bison") / crop.name
+    elif why == "edited":
+        crop.write_bytes(crop.read_bytes() + b"a caption")
+    else:
+        save_picture("a.jpg", 20)
+    _, summary = search("a.jpg", {"threshold": 0.999}, crops="crops")
+    assert crop.exists() and list(summary.passed_over.values()) == [[str(crop)]]
+
+
+def test_a_copy_that_an_earlier_run_filed_elsewhere_is_told():
+    search(save_picture("a.jpg"), sort="sorted")
+    _, summary = search("a.jpg", {"threshold": 0.999}, sort="sorted")
+    assert list(summary.passed_over.values()) == [["sorted/animal/a.jpg"]]
+    assert read_tree("sorted").keys() == {"animal/a.jpg", "empty/a.jpg"}
+
+
+def test_videos_that_are_left_out_are_told(card, caplog):
     Path("card/DCIM/100MEDIA/0002.AVI").touch()
     Path("clips/DCIM").mkdir(parents=True)
-    save_picture("crops/person/old_1.jpg")
     _, summary = search([card, "clips"], {"recursive": True}, crops="crops")
-    assert "Left out card/DCIM/100MEDIA/0002.AVI" in caplog.text and "earlier crops" in caplog.text
+    assert "Left out card/DCIM/100MEDIA/0002.AVI" in caplog.text
     assert summary.pictures == 2 and "clips and its subfolders hold no pictures" in str(*summary.errors)
 
 

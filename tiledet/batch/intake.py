@@ -9,6 +9,7 @@ from typing import Any
 from tiledet.batch.answers.visit_log import Answer, Count, Exported, Visit, VisitLog
 from tiledet.batch.reading.inputs import Input, read_checksum
 from tiledet.batch.record import Entry, Record
+from tiledet.batch.saving.leftovers import Leftovers
 from tiledet.batch.saving.tables import Tables
 from tiledet.batch.saving.writer import Writer
 from tiledet.batch.searching.local import Found, blame_source
@@ -19,12 +20,18 @@ from tiledet.frames import Source
 
 class Intake:
     def __init__(
-        self, writer: Writer, tables: Tables, record: Record, summary: Summary, listener: Listener
+        self,
+        writer: Writer,
+        tables: Tables,
+        record: Record,
+        leftovers: Leftovers,
+        summary: Summary,
+        listener: Listener,
     ) -> None:
         self.preserved: dict[str, set[Path]] = {}  # by key, the files that a second search must leave alone
         self.has_watched_camera = False
         self._writer, self._tables, self._record = writer, tables, record
-        self._summary, self._listener = summary, listener
+        self._leftovers, self._summary, self._listener = leftovers, summary, listener
 
     @contextmanager
     def survive_failure(self, item: Input | None = None) -> Iterator[None]:
@@ -103,6 +110,8 @@ class Intake:
                     export()
             raise
         export()
+        if not is_live:  # a camera's files are not listed, and its next run has other visits
+            self._leftovers.clear(item, files)
         if self._record.path:
             checksum = read_checksum(item) if with_checksum else None
             self._record.mark_done(item.key, item.stamp, files | preserved, checksum)

@@ -19,6 +19,7 @@ from tiledet.batch.record import SUFFIX, Entry, Record, name_window
 from tiledet.batch.refusals import check_inputs, check_settings
 from tiledet.batch.resuming import match_earlier_inputs, recall
 from tiledet.batch.saving.answer_tables import list_places
+from tiledet.batch.saving.leftovers import Leftovers
 from tiledet.batch.saving.tables import Tables
 from tiledet.batch.saving.writer import Writer
 from tiledet.batch.searching.cluster import Cluster
@@ -123,8 +124,7 @@ class Run:
         if self._resume:
             self._inputs = match_earlier_inputs(self._listed, record, self._omissions)
             self._writer.check_places(self._inputs, ())  # since the record may have changed their names
-        else:
-            self._writer.tell_of_old_files()
+        leftovers = Leftovers(Outputs() if self._resume else self._outputs, self._omissions)
         self._tables = Tables(
             self._outputs,
             self._inputs,
@@ -135,7 +135,7 @@ class Run:
             self._omissions,
             self._top,
         )
-        self._intake = Intake(self._writer, self._tables, record, self.summary, self._listener)
+        self._intake = Intake(self._writer, self._tables, record, leftovers, self.summary, self._listener)
         return engine
 
     @cached_property

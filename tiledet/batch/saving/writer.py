@@ -1,6 +1,5 @@
 """A source's own files, written as its results come, and the notes that the tables will need of it."""
 
-import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -28,8 +27,6 @@ from tiledet.frames import Source
 
 if TYPE_CHECKING:
     from tiledet.sources.decoding.video_file import VideoFile
-
-log = logging.getLogger(__name__)
 
 Notes = dict[str, Any]
 
@@ -86,17 +83,6 @@ class Writer:
             if with_folders if is_folder else not is_stream(path):
                 stack.enter_context(claim(path, is_folder=is_folder))
 
-    def tell_of_old_files(self) -> None:
-        """They are not ours to delete, since the user may have sorted them."""
-        outputs = self._outputs
-        for what, folder, pattern in (
-            ("crops", outputs.crops, "*/**/*.jpg"),
-            ("clips", outputs.clips, "**/*h??m??s.*"),
-            ("copies", outputs.sort, "*/**/*.*"),
-        ):
-            if folder and next(Path(folder).glob(pattern), None):
-                log.warning("%s holds earlier %s, which will mix with the new ones.", folder, what)
-
     def choose_record_path(self) -> Path | None:
         """At the first output."""
         for path, is_folder in self._places.items():
@@ -151,7 +137,7 @@ class Writer:
         outputs, is_still = self._outputs, source is None or source.kind == "stills"
         target = self._targets.choose(item, is_still) if self._targets else None
         target = None if target and target.absolute() in preserved else target
-        crops = Crops(Path(outputs.crops), item.stem, preserved) if outputs.crops else None
+        crops = Crops(Path(outputs.crops), item, preserved) if outputs.crops else None
 
         def write(found: Found, notes: Notes) -> None:
             result, pixels = found.result, Pixels(item, found, self._settings.rotate)
