@@ -81,12 +81,15 @@ def test_a_position_is_never_guessed(gps, xmp, cause):
     assert metadata.position is None and cause in metadata.position_problem
 
 
-@pytest.mark.parametrize(
-    ("tags", "doubt"), [({GPS.GPSStatus: "V"}, "lost"), ({GPS.GPSMapDatum: "TOKYO"}, "TOKYO")]
-)
-def test_a_doubtful_position_comes_with_its_doubt(tags, doubt):
-    metadata = read(SOUTH | tags)
-    assert metadata.position and doubt in metadata.position_problem
+def test_a_position_that_is_marked_void_comes_with_its_doubt():
+    metadata = read(SOUTH | {GPS.GPSStatus: "V"})
+    assert metadata.position and "lost" in metadata.position_problem
+
+
+@pytest.mark.parametrize("datum", ["WGS-84", "NAD83", "----", "TOKYO", "NAD27"])
+def test_a_position_in_a_datum_far_from_wgs_84_is_left_out(datum):
+    metadata, is_far = read(SOUTH | {GPS.GPSMapDatum: datum}), datum in ("TOKYO", "NAD27")
+    assert (metadata.position is None, datum in (metadata.position_problem or "")) == (is_far, is_far)
 
 
 def note(start, offset, form, *numbers):

@@ -19,6 +19,10 @@ from tiledet.sources.pictures.decoders import identify
 _GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)  # scale, tie points, matrix, keys, RPCs
 _PNG_TAIL_BYTES = 2**17  # EXIF has at most 64 KiB, and twice that as text
 _TIME = re.compile(r"\s*(\d{4})\D(\d\d?)\D(\d\d?)[ T]+(\d\d?)\D(\d\d)(?:[:.-](\d\d))?\s*([AP]M)?", re.I)
+# These lie within two metres of it. A datum that is not stated is taken for it.
+_LIKE_WGS_84 = re.compile(r"84|NAD.?83|ETRS|ITRF|GRS|GDA|JGD|CGCS|unknown|^\W*$", re.I)
+# Such a position is still given: some DJI drones mark a good one so, and geotagging tools leave the mark.
+_VOID = "the camera had lost its GPS fix, and may have written an earlier one"
 _RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
 # Reconyx's maker notes by how they start: the time's offset, its form, and the order of its numbers, where
 # m is the month and M the minute. The facts are from ExifTool's tables.
@@ -116,6 +120,8 @@ def _list_reconyx_times(note: object) -> Iterator[str]:
 
 def _find_position(gps: Mapping[int, Any], xmp: Mapping[str, str]) -> tuple[Position | None, str | None]:
     """EXIF's, or else XMP's. If neither is whole, the first cause."""
+    if not _LIKE_WGS_84.search(datum := _to_text(gps.get(GPS.GPSMapDatum, ""))):
+        return None, f"its datum is {datum!r}, which may lie hundreds of metres from WGS 84"
     problems = []
     for read in (partial(_from_exif, gps), partial(_from_xmp, xmp)):
         try:
@@ -126,7 +132,8 @@ def _find_position(gps: Mapping[int, Any], xmp: Mapping[str, str]) -> tuple[Posi
         except (ValueError, TypeError, ArithmeticError):
             problems.append("its GPS tags are damaged")
         else:
-            return Position(*degrees, _find_altitude(gps, xmp)), _find_doubt(gps)
+            doubt = _VOID if _to_text(gps.get(GPS.GPSStatus)) == "V" else None
+            return Position(*degrees, _find_altitude(gps, xmp)), doubt
     return None, problems[0] if problems else Metadata.position_problem
 
 
@@ -196,14 +203,6 @@ def _find_altitude(gps: Mapping[int, Any], xmp: Mapping[str, str]) -> float | No
             if math.isfinite(altitude_m := float(above) / float(below or 1)):
                 return -abs(altitude_m) if _to_text(reference) in ("1", "3", "\x01", "\x03") else altitude_m
     return None
-
-
-def _find_doubt(gps: Mapping[int, Any]) -> str | None:
-    """The position is still given: a tool that adds one from a track log may leave the camera's status."""
-    if _to_text(gps.get(GPS.GPSStatus)) == "V":
-        return "the camera had lost its GPS fix, and may have written an earlier one"
-    datum = _to_text(gps.get(GPS.GPSMapDatum, ""))
-    return f"its datum is {datum!r}, not WGS 84" if datum and "84" not in datum else None
 
 
 def _to_text(value: object) -> str:
