@@ -175,6 +175,12 @@ def test_drawing_frames_a_tiny_object_without_covering_it(result):
     assert (spotlit[70, 90] == 100).all() and (spotlit[150, 10] < 100).all()
 
 
+def test_a_thin_outline_keeps_its_colour_in_a_video(result):
+    drawn = result.draw(np.full((200, 400, 3), 100, np.uint8))
+    blue, green, red = cv2.resize(drawn, (200, 100), interpolation=cv2.INTER_AREA)[24, 52].tolist()
+    assert green - max(blue, red) > 150
+
+
 def test_drawing_needs_the_right_picture(result):
     with pytest.raises(SettingError, match="with_images"):
         result.draw()

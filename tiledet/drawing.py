@@ -46,10 +46,11 @@ def draw_detections(
     canvas = image.copy() if regions is None else _dim_outside(image, regions)
     zoom, rows = _choose_zoom(image), list(detections)
     taken = np.zeros(image.shape[:2], bool)
-    for _, class_id, _, box, _, _ in reversed(rows):
+    for _, class_id, _, box, track_id, _ in reversed(rows):
         x1, y1, x2, y2 = map(round, box)
         large = min(x2 - x1, y2 - y1) > _LARGE_PX * zoom
-        _draw_outline(canvas, (x1, y1, x2, y2), pick_colour(class_id), round(zoom * (2 if large else 1)))
+        thickness = 2 if large or track_id is not None else 1  # video keeps a colour for two pixels each way
+        _draw_outline(canvas, (x1, y1, x2, y2), pick_colour(class_id), round(zoom * thickness))
         if not large:
             taken[max(y1, 0) : max(y2, 0), max(x1, 0) : max(x2, 0)] = True
     if legend:
