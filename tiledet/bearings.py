@@ -17,23 +17,14 @@ _FISHEYE_ANGLES = np.linspace(0, math.pi, 4096)  # off the axis. Between two, a 
 _ZERO = np.zeros(3)  # no rotation and no translation
 
 
-def compute_bearings(
-    points_xy: Floats, camera_matrix: ArrayLike, distortion: ArrayLike | None, fisheye: bool
-) -> Floats:
+def compute_bearings(rays: Floats) -> Floats:
     """Azimuth and elevation in radians, positive to the left and up, as a pan and then a tilt."""
-    right, down, ahead = _cast_rays(points_xy, camera_matrix, distortion, fisheye).T
+    right, down, ahead = rays.T
     return np.stack([np.arctan2(-right, ahead), np.arctan2(-down, np.hypot(right, ahead))], axis=1)
 
 
-def compute_ground_points(
-    points_xy: Floats,
-    camera_matrix: ArrayLike,
-    distortion: ArrayLike | None,
-    fisheye: bool,
-    height_m: float,
-    pitch: float,
-) -> Floats:
-    """Metres forward and to the left of the point under the camera, where each pixel's ray comes down."""
+def compute_ground_points(rays: Floats, height_m: float, pitch: float) -> Floats:
+    """Metres forward and to the left of the point under the camera, where each ray comes down."""
     if not (isinstance(height_m, Real) and 0 < height_m < math.inf):
         raise SettingError(f"The camera's height must be metres above 0, not {height_m!r}.")
     if not (isinstance(pitch, Real) and abs(pitch) <= math.pi / 2 + 1e-3):  # 1.571 is straight down too
@@ -41,13 +32,13 @@ def compute_ground_points(
             f"The pitch must be radians from -pi/2 to pi/2, positive when looking down; not {pitch!r}. "
             "Convert degrees with math.radians."
         )
-    right, down, ahead = _cast_rays(points_xy, camera_matrix, distortion, fisheye).T
+    right, down, ahead = rays.T
     forward = ahead * math.cos(pitch) - down * math.sin(pitch)
     drop = ahead * math.sin(pitch) + down * math.cos(pitch)
     return np.stack([forward, -right], axis=1) * height_m / np.where(drop > 0, drop, np.nan)[:, None]
 
 
-def _cast_rays(
+def cast_rays(
     points_xy: Floats, camera_matrix: ArrayLike, distortion: ArrayLike | None, fisheye: bool
 ) -> Floats:
     """Each pixel's direction as right, down and ahead, at any length."""

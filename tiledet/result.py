@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tiledet.bearings import compute_bearings, compute_ground_points
+from tiledet.bearings import cast_rays, compute_bearings, compute_ground_points
 from tiledet.boxes import Box, Floats, Ints, centres
 from tiledet.drawing import draw_detections
 from tiledet.errors import SettingError
@@ -169,7 +169,7 @@ class Result:
         The arguments are as `cv2.calibrateCamera` gives them, or `k` and `d` of ROS's `CameraInfo`, for
         pictures of this result's size. With `fisheye` they are from `cv2.fisheye`, or ROS's `equidistant`.
         """
-        return compute_bearings(centres(self.xyxy), camera_matrix, distortion, fisheye)
+        return compute_bearings(cast_rays(centres(self.xyxy), camera_matrix, distortion, fisheye))
 
     def ground_points(
         self,
@@ -186,7 +186,7 @@ class Result:
         and looks down by `pitch` radians. The calibration is as for `bearings`.
         """
         feet_xy = np.c_[centres(self.xyxy)[:, 0], self.xyxy[:, 3]]
-        return compute_ground_points(feet_xy, camera_matrix, distortion, fisheye, height_m, pitch)
+        return compute_ground_points(cast_rays(feet_xy, camera_matrix, distortion, fisheye), height_m, pitch)
 
     def draw(self, image: Any = None, *, color: str = "bgr", regions: bool = False, rotate: int = 0) -> Image:
         """An annotated BGR copy of the result's own picture, or of `image`, given as it was to `detect`."""

@@ -13,11 +13,10 @@ import numpy as np
 
 from tiledet.boxes import Box, Flags, Floats, iou, share_inside
 from tiledet.frames import Image, Picture
-from tiledet.life.looks import count_colours, shows, shows_a_side
 from tiledet.life.parking import PART_SHARE
 from tiledet.life.visits import Visit, name_kind
 from tiledet.result import Result
-from tiledet.video.appearance import Patch, take_patch
+from tiledet.video.appearance import Patch, count_colours, shows, shows_a_side, take_patch
 
 NEAR_IOU = 0.3  # a false box wanders; a cat in front of a false car overlaps it by less
 SAME_COLOURS = 0.8  # an overlap of histograms, which swaying leaves seldom fall under

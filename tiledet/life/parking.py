@@ -10,10 +10,9 @@ import numpy as np
 
 from tiledet.boxes import Flags, Floats, iou, share_inside
 from tiledet.frames import Picture
-from tiledet.life.looks import shows, shows_a_side
 from tiledet.life.visits import Visit, name_kind
 from tiledet.result import Detection
-from tiledet.video.appearance import take_patch
+from tiledet.video.appearance import shows, shows_a_side, take_patch
 
 SAME_PLACE_IOU = 0.4  # a still object's box trembles by less, and the car in the next bay overlaps by less
 PART_SHARE = 0.9  # a box that lies this far inside another is a part of it

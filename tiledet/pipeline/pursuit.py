@@ -10,9 +10,9 @@ from tiledet.result import Detection, Result
 from tiledet.tiling.focus import plan_focus
 from tiledet.tiling.plan import Plan
 from tiledet.tiling.sheets import Sheet
+from tiledet.video.appearance import describe_looks
 from tiledet.video.following.figures import Figures, move_figures, start_figures, stretch_figures
 from tiledet.video.following.identity import UNBROKEN_S, identify
-from tiledet.video.following.looks import describe_looks
 from tiledet.video.following.search import choose_region, surround
 from tiledet.video.moment import Moment
 from tiledet.video.tracking.pairing import are_parts

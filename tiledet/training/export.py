@@ -11,11 +11,9 @@ from ai_edge_litert import schema_py_generated as schema
 
 from tiledet.toolkit.graph.subgraph import Op, Subgraph, Tensor, make_table
 from tiledet.toolkit.graph.writer import pack
+from tiledet.toolkit.repairs.lowering import INT8_VERSION
 from tiledet.training.architecture import SIZE_PX, Conv, Layer, TorchModel
 from tiledet.training.quantise import WEIGHT_LEVELS, Statistics, round_weights
-
-# The versions that TensorFlow gives these int8 operations, all seen mapped by Edge TPU compiler 16.
-VERSIONS = {"QUANTIZE": 1, "CONV_2D": 3, "ADD": 2, "PAD": 2, "MAX_POOL_2D": 2, "RESIZE_NEAREST_NEIGHBOR": 2}
 
 
 def export(model: TorchModel, statistics: Statistics | None, names: Sequence[str]) -> bytes:
@@ -52,7 +50,7 @@ class _Builder:
         return Tensor(name, shape, "int8", (scale,), (round(-128 - low / scale),))
 
     def add_op(self, kind: str, inputs: list[Tensor], output: Tensor, options: Any = None) -> Tensor:
-        self.ops.append(Op(kind, inputs, [output], VERSIONS[kind], options))
+        self.ops.append(Op(kind, inputs, [output], INT8_VERSION[kind], options))
         return output
 
     def add_convolution(self, conv: Conv, source: Tensor, skip: Tensor | None) -> Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from tiledet.boxes import iou
 from tiledet.detector import Detector
 from tiledet.result import Result
 from tiledet.training.pictures import Picture
@@ -47,9 +48,8 @@ def mine_false_boxes(
 
 def find_false(found: Result, picture: Picture) -> NDArray[np.bool_]:
     """Which boxes are surely false: off every label, of a class the picture lacks, and in no gap."""
-    low = np.maximum(found.xyxy[:, None, :2], picture.boxes[:, :2])
-    high = np.minimum(found.xyxy[:, None, 2:], picture.boxes[:, 2:4])
-    false = ~np.any((high > low).all(2), axis=1) & ~np.isin(found.class_ids, picture.boxes[:, 4])
+    is_on_label = iou(found.xyxy[:, None], picture.boxes[:, :4]).any(axis=1)
+    false = ~is_on_label & ~np.isin(found.class_ids, picture.boxes[:, 4])
     for gap in picture.gaps:
         false &= (found.class_ids != gap.class_id) | (found.scores < gap.believed_from)
     return np.asarray(false)

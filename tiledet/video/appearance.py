@@ -76,3 +76,69 @@ def compare_colours(a: Floats, b: Floats) -> Floats:
     """For each pair: 1 for the same colours, and near 0 for unlike ones."""
     apart = np.abs(a - b).mean(axis=(1, 2)) / _UNLIKE_LEVELS
     return np.exp(-(apart**2))
+
+
+# Whether a place still shows what a patch of it showed, hours ago.
+SWAY_PX = 2  # of a patch, by which the camera or the thing may have swayed
+_PLAIN_LEVELS = 8.0  # of grey. A side with less contrast is like any wall, and tells nothing
+_COLOUR_LEVELS = 8  # for each channel: a patch's few pixels would not fill more
+_HALF = PATCH_PX // 2
+# Of a patch and its window alike.
+_SIDES = (np.s_[:, :-_HALF], np.s_[:, _HALF:], np.s_[:-_HALF], np.s_[_HALF:])
+
+
+def shows(image: Image, xyxy: Any, patch: Patch) -> bool:
+    return _match(patch, take_patch(image, xyxy, SWAY_PX))
+
+
+def shows_a_side(image: Image, xyxy: Any, patch: Patch) -> bool:
+    """Also true while something covers up to half of it."""
+    window = take_patch(image, xyxy, SWAY_PX)
+    sides = [np.s_[:], *(side for side in _SIDES if patch[side].std() >= _PLAIN_LEVELS)]
+    return any(_match(patch[side], window[side]) for side in sides)
+
+
+def count_colours(image: Image, xyxy: Any) -> Floats:
+    """A box's histogram, which sums to 1. Unlike a patch, it stays the same while leaves are stirred."""
+    pixels = np.dstack([take_patch(image[..., channel], xyxy) for channel in range(3)])
+    counts = cv2.calcHist([pixels], [0, 1, 2], None, [_COLOUR_LEVELS] * 3, [0, 256] * 3)
+    return counts / counts.sum()
+
+
+def _match(patch: Patch, window: Patch) -> bool:
+    """Hours may lie between the two, so the window is first brought to the patch's light."""
+    lit = cv2.convertScaleAbs(window, alpha=patch.mean() / max(window.mean(), 1))
+    return compare_patches(patch, np.asarray(lit)) >= SAME_LIKENESS
+
+
+# A look tells one person from another, for following. A track's three mean colours confuse twice as many.
+_STRIPES = 12  # from head to foot, which keep their order in any pose
+_SHADES, _SHADE_PIXELS = 4, 6  # of each stripe, from dark to light: a bag counts on whichever side it hangs
+LOOK_LENGTH = 3 * _STRIPES * _SHADES
+
+_LOOK_DOWN, _LOOK_ACROSS = np.linspace(0.05, 0.92, 3 * _STRIPES), np.linspace(0.26, 0.74, 8)
+_LOG_LEVELS = np.log(np.arange(256, dtype=np.float32) + 16)  # light multiplies. The 16 keeps noise small
+_OPPONENTS = np.array([[1 / 3, 1 / 3, 1 / 3], [0, -2, 2], [-2, 1, 1]], np.float32)  # bright, red, yellow
+_LIGHT_SHARE = 0.5  # of a difference in overall brightness is put down to the light, and not to the clothes
+# A walker's sightings differ by at least so much: without colour, and from this much colour on.
+_LEAST_SPREADS, _COLOURS = (0.02, 0.05), (0.0, 0.1)
+_LOOK_MEAN = np.full(LOOK_LENGTH, 1 / LOOK_LENGTH, np.float32)
+
+
+def describe_looks(image: Image, xyxy: Floats) -> Floats:
+    """[boxes, LOOK_LENGTH]"""
+    values = _OPPONENTS @ _LOG_LEVELS[sample_pixels(image, xyxy, _LOOK_DOWN, _LOOK_ACROSS)].reshape(-1, 3).T
+    values = np.sort(values.reshape(3, len(xyxy), _STRIPES, _SHADES * _SHADE_PIXELS))
+    shades = values.reshape(3, len(xyxy), _STRIPES * _SHADES, _SHADE_PIXELS).mean(axis=3)
+    shades[0] -= _LIGHT_SHARE * shades[0].mean(axis=1, keepdims=True)
+    return shades.transpose(1, 0, 2).reshape(len(xyxy), LOOK_LENGTH)
+
+
+def measure_unlikeness(a: Floats, b: Floats) -> Floats:
+    """Row by row or broadcast. 0.1 is a difference of about a tenth in every shade."""
+    return np.abs(a - b) @ _LOOK_MEAN
+
+
+def guess_spread(looks: Floats) -> Floats:
+    """The least to expect of each. One who has only stood still so far has shown less than they will."""
+    return np.interp(np.abs(looks[..., _STRIPES * _SHADES :]).mean(axis=-1), _COLOURS, _LEAST_SPREADS)

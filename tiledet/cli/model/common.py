@@ -11,11 +11,6 @@ import click
 
 from tiledet.model import catalogue
 from tiledet.model.variants import SUFFIX
-from tiledet.toolkit.compiler.check import Report, check_compiled
-from tiledet.toolkit.compiler.check import check as predict
-from tiledet.toolkit.compiler.compiled import read_compiled
-from tiledet.toolkit.graph.subgraph import Subgraph
-from tiledet.toolkit.graph.versions import Target
 
 
 def _release(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -59,10 +54,6 @@ def say(*lines: str) -> None:
 
 def format_facts(facts: Iterable[tuple[str, str]]) -> list[str]:
     return [f"{name + ':':<14}{value}" for name, value in facts]
-
-
-def report_on(network: Subgraph, target: Target) -> Report:
-    return check_compiled(read_compiled(network), target) if network.compiled else predict(network, target)
 
 
 def locate(model: str | None) -> tuple[Path, Path]:

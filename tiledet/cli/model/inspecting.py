@@ -6,13 +6,14 @@ from pathlib import Path
 
 import click
 
-from tiledet.cli.model.common import format_facts, locate, machine_options, report_on, say
+from tiledet.cli.model.common import format_facts, locate, machine_options, say
 from tiledet.errors import ModelError
 from tiledet.model.graph import reporting_damage
 from tiledet.model.loading import load_model
 from tiledet.model.onnx_file import is_onnx, read_onnx
 from tiledet.model.variants import find_variants
 from tiledet.toolkit import describe
+from tiledet.toolkit.compiler.check import check as predict
 from tiledet.toolkit.compiler.compiled import read_compiled
 from tiledet.toolkit.compiler.logs import Log, parse_log
 from tiledet.toolkit.graph.reader import read_network
@@ -41,7 +42,7 @@ def info(model: str | None) -> None:
         reading = _describe_as_detector(model, path, network.compiled)
         lines = format_facts([*describe.end_facts(network), *reading, *describe.model_facts(network)])
         if network.compiled:
-            lines += [*_compiled_table(path, network), *describe.causes(report_on(network, Target()).causes)]
+            lines += [*_compiled_table(path, network), *describe.causes(predict(network, Target()).causes)]
     return say(*lines)
 
 
@@ -88,7 +89,7 @@ def check(
     path = locate(model)[0]
     network = read_network(path)
     with reporting_damage(path):
-        report = report_on(network, Target(compiler, runtime, interpreter))
+        report = predict(network, Target(compiler, runtime, interpreter))
         passes = report.passes(None if max_cpu_percent is None else max_cpu_percent / 100)
         if as_json:
             heading = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from tiledet.cli.model.common import format_facts, locate, machine_options, report_on, say
+from tiledet.cli.model.common import format_facts, locate, machine_options, say
 from tiledet.errors import SettingError, TiledetError
 from tiledet.files import check_writable, refuse_inputs
 from tiledet.labels import read_labels
@@ -14,8 +14,7 @@ from tiledet.model.attachments import attach
 from tiledet.model.graph import reporting_damage
 from tiledet.sources.opening import pictures_in
 from tiledet.toolkit import describe
-from tiledet.toolkit.compiler.check import check as predict
-from tiledet.toolkit.compiler.check import check_compiled
+from tiledet.toolkit.compiler.check import check
 from tiledet.toolkit.compiler.compiled import read_compiled
 from tiledet.toolkit.compiler.running import find_compiler, run_compiler
 from tiledet.toolkit.graph.reader import read_network, unpack
@@ -61,7 +60,7 @@ def prepare(
     _require_free(output, path)
     if (network := read_network(path)).compiled:
         with reporting_damage(path):
-            say(*describe.causes(report_on(network, target).causes))
+            say(*describe.causes(check(network, target).causes))
         raise SettingError(
             f"{path} is compiled, so its layers are sealed: prepare the file it was made from."
         )
@@ -73,7 +72,7 @@ def prepare(
         if not prepared.agreement.good:
             raise TiledetError(describe.disagreement(prepared.agreement))
     with reporting_damage(path):
-        report = predict(prepared.network, target)
+        report = check(prepared.network, target)
     save(output, prepared.content)
     say(f"Wrote {output}." if prepared.repairs else f"Nothing to repair: {output} is an exact copy.")
     say(*describe.prediction(report), *describe.causes(report.causes))
@@ -121,11 +120,11 @@ def compile_(
     )
     target = Target(run.log.major if run.log.major in COMPILER_READS else 16, runtime, interpreter)
     with reporting_damage(path):
-        suspects = [cause for cause in predict(network, target).causes if cause.severity != "note"]
+        suspects = [cause for cause in check(network, target).causes if cause.severity != "note"]
         if run.ending != "compiled":
             say(*describe.statuses(run.log), *describe.causes(suspects))
             raise TiledetError(describe.failure(run, timeout_s))
-        compiled = read_compiled(unpack(run.content))
+        compiled = read_compiled(result := unpack(run.content))
         record_box_formula(network, network)
         record(network, {"source_sha256": source_sha256})  # so that a retrained source is noticed
         save(output, attach(run.content, network.attachments))
@@ -135,7 +134,7 @@ def compile_(
     say(f"Wrote {output}.{in_use}", *describe.outcome(network, compiled, run.log))
     say(*format_facts(describe.compiled_facts(compiled, run.log)))
     explaining = [cause for cause in suspects if cause.ops and compiled.cpu_ops]
-    say(*describe.causes([*explaining, *check_compiled(compiled, target).causes]))
+    say(*describe.causes([*explaining, *check(result, target).causes]))
 
 
 def _pictures(sources: Iterable[Path]) -> list[Path]:

@@ -9,11 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tiledet.boxes import Box, Floats, Size, iou
 from tiledet.frames import Image
-from tiledet.life.looks import shows
 from tiledet.life.parking import SAME_PLACE_IOU
 from tiledet.life.snapshots import shrink
 from tiledet.life.visits import name_kind
-from tiledet.video.appearance import take_patch
+from tiledet.video.appearance import shows, take_patch
 
 LOOK_PX = 32  # a look's longer side: enough to tell two people apart, and blind to noise
 

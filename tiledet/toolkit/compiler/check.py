@@ -9,7 +9,7 @@ from typing import Any
 from tiledet.devices.edgetpu.listing import list_tpus
 from tiledet.errors import DeviceError
 from tiledet.toolkit.compiler.causes import SMALLER_INPUT, Cause, find_causes, streaming_cost
-from tiledet.toolkit.compiler.compiled import Compiled
+from tiledet.toolkit.compiler.compiled import Compiled, read_compiled
 from tiledet.toolkit.compiler.rules import Fault, find_fault
 from tiledet.toolkit.graph.subgraph import Op, Subgraph, Tensor
 from tiledet.toolkit.graph.versions import OLDEST, Release, Target, format_release, interpreter_needed
@@ -73,7 +73,9 @@ class Report:
 
 
 def check(network: Subgraph, target: Target) -> Report:
-    """The prediction for a model that is not compiled yet."""
+    """What the compiler will do with a model, or what can still be wrong with one that is compiled."""
+    if network.compiled:
+        return _check_compiled(read_compiled(network), target)
     faults = {op: fault for op in network.ops if (fault := find_fault(network, op, target))}
     rejected = any(map(target.rejects, network.ops))
     verdicts, cuts = _partition(network, faults, rejected)
@@ -85,8 +87,8 @@ def check(network: Subgraph, target: Target) -> Report:
     return Report(verdicts, faults, causes, cuts, rejected, target.runtime, _interpreter(on_cpu), step)
 
 
-def check_compiled(compiled: Compiled, target: Target) -> Report:
-    """What can still be wrong with a compiled model. Its verdicts are empty: there is nothing to predict."""
+def _check_compiled(compiled: Compiled, target: Target) -> Report:
+    """Its verdicts are empty: there is nothing to predict."""
     causes = list(_find_outdated(compiled.runtime, compiled.cpu_ops, target))
     if (streamed := compiled.streamed_bytes) > _STREAMING_WORTH_A_WARNING:
         problem = (

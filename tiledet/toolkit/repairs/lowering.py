@@ -10,7 +10,7 @@ from tiledet.toolkit.repairs.activations import simple
 
 # A file lists one version for each kind of op: the highest that any op of the kind needs. So one grouped
 # convolution or one int64 ADD marks all the others. These are the versions that plain int8 ops need.
-_INT8_VERSION = {
+INT8_VERSION = {
     "CONV_2D": 3,
     "DEPTHWISE_CONV_2D": 3,
     "TRANSPOSE_CONV": 3,
@@ -32,7 +32,7 @@ def is_grouped(op: Op) -> bool:
 
 def can_lower(op: Op) -> bool:
     """Whether `op` is marked as newer than it need be."""
-    if op.version <= _INT8_VERSION.get(op.kind, op.version) or interpreter_needed(op) <= OLDEST:
+    if op.version <= INT8_VERSION.get(op.kind, op.version) or interpreter_needed(op) <= OLDEST:
         return False
     if op.kind in ("QUANTIZE", "DEQUANTIZE"):
         tensors = op.inputs + op.outputs
@@ -70,7 +70,7 @@ def lower(network: Subgraph, op: Op) -> None:
         result, op.outputs = op.output, [op.output.derive("linear")]
         network.substitute(op, [op, simple(_FUSED_KINDS[op.fused_activation], [op.output], result)])
         op.options.fusedActivationFunction = schema.ActivationFunctionType.NONE
-    op.version = _INT8_VERSION[op.kind]
+    op.version = INT8_VERSION[op.kind]
 
 
 def _picks_the_same_pixels(resize: Op) -> bool:

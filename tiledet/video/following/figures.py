@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiledet.boxes import Floats, Ints, Size, are_cut, centres, doubled, share_inside, sizes
-from tiledet.video.following.looks import LOOK_LENGTH, guess_spread, measure_unlikeness
+from tiledet.video.appearance import LOOK_LENGTH, guess_spread, measure_unlikeness
 
 FIGURE = np.dtype(
     [

@@ -7,8 +7,8 @@ is made only when all other explanations together are unlikely: a known stranger
 import numpy as np
 
 from tiledet.boxes import centres, iou, share_inside
+from tiledet.video.appearance import measure_unlikeness
 from tiledet.video.following.figures import LAST_SIGHTING, Figures, extend_figures, predict_places
-from tiledet.video.following.looks import measure_unlikeness
 from tiledet.video.following.odds import (
     LONGEST_GAP_S,
     find_even_point,

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tiledet.boxes import Floats, centres
+from tiledet.video.appearance import guess_spread
 from tiledet.video.following.figures import FIRST_LESSONS, Figures, predict_shifts
-from tiledet.video.following.looks import guess_spread
 
 WALK = 0.8  # a second: 1.4 m for a person of 1.75 m
 LONGEST_GAP_S = 6.0  # after which nothing more is guessed of where it went
