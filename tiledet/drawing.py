@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 import cv2
 import numpy as np
 
-from tiledet.boxes import Flags, Floats, Rect
+from tiledet.boxes import Box, Flags, Floats, Rect
 from tiledet.frames import Image
 
 Colour = tuple[int, int, int]
-Row = tuple[str, int, float, tuple[float, float, float, float], int | None, float]  # a `Detection`
+Row = tuple[str, int, float | None, Box, int | None, float]  # a `Detection`, or a label, which has no score
 
 # BGR, bright enough to carry black text.
 PALETTE: tuple[Colour, ...] = (
@@ -57,9 +57,9 @@ def draw_detections(
         taken |= _draw_legend(canvas, rows)
     for label, class_id, score, box, track_id, _ in rows:
         x1, y1, x2, _ = map(round, box)
-        track = "" if track_id is None else f"#{track_id}"
-        full = " ".join(filter(None, (label, track, f"{score:.2f}")))
-        for text in (full, track or f"{score:.2f}"):
+        track, figure = "" if track_id is None else f"#{track_id}", "" if score is None else f"{score:.2f}"
+        full = " ".join(filter(None, (label, track, figure)))
+        for text in filter(None, (full, track or figure)):
             fits = text is not full or _measure_text(text, zoom)[0] < _CAPTION_WIDTHS * (x2 - x1)
             if fits and _draw_caption(canvas, text, (x1 - 2, y1 - 2), pick_colour(class_id), taken):
                 break

@@ -116,7 +116,7 @@ def test_the_command_scores_and_draws(labels, tmp_path):
     assert (figures["ap50"], figures["whole_frame"]["ap50"], figures["pictures"]) == (50, 50, 1)
     assert (figures["unmatched_classes"], figures["counted_from"]) == (["kite"], 0.3)
     assert "no such class: kite" in run.stderr
-    assert cv2.imread(str(tmp_path / "worst/01-a.jpg")).shape == (264, 320, 3)
+    assert cv2.imread(str(tmp_path / "worst/01-a.jpg")).shape == (240, 320, 3)
 
 
 def test_an_unreadable_picture_is_named_and_the_rest_are_scored(labels, tmp_path):
