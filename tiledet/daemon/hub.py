@@ -40,7 +40,7 @@ CLOSE_S = 3.2
 class Hub:
     def __init__(self, path: Path, config: Config, detector: Detector, hide: Callable[[str], str]) -> None:
         self.config, self.detector, self.hide = config, detector, hide
-        self.on_news: Callable[[], None] = lambda: None
+        self.announce: Callable[[], None] = lambda: None  # that a camera has a new frame, or was changed
         self.state_file = StateFile(path, config)
         plans = plan_cameras(path, config, detector.names, self.state_file)
         if self.state_file.has_lapsed_changes:  # or they would come back if the TOML were changed again
@@ -192,12 +192,13 @@ class Hub:
         if self.recorder:
             self.recorder.set_scene(camera, scene)
 
-    def announce(self, camera: str, latency_s: float | None = None) -> None:
-        """It has a new frame, which took `latency_s`, or has been changed."""
-        if latency_s is not None:
-            self.metrics.latency.labels(camera).observe(latency_s)
+    def note_frame(self, camera: str, latency_s: float, is_frozen: bool) -> None:
+        self.metrics.latency.labels(camera).observe(latency_s)
+        if is_frozen:
+            self.history.coverage.interrupt(camera)
+        else:
             self.history.coverage.note_frame(camera, time.time())
-        self.on_news()
+        self.announce()
 
     def _add_camera(self, name: str, plan: Plan, scene: Scene) -> Camera:
         def hide_servers_words(problem: str) -> str:

@@ -112,6 +112,15 @@ def test_a_camera_that_is_off_is_not_watching(tmp_path, parcel_clip):
         wait_until(lambda: len(daemon.hub.history.coverage.spans.get("door", ())) >= 2)
 
 
+def test_a_frozen_camera_is_not_watching(tmp_path, parcel_clip, monkeypatch):
+    monkeypatch.setattr("tiledet.daemon.cameras.camera.FROZEN_S", 0)
+    with InProcess(tmp_path, configure(parcel_clip)) as daemon:
+        wait_until(lambda: daemon.cameras()["door"]["frozen"])
+        spans = list(daemon.hub.history.coverage.spans["door"])
+        daemon.wait_for_frames("door")
+        assert daemon.hub.history.coverage.spans["door"] == spans
+
+
 def test_a_day_runs_from_midnight_to_midnight_when_the_clocks_change(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")

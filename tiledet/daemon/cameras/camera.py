@@ -107,6 +107,10 @@ class Camera:
         return self._warning.problem if self.view else None
 
     @property
+    def is_frozen(self) -> bool:
+        return (self.warning or "").endswith(FROZEN)
+
+    @property
     def stalled_s(self) -> float:
         """Since the slower of this loop and its stream's last turned. Waiting for a camera is not a stall."""
         stream = self.pace.stream
@@ -155,7 +159,7 @@ class Camera:
             if state.enabled != was_enabled:
                 self._drop_view(STARTING if state.enabled else OFF)
             self._tell(self.view)
-            self._outputs.announce(self.name)
+            self._outputs.announce()
 
     def send_all_away(self) -> None:
         """Everything departs, as nobody will remember it after the daemon has stopped."""
@@ -250,7 +254,7 @@ class Camera:
             self._watched_s += elapsed_s
             has_waited = self._watched_s >= SETTLE_S + self.config.arrive_after_s
             self._tell(View(result, {}, taken_at, has_waited or bool(before and before.settled)))
-            self._outputs.announce(self.name, time.monotonic() - taken_at)
+            self._outputs.note_frame(self.name, time.monotonic() - taken_at, self.is_frozen)
 
     def _tell(self, view: View | None) -> None:
         """Pass on the life's news, and show this view with the counts that follow from them."""

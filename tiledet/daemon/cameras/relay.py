@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -37,6 +37,8 @@ EPOCH_S = time.time() - time.monotonic()  # the Unix time at which the monotonic
 class Outputs(Protocol):
     """Where a camera's news goes. No method may block."""
 
+    announce: Callable[[], None]
+
     def add_event(self, event: Event) -> None: ...
 
     def set_camera(self, camera: str, tallies: Collection[Tally], enabled: bool) -> None: ...
@@ -45,7 +47,7 @@ class Outputs(Protocol):
 
     def set_scene(self, camera: str, scene: Scene) -> None: ...
 
-    def announce(self, camera: str, latency_s: float | None = None) -> None: ...
+    def note_frame(self, camera: str, latency_s: float, is_frozen: bool) -> None: ...
 
 
 class Relay:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tiledet.daemon.cameras.camera import FROZEN, Camera, View
+from tiledet.daemon.cameras.camera import Camera, View
 
 
 def describe_camera(camera: Camera) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def describe_camera(camera: Camera) -> dict[str, Any]:
         "resting": view is not None and camera.resting,
         "age_s": view and round(view.age_s, 2),
         "warning": camera.warning,
-        "frozen": (camera.warning or "").endswith(FROZEN),
+        "frozen": camera.is_frozen,
         "labels": list(camera.groups),
         "pixel_aspect": round(camera.pixel_aspect, 4),
     }

@@ -28,7 +28,7 @@ class Coverage:
         self._watching.add(camera)
 
     def interrupt(self, camera: str) -> None:
-        """It has gone blind, or been switched off."""
+        """It has gone blind or frozen, or been switched off."""
         self._watching.discard(camera)
 
     def measure(self, camera: str, edges: Sequence[float]) -> list[int | None]:

@@ -63,7 +63,7 @@ class WebServer(threading.Thread):
         application = web.Application(middlewares=[self._answer], client_max_size=MAX_BODY_BYTES)
         application[HUB], application[IDLE_FROM], application[UNDER_WAY] = self._hub, {}, Counter()
         application[LIVE], application[CLIP_CACHE] = Live(self._hub, loop), ClipCache()
-        self._hub.on_news = application[LIVE].announce
+        self._hub.announce = application[LIVE].announce
         for subject in (live, page, history, counts, clips, cameras, shapes, dismissals):
             application.add_routes(subject.routes)
         application.on_response_prepare.append(self._add_headers)
