@@ -81,10 +81,13 @@ def plan_cameras(path: Path, config: Config, names: Sequence[str], file: StateFi
 
 
 def plan_camera(config: Config, name: str, keys: dict[str, Any], names: Sequence[str]) -> Plan:
-    """The TOML's shapes stay, and its source unless `keys` has one. Raises `ValueError` or `TiledetError`."""
+    """The TOML's shapes stay, and its source unless `keys` has one. Raises `TiledetError`."""
     configured = config.cameras.get(name)
     source = {"source": configured.source.get_secret_value()} if configured else {}
-    table = CameraConfig.model_validate(source | keys)
+    try:
+        table = CameraConfig.model_validate(source | keys)
+    except ValidationError as error:  # as when its video file has gone
+        raise SettingError(" ".join(explain_mistakes(error, CameraConfig))) from None
     shapes: dict[str, Any] = {kind: getattr(configured, kind) for kind in KINDS if configured}
     return Plan(table.model_copy(update=shapes), _check_camera(config, table, names))
 
@@ -93,8 +96,6 @@ def _plan_stored_camera(config: Config, name: str, keys: dict[str, Any], names: 
     """Settings that no longer fit, as after a change of model, stop neither the daemon nor the camera."""
     try:
         return plan_camera(config, name, keys, names)
-    except ValidationError as error:
-        cause = " ".join(explain_mistakes(error, CameraConfig))
     except TiledetError as error:
         cause = str(error)
     problem = (
@@ -103,7 +104,7 @@ def _plan_stored_camera(config: Config, name: str, keys: dict[str, Any], names: 
     log.warning("%s", problem)
     try:
         plan = plan_camera(config, name, {key: keys[key] for key in _CONNECTION if key in keys}, names)
-    except (ValidationError, TiledetError):
+    except TiledetError:
         return None  # the state file was edited by hand
     return plan._replace(problem=problem)
 

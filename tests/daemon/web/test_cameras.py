@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 import socket
 import stat
 from contextlib import contextmanager
@@ -174,6 +175,12 @@ def test_settings_that_no_longer_fit_leave_the_camera_watching(tmp_path, parcel_
         assert "no longer fit" in str(daemon.ask("/healthz").json["problems"])
         daemon.send("PUT", YARD, {})
         assert "no longer fit" not in str(daemon.ask("/healthz").json["problems"])
+
+
+def test_a_change_to_a_camera_whose_file_has_gone_names_the_file(tmp_path, parcel_clip):
+    with InProcess(tmp_path, configure(shutil.copy(parcel_clip, tmp_path / "gone.mp4"))) as daemon:
+        (tmp_path / "gone.mp4").unlink()
+        assert "gone.mp4" in refuse(daemon, DOOR, {"max_fps": 2})
 
 
 def test_a_stored_password_goes_to_no_changed_address_and_a_change_that_is_not_saved_is_not_made(
