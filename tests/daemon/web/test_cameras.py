@@ -183,6 +183,17 @@ def test_a_change_to_a_camera_whose_file_has_gone_names_the_file(tmp_path, parce
         assert "gone.mp4" in refuse(daemon, DOOR, {"max_fps": 2})
 
 
+@pytest.mark.parametrize("limit", ["inf", "{ parcel = inf }"])
+def test_a_size_without_limit_reaches_the_form_and_undoes_no_change(tmp_path, parcel_clip, limit):
+    config = configure(parcel_clip, camera=f"max_size = {limit}")
+    with InProcess(tmp_path, config) as daemon:
+        keys = json.loads(daemon.ask(DOOR).body, parse_constant=pytest.fail)  # as a browser would
+        assert daemon.send("PUT", DOOR, keys | {"max_fps": 2}).status == 200
+    with InProcess(tmp_path, config) as daemon:
+        assert daemon.ask(DOOR).json["max_fps"] == 2
+        wait_for_parcel(daemon, "door")
+
+
 def test_a_stored_password_goes_to_no_changed_address_and_a_change_that_is_not_saved_is_not_made(
     tmp_path, parcel_clip, camera
 ):

@@ -132,6 +132,11 @@ def _refuse_flag(value: object) -> object:
     return value
 
 
+def _make_finite(size: float) -> float:
+    """TOML has `inf`, but the JSON of the page and the state file has not."""
+    return min(size, 1e9)
+
+
 def _allow_by_class(number: Any) -> PlainValidator:
     """One such number, a table of them by class, or the command line's "0.3,person=0.5"."""
     one, table = TypeAdapter(number), TypeAdapter(dict[str, number])
@@ -153,7 +158,7 @@ Whole = Annotated[int, BeforeValidator(_refuse_flag)]
 Positive = Annotated[Number, Field(gt=0)]
 Score = Annotated[Number, Field(gt=0, le=1)]
 Thresholds = Annotated[Limit, _allow_by_class(Annotated[Score, Field(allow_inf_nan=False)])]
-Sizes = Annotated[Limit, _allow_by_class(Annotated[Number, Field(ge=0)])]
+Sizes = Annotated[Limit, _allow_by_class(Annotated[Number, Field(ge=0), AfterValidator(_make_finite)])]
 Names = Annotated[list[str], Field(min_length=1)]
 Points = Annotated[list[tuple[Number, Number]], _require(_are_fractions, _POINTS_ADVICE)]
 Polygon = Annotated[Points, Field(max_length=MAX_POINTS), _require(_is_polygon, _POLYGON_ADVICE)]
