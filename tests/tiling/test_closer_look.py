@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -64,3 +66,13 @@ def test_each_of_a_few_signs_is_shown_in_its_true_shape(count, seed, frame_wh):
 def test_signs_everywhere_cost_half_of_the_finest_tiles():
     signs = glimpse(np.mgrid[20:1900:70, 20:1060:70].reshape(2, -1).T)
     assert len(plan_closer_look(signs, PLAN)) == len(PLAN.levels[-1].sheets) // 2
+
+
+def test_a_small_picture_gets_those_of_its_own_tiles_that_hold_signs():
+    plan = plan_tiles((800, 600), (320, 320), Tiling())
+    signs = Boxes.joined([glimpse([750, 550]), glimpse([(40, 40), (90, 90)]), glimpse([750, 40], score=0.05)])
+    first, *_, last = plan.levels[-1].sheets
+    assert plan_closer_look(signs, plan) == [first, last]
+    assert plan_closer_look(glimpse([]), plan) == []
+    all_masked = replace(plan, levels=(plan.levels[0], replace(plan.levels[1], sheets=())))
+    assert plan_closer_look(signs, all_masked) == []

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiledet.boxes import Boxes, Floats, Ints, Rect, centres, sizes
+from tiledet.boxes import Boxes, Flags, Floats, Ints, Rect, centres, share_inside, sizes
 from tiledet.settings import MAX_ZOOM
 from tiledet.tiling.packing import GUTTER_PX
 from tiledet.tiling.plan import Plan
@@ -22,6 +22,9 @@ _SIZES_PX, _SIZE_WEIGHTS = (10, 24, 56), (1, 0.15, 0)
 # The signs on a sheet must add up to its price. The first are cheap, so that a lone far object gets its
 # look. The price then rises with the cube of the share of the finest tiles that is spent, as in a crowd.
 _FIRST_PRICE, _FULL_PRICE = 0.05, 25
+# Up to 800 x 600, crops save a sheet or so, and their narrow view costs up to three points of AP50 in false
+# boxes. So the best of the tiles themselves are searched, each at this price.
+_FEW_TILES, _TILE_PRICE = 6, 0.1
 
 # Crops across and down a sheet. With one they cover too much bare ground; with three they cut off neighbours.
 _CROPS_A_SIDE = 2
@@ -48,6 +51,11 @@ def plan_closer_look(glimpses: Boxes, plan: Plan) -> list[Sheet]:
     weights = doubts * np.interp(size_px * coarse.scale, _SIZES_PX, _SIZE_WEIGHTS)
     is_sign = (weights > 0) & (glimpses.scores >= SIGN_SCORE)
     signs, weights = glimpses.xyxy[is_sign], weights[is_sign]
+    if 0 < len(finest.sheets) <= _FEW_TILES:
+        regions = np.array([sheet[0].region for sheet in finest.sheets])
+        picks = _pick_greedily(share_inside(signs[:, None], regions) > 0.99, weights)
+        return [finest.sheets[tile] for tile, worth in picks if worth >= _TILE_PRICE]
+
     scales = (_SUITABLE_PX / size_px[is_sign]).clip(*np.multiply(_ZOOMS, finest.scale)).clip(max=MAX_ZOOM)
 
     cell_wh = (np.array(plan.sheet_wh) + GUTTER_PX) // _CROPS_A_SIDE - GUTTER_PX
@@ -67,7 +75,7 @@ def plan_closer_look(glimpses: Boxes, plan: Plan) -> list[Sheet]:
 
 
 def _cover(signs: Floats, weights: Floats, scales: Floats, cell_wh: Ints, frame_wh: Ints) -> Iterator[_Crop]:
-    """Again and again, the crop that shows the most of the signs that are left."""
+    """Crops that show all the signs, best first."""
     size_wh = np.minimum(np.rint(cell_wh / scales[:, None]), frame_wh)
     play_wh = np.maximum((size_wh - sizes(signs)) / 2 - _MARGIN_PX / scales[:, None], 0)
     corners = np.rint(centres(signs) - size_wh / 2 + _ALIGNMENTS[:, None] * play_wh).clip(
@@ -80,10 +88,16 @@ def _cover(signs: Floats, weights: Floats, scales: Floats, cell_wh: Ints, frame_
     for axis in (0, 1):
         shows &= signs[:, axis, None] >= regions[:, axis].copy()  # a contiguous copy compares much faster
         shows &= signs[:, axis + 2, None] <= regions[:, axis + 2].copy()
-    worths, left = np.einsum("s,sr->r", weights, shows), np.ones(len(signs), bool)
-    while (shown := left & shows[:, (best := worths.argmax())]).any():
+    for best, worth in _pick_greedily(shows, weights):
         x1, y1, x2, y2 = regions[best].astype(int).tolist()
-        yield _Crop(worths[best], (x1, y1, x2, y2), region_scales[best])
+        yield _Crop(worth, (x1, y1, x2, y2), region_scales[best])
+
+
+def _pick_greedily(shows: Flags, weights: Floats) -> Iterator[tuple[int, float]]:
+    """Again and again, the region that shows the most of the signs that are left, and their weight."""
+    worths, left = np.einsum("s,sr->r", weights, shows), np.ones(len(weights), bool)
+    while (shown := left & shows[:, (best := int(worths.argmax()))]).any():
+        yield best, worths[best]
         worths -= np.einsum("s,sr->r", weights[shown], shows[shown])
         left &= ~shown
 
