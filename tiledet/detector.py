@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from types import TracebackType
 from typing import Any, NoReturn
 
 from tiledet.devices.choose import open_engine
@@ -17,11 +16,12 @@ from tiledet.frames import Source
 from tiledet.labels import MOVER
 from tiledet.life.keeper import Life
 from tiledet.model.loading import Anchors, Labels
+from tiledet.pipeline.closing import Closable
 from tiledet.pipeline.forks import REMEDY, Home
 from tiledet.pipeline.runner import FeedSource, OnResult, Runner
 from tiledet.pipeline.steps import Search
 from tiledet.pipeline.still_planner import StillPlanner
-from tiledet.pipeline.worker import Worker, run_sheets
+from tiledet.pipeline.worker import Worker, make_batch
 from tiledet.result import Result
 from tiledet.settings import (
     NO_MOVERS_IN_STILLS,
@@ -59,7 +59,7 @@ class DeviceHealth:
     inferences_per_s: float  # when kept busy; 0 until it has been timed, and while it has a problem
 
 
-class Detector:
+class Detector(Closable):
     """A model on its devices. It is safe to use from several threads, and should be closed.
 
     Args:
@@ -177,8 +177,9 @@ class Detector:
         name = os.fspath(image) if isinstance(image, str | os.PathLike) else "image"
         frame = read_frame(image, name, color).rotate(rotate)
         planner = StillPlanner(self._search, Masks(), self._defaults.quick)
-        sightings = run_sheets(self._pool, planner.search, frame, planner.plan(frame))
-        sightings += run_sheets(self._pool, planner.search, frame, planner.plan_closer_look(frame, sightings))
+        sightings = self._pool.run(make_batch(planner.search, frame, planner.plan(frame)))
+        closer = planner.plan_closer_look(frame, sightings)
+        sightings += self._pool.run(make_batch(planner.search, frame, closer))
         return planner.finish(frame, sightings)
 
     def stream(
@@ -202,34 +203,11 @@ class Detector:
         """A stream for a caller that owns the camera and `put`s its frames."""
         return Feed(self._start(FeedSource(), on_result, self._parse_options(options)))
 
-    def close(self) -> None:
-        """End every stream, thread and child process. Raises a stream's error if nobody has seen it."""
-        if error := self._release():
-            raise error
-
-    def __enter__(self) -> "Detector":
-        return self
-
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        if error:
-            self._release()
-        else:
-            self.close()
-
-    async def __aenter__(self) -> "Detector":
-        return self
-
-    async def __aexit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        import asyncio  # a caller of this method has loaded it already; others need not
-
-        await asyncio.to_thread(self.__exit__, kind, error, traceback)
-
     def __reduce__(self) -> NoReturn:
         raise TypeError(f"A Detector holds threads and devices, so it cannot be pickled or copied. {REMEDY}")
+
+    def _close_quietly(self) -> BaseException | None:
+        return self._release()
 
     def _check_usable(self) -> None:
         self._home.check()

@@ -9,8 +9,8 @@ import weakref
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from types import FrameType, TracebackType
-from typing import Any, TypeVar
+from types import FrameType
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from tiledet.errors import SettingError, SourceError
 from tiledet.frames import JOIN_S, POLL_S, Frame, rotate_image
 from tiledet.life.shapes import make_lines, make_zones
 from tiledet.pipeline.channel import Channel
+from tiledet.pipeline.closing import Closable
 from tiledet.pipeline.forks import Home
 from tiledet.pipeline.replay import Replay
 from tiledet.pipeline.runner import FeedSource, Runner
@@ -28,8 +29,6 @@ from tiledet.sources.pictures.depth import Scale
 from tiledet.sources.pictures.images import read_image
 from tiledet.sources.rate_limit import RateLimit
 from tiledet.tiling.masks import Masks
-
-_Self = TypeVar("_Self", bound="Stream")
 
 _NOW: Any = object()  # any value is a valid stamp, None included
 _SILENCE_S = 2.0  # with no frame, after which a feed is blind. One frame a second stays clear of it
@@ -63,7 +62,7 @@ class Status:
         return self.problem is not None
 
 
-class Stream:
+class Stream(Closable):
     """Made by `Detector.stream`. Leaving its loop or its `with` block ends its threads."""
 
     def __init__(self, runner: Runner) -> None:
@@ -155,11 +154,6 @@ class Stream:
             self.close()
         return finished
 
-    def close(self) -> None:
-        """Stop at once, and raise any error that has not reached the caller yet."""
-        if error := self._close_quietly():
-            raise error
-
     def __next__(self) -> Result:
         while (result := self._take(POLL_S)) is None:
             pass
@@ -186,27 +180,6 @@ class Stream:
             error = await asyncio.to_thread(self._close_quietly)
         if error:
             raise error
-
-    def __enter__(self: _Self) -> _Self:
-        return self
-
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        if error:
-            self._close_quietly()
-        else:
-            self.close()
-
-    async def __aenter__(self: _Self) -> _Self:
-        return self
-
-    async def __aexit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        import asyncio
-
-        await asyncio.to_thread(self.__exit__, kind, error, traceback)
 
     def _take(self, timeout_s: float) -> Result | None:
         results = self._claim_results()
@@ -282,9 +255,7 @@ class Feed(Stream):
         self._put_at = time.monotonic()
         self._replay.note_return(self._put_at)
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: object) -> None:
         if not error and self._runner.on_result and self._home.is_here:
             self._worker.frames.end()  # the last frame put still gets its result
             self.wait(JOIN_S)

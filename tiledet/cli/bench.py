@@ -18,7 +18,7 @@ from tiledet.cli.checkup import try_openvino
 from tiledet.cli.options import GroupedCommand, detector_options, drop_unset, video_options
 from tiledet.cli.plan import CORAL_S_A_PIXEL, PROJECTION
 from tiledet.cli.report import format_engine
-from tiledet.devices.pool import Pool
+from tiledet.devices.pool import Batch, Pool
 from tiledet.errors import SourceError
 from tiledet.frames import Frame, Source
 from tiledet.pipeline.steps import Search
@@ -105,9 +105,12 @@ def _time_stages(pool: Pool, search: Search, source: Source, options: StreamOpti
     """Take `count` frames through the stages one at a time, so that nothing overlaps."""
     timing = _Timing()
 
+    def invoke(tensor: Any) -> list[Any]:
+        return pool.run(Batch(1, lambda _: tensor, lambda _, outputs: [each.copy() for each in outputs]))[0]
+
     def run(frame: Frame, sheets: Sequence[Sheet]) -> list[Sightings]:
         tensors = (timing.time("prepare", search.prepare, frame.image, sheet) for sheet in sheets)
-        outputs = (timing.time("invoke", pool.run, tensor) for tensor in tensors)
+        outputs = (timing.time("invoke", invoke, tensor) for tensor in tensors)
         return [timing.time("decode", search.decode, *pair) for pair in zip(outputs, sheets, strict=True)]
 
     planner, search = make_planner(source, search, options)

@@ -15,15 +15,9 @@ class DeviceLostError(DeviceError):
 class Device(Protocol):
     """Something that runs one model. The pool gives each of its lanes a thread."""
 
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def lanes(self) -> int:
-        """How many sheets it can hold at once."""
-
-    @property
-    def restarts(self) -> int: ...
+    name: str
+    lanes: int  # how many sheets it can hold at once
+    restarts: int
 
     @property
     def problem(self) -> str | None:

@@ -133,13 +133,15 @@ class Pool:
                 self._fail(batch, DeviceError(f"The device fails at every attempt. {problem}"))
         return batch.done.is_set()
 
-    def run(self, tensor: NDArray[Any]) -> list[NDArray[Any]]:
-        """The outputs for one input, from whichever device is free."""
-        batch = Batch(1, lambda _: tensor, lambda _, outputs: [output.copy() for output in outputs])
+    def run(self, batch: Batch[T]) -> list[T]:
+        """Submit it and wait for it, for a caller that has no stream."""
         self.submit(batch, batch)
-        while not self.wait(batch, POLL_S):
-            pass
-        return batch.outcome()[0]
+        try:
+            while not self.wait(batch, POLL_S):
+                pass
+        finally:
+            self.withdraw(batch)
+        return batch.outcome()
 
     def withdraw(self, owner: Hashable) -> None:
         """Forget the sheets that `owner` still has waiting."""

@@ -75,17 +75,6 @@ def make_batch(search: Search, frame: Frame, sheets: Sequence[Sheet]) -> Batch[S
     )
 
 
-def run_sheets(pool: Pool, search: Search, frame: Frame, sheets: Sequence[Sheet]) -> list[Sightings]:
-    """Run the sheets and wait for them, for a caller that has one picture and no stream."""
-    batch = pool.submit(make_batch(search, frame, sheets), frame)
-    try:
-        while not pool.wait(batch, POLL_S):
-            pass
-    finally:
-        pool.withdraw(frame)
-    return batch.outcome()
-
-
 def _present(result: Result, frame: Frame, with_image: bool) -> Result:
     """The result in the pixels of the frame as it was recorded, which is what the caller has."""
     if frame.stored_wh != frame.size_wh:

@@ -1,6 +1,7 @@
 """One video track of an open file: its packets, and its good frames with their places in it."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any, TypeVar
@@ -29,6 +30,7 @@ class Track:
         self.last_byte = 0  # where this track's last packet starts
         self._container, self._stream = container, stream
         self._is_mpeg = container.format.name in _MPEG_FORMATS
+        self._last_stamp = math.inf
 
     def read_packets(self) -> Iterator[Any]:
         """A read error becomes a last, corrupt packet.
@@ -49,16 +51,14 @@ class Track:
     def read_frames(self, decoder: Decoder) -> Generator[tuple[Stamped, av.VideoFrame], None, None]:
         """Like FFmpeg, it goes by the stamps of decoding where a muxer has shuffled those of showing."""
         last: tuple[int | None, int | None] = None, None
-        shuffled, previous = 0, None
+        shuffled = 0
         for count, (number, frame) in enumerate(drop_smeared(self._number_frames(decoder), decoder)):
             shuffled += _steps_back(last[0], frame.pts) - _steps_back(last[1], frame.dts)
             last = frame.pts, frame.dts
             stamp = (
                 frame.dts if frame.pts is None or shuffled > max(1, _SHUFFLED_SHARE * count) else frame.pts
             )
-            if stamp is not None:
-                previous = stamp = self._undo_false_wrap(stamp, previous)
-            yield Stamped(number, self.to_seconds(stamp)), frame
+            yield self._stamp(number, stamp), frame
 
     @property
     def is_reordered(self) -> bool:
@@ -68,21 +68,18 @@ class Track:
         self, stamps: Iterable[tuple[int | None, int | None]]
     ) -> Iterator[tuple[Stamped, int | None]]:
         """From each frame's `pts` and `dts`, its stamp with its `pts`."""
-        previous = None
         for number, (pts, dts) in enumerate(stamps):
-            if (stamp := dts if pts is None else pts) is not None:
-                previous = stamp = self._undo_false_wrap(stamp, previous)
-            yield Stamped(number, self.to_seconds(stamp)), pts
+            yield self._stamp(number, dts if pts is None else pts), pts
 
     def to_seconds(self, stamp: int | None) -> float | None:
         return None if stamp is None or not self._stream.time_base else float(stamp * self._stream.time_base)
 
-    def _undo_false_wrap(self, stamp: int, previous: int | None) -> int:
+    def _stamp(self, number: int, stamp: int | None) -> Stamped:
         """FFmpeg takes a stamp from before the file's start, as at a join, for one that is a day later."""
-        is_false = (
-            self._is_mpeg and previous is not None and stamp >= max(_MPEG_WRAP, previous + _MPEG_WRAP // 2)
-        )
-        return stamp - _MPEG_WRAP * is_false
+        if self._is_mpeg and stamp is not None:
+            stamp -= _MPEG_WRAP * (stamp >= max(_MPEG_WRAP, self._last_stamp + _MPEG_WRAP // 2))
+            self._last_stamp = stamp
+        return Stamped(number, self.to_seconds(stamp))
 
     def _demux(self) -> Iterator[Any]:
         try:
