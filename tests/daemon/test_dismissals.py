@@ -45,14 +45,20 @@ def test_a_thing_is_dismissed_by_its_recorded_picture_and_another_in_its_place_a
 
 
 def test_one_thing_is_one_dismissal_by_however_many_visits_and_another_in_its_place_is_not(tmp_path):
-    scenes = [(1, draw("across")), (1.5, draw()), (1, draw("across")), (1.5, draw()), (1, draw("down"))]
-    clip = film(tmp_path / "thrice.mp4", *scenes, (20, draw()))
+    clip = film(tmp_path / "door.mp4", (1, draw()))
 
-    def list_departed():
-        return [each["object_id"] for each in daemon.ask("/api/objects").json["objects"] if each["departed"]]
+    def visit(parcel):
+        """It stays until it has been seen, however long that takes."""
+        daemon.send("PUT", f"{DOOR}/detect", {"enabled": False})
+        wait_until(lambda: daemon.hub.cameras["door"].pace.stream is None)
+        film(tmp_path / "next.mp4", (1, draw(parcel))).replace(clip)
+        daemon.send("PUT", f"{DOOR}/detect", {"enabled": True})
+        wait_until(lambda: daemon.cameras()["door"]["counts"] == {"Möwe": 0, "parcel": int(bool(parcel))})
+        return daemon.ask("/api/objects").json["objects"][0]["object_id"]
 
     with InProcess(tmp_path, configure(clip)) as daemon:
-        other, second, first = wait_until(lambda: len(ids := list_departed()) == 3 and ids, 60)
+        daemon.wait_for_frames("door", 1)
+        first, second, other = [*map(visit, ("across", None, "across", None, "down", None))][::2]
         answers = [
             daemon.send("POST", f"/api/objects/{each}/dismiss").json for each in (first, second, other)
         ]

@@ -113,7 +113,6 @@ def test_an_unexpected_error_restarts_only_its_camera(tmp_path, empty_clip, syst
 
 
 def test_clients_that_never_ask_or_never_read_are_cut_off(tmp_path, monkeypatch):
-    monkeypatch.setattr(server, "STALL_S", 1)
     noise = make_clip(tmp_path / "noise.mp4", "color=gray:size=320x320:rate=10,noise=alls=100", seconds=1)
     with InProcess(tmp_path, configure(noise)) as daemon:
         hub, port = daemon.hub, daemon.port
@@ -122,6 +121,7 @@ def test_clients_that_never_ask_or_never_read_are_cut_off(tmp_path, monkeypatch)
         with silent, viewer:
             viewer.sendall(b"GET /api/cameras/door/live.mjpg HTTP/1.1\r\nHost: localhost\r\n\r\n")
             assert viewer.recv(12) == b"HTTP/1.1 200"
+            monkeypatch.setattr(server, "STALL_S", 1)
             assert silent.recv(1) == b""
             wait_until(lambda: not served(port), 60)
             assert hub.cameras["door"].view

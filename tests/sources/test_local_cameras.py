@@ -3,7 +3,9 @@
 import concurrent.futures
 import os
 import sys
+import threading
 import types
+from contextlib import closing
 from typing import ClassVar
 
 import numpy as np
@@ -57,8 +59,11 @@ cv2.VideoCapture = VideoCapture
 def test_a_simulated_usb_camera_that_hangs_is_opened_again(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(SIMULATED_USB_CAMERA)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(deadlines, "READ_TIMEOUT_S", 1)
-    frames = first_frames(os.devnull, 4)
+    monkeypatch.setattr(deadlines, "READ_TIMEOUT_S", 60)
+    with closing(open_source(os.devnull).frames(threading.Event())) as coming:
+        frames = [next(coming), next(coming)]
+        monkeypatch.setattr(deadlines, "READ_TIMEOUT_S", 0.1)  # for the wait after the third
+        frames += [next(coming), next(coming)]
     assert [frame.image[0, 0, 0] for frame in frames] == [1, 2, 3, 1]
     assert frames[0].image.shape == (1080, 1920, 3)
 

@@ -58,8 +58,11 @@ def test_a_frozen_broker_is_noticed_and_each_event_comes_once(broker, monkeypatc
                 mqtt.add_event(replace(event, snapshot=None))
         assert "The MQTT broker at 127.0.0.1" in wait_until(lambda: mqtt.problem)
         monkeypatch.setattr(broker_module, "KEEPALIVE_S", 60)
-        monkeypatch.setattr(publisher, "RETURN_S", 2)
+        monkeypatch.setattr(publisher, "RETURN_S", FOR_EVER_S)
         broker.thaw()
+        settle(subscriber, mqtt, "back")
+        wait_until(lambda: len(subscriber.events() + mqtt._outbox.ledger.list_due()) == 50)  # the echoes came
+        mqtt._outbox.hold_events("outage", 0)
         wait_until(lambda: mqtt.problem is None and not mqtt._outbox.ledger.list_due())
         settle(subscriber, mqtt)
     assert subscriber.events() == [event.to_dict() for event in events]

@@ -219,7 +219,7 @@ def test_a_busy_camera_makes_room_from_its_own_video(tmp_path, monkeypatch):
 
 
 def test_pictures_go_only_after_all_video_and_from_the_camera_that_has_most(tmp_path, monkeypatch):
-    cinema = Cinema(tmp_path, monkeypatch, max_bytes=1e6, epoch_s=time.time())
+    cinema = Cinema(tmp_path, monkeypatch, max_bytes=1e6, epoch_s=time.time() + 3600)  # so it stays new
     archive, pictures = cinema.archive, []
     cinema.arrive()
     cinema.play(seconds(0, 20, padding=2000))

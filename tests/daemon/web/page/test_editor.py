@@ -70,6 +70,10 @@ def test_a_zone_is_drawn_adjusted_renamed_and_deleted(page, daemon):
     assert shapes(daemon, "zones").keys() == {ODD_NAME, "a/b?"}
     assert shapes(daemon, "zones")["a/b?"]["points"] == near((0.2, 0.2), (0.8, 0.2), (0.2, 0.8))
 
+    keep_toasts = (
+        "const set = setTimeout; window.setTimeout = (then, ms) => set(then, ms === 8000 ? 6e5 : ms)"
+    )
+    page.run(keep_toasts)  # or a busy machine would miss Undo
     for undo in (True, False):
         start_shape(page, "@shapes button", "a/b?")
         page.press("@remove")
