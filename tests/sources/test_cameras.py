@@ -9,6 +9,7 @@ import threading
 import time
 import uuid
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import cache
 from http.server import BaseHTTPRequestHandler
 from typing import ClassVar
@@ -20,9 +21,11 @@ import pytest
 from tests.conftest import wait_until
 from tests.sources.test_images import BGR, assert_like
 from tests.support.servers import RtspCamera, free_port, http_server, make_clip
+from tests.writing.packets import film
 from tiledet import SourceError
 from tiledet.sources import deadlines, redaction, urls
 from tiledet.sources.decoding import live_decoder
+from tiledet.sources.live.reconnecting import CONNECTING
 from tiledet.sources.opening import open_source
 
 pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning")
@@ -258,6 +261,21 @@ def test_waiting_backs_off_to_a_cap_and_reports_each_cause_once(caplog):
     assert list(source.frames(Impatient())) == []
     assert Impatient.waits == [0.25, 0.5, 1, 2, 3, 3, 3]
     assert caplog.text.count("Connection refused") == 1
+
+
+def test_a_camera_is_still_connecting_until_its_first_key_frame(monkeypatch):
+    source, problems = open_source("rtsp://127.0.0.1:1/a"), []
+
+    def receive(stop):
+        """With 8 s between key frames, as "smart" codecs have. It is joined just after one."""
+        start_s = time.monotonic()
+        for packet in film(count=82, settings="keyint=80")[1:]:
+            problems.append(source.problem)
+            yield replace(packet, clock_s=start_s + packet.clock_s)
+
+    monkeypatch.setattr(source, "_receive", receive)
+    assert first_frames(source) and "a whole picture" in problems[79]
+    assert all(problem.startswith(CONNECTING) for problem in problems[:80])
 
 
 class WebCamera(BaseHTTPRequestHandler):

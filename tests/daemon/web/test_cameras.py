@@ -320,6 +320,10 @@ def test_neither_a_probe_nor_a_saved_camera_tells_what_another_server_said(tmp_p
         assert daemon.cameras()["yard"]["problem"] == probe.NOT_A_CAMERA.problem
 
 
+def test_a_camera_that_stops_sending_is_not_said_to_be_no_camera():
+    assert probe.find_cause("Cannot read rtsp://yard over TCP: the stream ended.").cause == "no_answer"
+
+
 def test_a_probe_of_a_silent_server_ends_and_hangs_up(shared_daemon, monkeypatch):
     monkeypatch.setattr(probe, "PROBE_S", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent:

@@ -43,6 +43,7 @@ _CAUSES = {
         "no_answer",
         "Nothing answers on that port. Check the address, and that the camera has RTSP or ONVIF on.",
     ),
+    (reasons.ENDED,): Cause("no_answer", "The camera has stopped sending. It may be restarting."),
     (reasons.UNKNOWN_HOST,): Cause("no_answer", "No machine has that name. Try the camera's IP address."),
     (reasons.REFUSED_LOGIN,): Cause("login", "The camera refused the user name or the password."),
     (reasons.UNKNOWN_DIGEST,): Cause(

@@ -12,7 +12,7 @@ from tiledet.sources import deadlines, reasons, urls
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.live_decoder import LiveDecoder
 from tiledet.sources.live.capture_process import CaptureProcess
-from tiledet.sources.live.reconnecting import Camera, Captures
+from tiledet.sources.live.reconnecting import CONNECTING, Camera, Captures
 from tiledet.sources.packets import Packet
 
 KEY_FRAME_TIMEOUT_S = 30.0  # "smart" codecs send one only every 10 s or more
@@ -48,7 +48,9 @@ class NetworkCamera(Camera):
                 if unseen_s > KEY_FRAME_TIMEOUT_S and not self.resting:
                     raise SourceError(f"{reasons.NO_PICTURE} for {KEY_FRAME_TIMEOUT_S:g} s")
                 if unseen_s > deadlines.READ_TIMEOUT_S and not self.resting:
-                    self.problem = f"Waiting for a whole picture from {self._title}."
+                    is_first = (self.problem or "").startswith(CONNECTING)  # nothing has gone wrong yet
+                    state = f"{CONNECTING} {self._title}" if is_first else f"Connected to {self._title}"
+                    self.problem = f"{state}, and waiting for a whole picture."
         if not (live and live.pictured_s) and not stop.is_set():
             raise SourceError(reasons.NO_PICTURE)
 
@@ -66,7 +68,7 @@ class NetworkCamera(Camera):
                 if self._answer_kind != "snapshot" or not self._options.loop or misses >= _MISSED_SNAPSHOTS:
                     raise
             if self._answer_kind == "stream" and not stop.is_set():
-                raise SourceError("the stream ended")
+                raise SourceError(reasons.ENDED)
             if not self._options.loop or stop.wait(max(0, next_s - time.monotonic())):
                 return
 
