@@ -11,6 +11,7 @@ from rasterio import Affine
 from rasterio.control import GroundControlPoint
 
 from tests.batch.conftest import SETTINGS, bison, make_result, read_rows, read_tree, save_picture, search
+from tests.conftest import tiledet
 from tiledet import SettingError
 from tiledet.batch import Outputs, search_files
 from tiledet.batch.reading import maps
@@ -126,6 +127,11 @@ def test_a_polygon_across_longitude_180_is_cut_in_two():
     assert geometry["type"] == "MultiPolygon"
     assert [measure_area(ring) for (ring,) in geometry["coordinates"]] == [1, 2]
     assert all(abs(x) <= 180 for (ring,) in geometry["coordinates"] for x, _ in ring)
+
+
+def test_a_plan_turns_a_map_as_a_run_does():
+    save_map("a.tif")
+    assert tiledet("plan", Path("a.tif").absolute(), "--rotate", 90).stdout.startswith("240 x 320")
 
 
 def test_a_picture_with_no_place_is_named_and_the_rest_are_mapped():

@@ -51,17 +51,15 @@ def plan(source: str, output: Path | None, rotate: int | None, **options: Any) -
     frame_wh = parse_size(source) if "x" in source.lower() else None
     if frame_wh and not min(frame_wh):
         raise click.BadParameter(f"a frame cannot be {source}.")
-    map_ = read_map(source, with_sidecars=False)
+    map_ = None if rotate else read_map(source, with_sidecars=False)
     windows = plan_windows(map_.size_wh) if map_ else []
     if windows:
         image = read_window(source, windows[len(windows) // 2])[0]  # a map's corners are often empty
     else:
         image = np.full((1, 1, 3), 90, np.uint8) if frame_wh else read_first_image(open_source(source))
-    if rotate and not windows:
-        image, frame_wh = (
-            rotate_image(image, rotate),
-            frame_wh and (frame_wh[::-1] if rotate % 180 else frame_wh),
-        )
+    if rotate:
+        image = rotate_image(image, rotate)
+        frame_wh = frame_wh[::-1] if frame_wh and rotate % 180 else frame_wh
     tiling = Tiling.parse(options.pop("tile"), options.pop("overlap"), options.pop("min_object"))
     model = find_model(**options)
     tiles = plan_tiles(frame_wh or (image.shape[1], image.shape[0]), model.size_wh, tiling)
