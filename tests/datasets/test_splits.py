@@ -1,5 +1,7 @@
 """Which pictures are held out, and which labels are passed over."""
 
+import re
+
 import pytest
 
 from tests.datasets.test_reading import NAMES, PICTURE, VOC, YOLO, write
@@ -37,6 +39,12 @@ def test_so_do_folders_without_one(tmp_path):
     assert [each.validation for each in read_dataset(tmp_path).pictures] == [False, True]
 
 
+def test_a_link_back_to_a_folder_above_counts_no_picture_twice(tmp_path):
+    write(tmp_path, SET | {"data.yaml": f"train: images/train\nval: images/val\n{NAMES}"})
+    (tmp_path / "images/val/again").symlink_to(".")
+    assert [each.path.stem for each in read_dataset(tmp_path).pictures] == ["a", "b"]
+
+
 def test_an_empty_validation_folder_is_refused(tmp_path):
     write(tmp_path, SET | {"data.yaml": f"train: images/train\nval: none\n{NAMES}", "none/README": ""})
     with pytest.raises(SettingError, match=r"The `val` of .* holds no pictures"):
@@ -61,6 +69,11 @@ def test_labels_that_match_no_picture_are_counted(tmp_path, caplog, names):
     assert sorted(dataset.stray_labels) == [tmp_path / name for name in strays]
     assert "label files that match no picture: 2" in caplog.text
     assert dataset.count_objects().tolist() == [2, 2]
+
+
+def test_a_space_that_does_not_break_makes_no_other_voc_class(tmp_path):
+    write(tmp_path, {"a.xml": re.sub("<name>.*?<", "<name>red&#160;deer<", VOC)}, ".")
+    assert read_dataset(tmp_path).names == ("red deer",)
 
 
 def test_pictures_without_a_voc_file_are_counted(tmp_path, caplog):

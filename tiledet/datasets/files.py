@@ -32,7 +32,10 @@ def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """In subfolders too, less hidden files such as macOS's `._` companions."""
     found = []
     for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+        walked = {place.resolve() for place in (Path(parent), *Path(parent).parents)}  # a link may lead back
+        folders[:] = [
+            name for name in folders if name[0] != "." and Path(parent, name).resolve() not in walked
+        ]
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(path for path in found if path.suffix.lower() in suffixes)
 

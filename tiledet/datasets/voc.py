@@ -17,6 +17,7 @@ from tiledet.datasets.dataset import (
 )
 from tiledet.datasets.files import PictureFolder, read_bytes
 from tiledet.errors import SettingError
+from tiledet.labels import plain_name
 from tiledet.result import Result
 
 
@@ -77,7 +78,7 @@ def _find_text(element: ElementTree.Element, path: str) -> str:
 
 def _parse_object(element: ElementTree.Element, class_id_of: dict[str, int]) -> Label:
     """A new name is added to `class_id_of`."""
-    name = _find_text(element, "name")
+    name = plain_name(_find_text(element, "name"))
     corners = [_find_text(element, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax")]
     if not (name and all(corners)):
         raise ValueError(
