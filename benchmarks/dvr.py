@@ -4,13 +4,14 @@
 
 `time` uses two quiet 1080p recordings, as `resting` makes them: an empty house, and the sample picture with
 its objects and a clock. `events` only counts, so it needs no idle machine. DVR-Scan brings its own OpenCV,
-so install it apart: `pipx install dvr-scan-headless`.
+so install it apart: `pipx install dvr-scan-headless`. Without it, `time` leaves it out.
 """
 
 import argparse
 import json
 import re
 import resource
+import shutil
 import statistics
 import subprocess
 import sys
@@ -54,7 +55,7 @@ def measure_time(arguments):
         rounds = [
             {name: time_command(each) for name, each in commands.items()} for _ in range(arguments.rounds)
         ]
-        if scene == "house":
+        if scene == "house" and shutil.which(DVR_SCAN[0]):
             rounds[-1]["DVR-Scan"] = time_command([*DVR_SCAN, path])
         for name, (_, _, output) in rounds[-1].items():
             runs = [(*each[name][:2], each[name][0] / each["FFmpeg"][0]) for each in rounds if name in each]

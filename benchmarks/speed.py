@@ -1,8 +1,6 @@
-"""Every timing of docs/benchmarks.md, one after another. It takes 20 minutes on two idle cores.
+"""The timings of docs/benchmarks.md, one after another, on an idle machine.
 
-python -m benchmarks.speed [--clips FOLDER] [WORD ...]
-
-With words, only the commands that hold one of them are run.
+python -m benchmarks.speed [--clips FOLDER] [ROW ...]
 """
 
 import argparse
@@ -11,33 +9,33 @@ import sys
 import tempfile
 import time
 
-COMMANDS = (
-    "video speed host",
-    "dvr time --clips {clips}",
-    "resting cost --looped --scene house --clips {clips}",
-    "resting many --cameras 16 --height 1080 --clips {clips}",
-    "resting many --cameras 16 --height 1080 --scene house --clips {clips}",
-    "resting many --cameras 16 --height 1080 --device cpu --clips {clips}",
-    "engines speed",
-    "stills headline --pictures 9",
-    "resting cost --clips {clips}",
-    "resting many --clips {clips}",
-    "resting latency --clips {clips}",
-    "stills peers merging --pictures 3",
-    "footprint --orthophoto",
-)
+COMMANDS = {
+    "video": "video speed host",
+    "recordings": "dvr time --clips {clips}",
+    "sixteen": "resting many --cameras 16 --height 1080 --clips {clips}",
+    "4k": "resting cost --looped --scene house --clips {clips}",
+    "latency": "resting latency --clips {clips}",
+    "stills": "stills headline --pictures 9",
+    "engines": "engines speed",
+    "merging": "stills peers merging --pictures 3",
+    "footprint": "footprint --orthophoto",
+    "history": "history",
+    "coral": "coral",
+    "cluster": "batch cluster --pictures 30",
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("words", nargs="*", metavar="WORD")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(COMMANDS)}. By default, all")
     parser.add_argument("--clips", help="a folder in which to keep the encoded clips")
     arguments, failures = parser.parse_args(), 0
+    for row in set(arguments.rows) - set(COMMANDS):
+        parser.error(f"there is no row {row!r}: choose from {', '.join(COMMANDS)}")
     with tempfile.TemporaryDirectory() as folder:
-        for command in COMMANDS:
-            if any(word in command for word in arguments.words or [""]):
-                name, *words = (word.format(clips=arguments.clips or folder) for word in command.split())
-                print(f"\n== {command}", flush=True)
-                started_s = time.monotonic()
-                failures += bool(subprocess.call([sys.executable, "-um", f"benchmarks.{name}", *words]))
-                print(f"({time.monotonic() - started_s:.0f} s)", flush=True)
+        for row in arguments.rows or COMMANDS:
+            name, *words = (word.format(clips=arguments.clips or folder) for word in COMMANDS[row].split())
+            print(f"\n== {row}: {COMMANDS[row]}", flush=True)
+            started_s = time.monotonic()
+            failures += bool(subprocess.call([sys.executable, "-um", f"benchmarks.{name}", *words]))
+            print(f"({time.monotonic() - started_s:.0f} s)", flush=True)
     sys.exit(failures > 0)
