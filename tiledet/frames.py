@@ -122,6 +122,7 @@ class Source:
 
     name: str
     kind: Literal["stills", "video", "live"]
+    may_run_ahead = False  # it is a recording, whose frames are none the worse for waiting
     length: int | None = None  # in frames
     fps: float | None = None
     tags: Mapping[str, str] = MappingProxyType({})  # of a video file, such as its `creation_time`

@@ -14,7 +14,9 @@ import pytest
 from tests.conftest import SAMPLE, wait_until
 from tests.pipeline.conftest import our_threads, stream_threads
 from tiledet import Detector, DeviceError, SettingError, SourceError
+from tiledet.frames import Frame, Source
 from tiledet.model.loading import Model
+from tiledet.pipeline.worker import RESULTS_HELD
 
 
 def panning(picture, count):
@@ -72,6 +74,25 @@ def test_a_file_is_read_only_a_little_ahead_of_a_slow_consumer(detector, picture
         time.sleep(0.3)
         assert len(read) < 12
         assert next(stream).frame == 0
+
+
+@pytest.mark.parametrize(("size_wh", "ahead"), [((64, 48), 8), ((3840, 2160), 2), ((6000, 4000), 1)])
+def test_a_recording_is_decoded_further_ahead_the_smaller_its_frames(detector, size_wh, ahead):
+    class Recording(Source):
+        name, kind, may_run_ahead, read = "recording", "video", True, 0
+
+        def frames(self, stop):
+            image = np.zeros((*size_wh[::-1], 3), np.uint8)
+            while not stop.is_set():
+                self.read += 1
+                yield Frame(image, self.name, self.read - 1)
+
+    source = Recording()
+    held = RESULTS_HELD + 2  # one result and one frame wait for room
+    with detector.stream(source):
+        wait_until(lambda: source.read >= held + ahead)
+        time.sleep(0.1)
+        assert source.read <= held + ahead + 1  # and another may be on the devices
 
 
 def test_breaking_out_of_the_loop_frees_everything(detector, picture):

@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 
 FRAMES_IN_FLIGHT = 2  # the devices have the next frame's sheets while the last one's boxes are merged
 RESULTS_HELD = 4  # enough to ride out a consumer's hiccup; each may hold a whole frame
+_AHEAD_FRAMES = 8  # of a recording are decoded during an inference, which would otherwise leave a core idle
+_AHEAD_PIXELS = 17_000_000  # in all of them, which is 25 MB
 FRESH_S = 0.2  # a live frame may always take this long, however fast the camera
 STALE_S = 0.5  # and never longer, however slow
 _DEVICE_SHARE = 0.8  # of a frame's time; the rest is for the host, and for frames that arrive in a bunch
@@ -157,6 +159,8 @@ class Worker:
             self._offered_s, self.frame_wh = item.clock_s, item.stored_wh
         if can_wait and not self._blind:
             self.frames.put(item, JOIN_S, REPLAY_FRAMES)
+        elif self.source.may_run_ahead and self.frame_wh:
+            self.frames.put(item, capacity=min(_AHEAD_PIXELS // math.prod(self.frame_wh), _AHEAD_FRAMES))
         else:
             self.frames.put(item, _REPLAY_PATIENCE_S if isinstance(item, Frame) and item.replayed else 0)
 

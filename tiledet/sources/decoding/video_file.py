@@ -45,6 +45,7 @@ class VideoFile(BaseSource):
         self._is_link = urls.is_url(name)
         super().__init__(urls.redact(name) if self._is_link else name, options)
         self.kind = "live" if options.loop else "video"
+        self.may_run_ahead = not options.loop
         # Absolute, or FFmpeg takes the start of "cam:1.mp4" for a protocol.
         self._address = name if self._is_link else str(Path(name).absolute())
         with self._open() as (container, stream):
