@@ -1,7 +1,9 @@
-"""Numbers and lists as they read in a sentence."""
+"""Numbers and lists as they read in a sentence, and users' text in a table's cell."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", " ")  # a spreadsheet may trim the blanks first
 
 
 def format_count(count: int, noun: str) -> str:
@@ -32,3 +34,8 @@ def format_bytes(count: float) -> str:
 
 def format_percent(share: float) -> str:
     return "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%")
+
+
+def keep_as_text(text: str, guard: str = "'") -> str:
+    """A spreadsheet would run `=1+1.jpg`. With the guard `./` it is text, and still the path of that file."""
+    return guard + text if text.startswith(_FORMULA_STARTS) else text

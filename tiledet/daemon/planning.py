@@ -10,11 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
-
 from tiledet.daemon.cameras.counts import Groups, group_labels, narrow_groups
 from tiledet.daemon.cameras.state import KINDS, StateFile
-from tiledet.daemon.config.loading import blame, explain_mistakes
+from tiledet.daemon.config.loading import blame, read_table
 from tiledet.daemon.config.tables import CameraConfig, Config, DetectorConfig
 from tiledet.daemon.outputs.alerts.rules import Alerts
 from tiledet.daemon.outputs.mqtt.broker import tls_context
@@ -84,10 +82,7 @@ def plan_camera(config: Config, name: str, keys: dict[str, Any], names: Sequence
     """The TOML's shapes stay, and its source unless `keys` has one. Raises `TiledetError`."""
     configured = config.cameras.get(name)
     source = {"source": configured.source.get_secret_value()} if configured else {}
-    try:
-        table = CameraConfig.model_validate(source | keys)
-    except ValidationError as error:  # as when its video file has gone
-        raise SettingError(" ".join(explain_mistakes(error, CameraConfig))) from None
+    table = read_table(CameraConfig, source | keys)
     shapes: dict[str, Any] = {kind: getattr(configured, kind) for kind in KINDS if configured}
     return Plan(table.model_copy(update=shapes), _check_camera(config, table, names))
 

@@ -15,7 +15,7 @@ from tiledet.batch.reading.inputs import Input
 from tiledet.batch.record import Record
 from tiledet.batch.settings import Settings
 from tiledet.batch.text import open_csv
-from tiledet.writing.cells import keep_as_text
+from tiledet.wording import keep_as_text
 
 VISIT_COLUMNS = ("source", "track_id", "label", "first_s", "last_s", "time", "score", "crop")
 COUNT_COLUMNS = ("source", "start_s", "end_s", "time", "line", "zone", "direction", "label", "count")

@@ -7,7 +7,7 @@ from typing import Any
 from tiledet.batch.record import Entry
 from tiledet.batch.text import open_csv
 from tiledet.sources.pictures.metadata import Metadata
-from tiledet.writing.cells import keep_as_text
+from tiledet.wording import keep_as_text
 
 COLUMNS = (
     *("source", "label", "score", "x1", "y1", "x2", "y2"),

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -56,6 +56,7 @@ TOML_WORDS = {
 }
 
 Key = tuple[str | int, ...]
+SomeTable = TypeVar("SomeTable", bound=Table)
 
 
 def load_config(path: Path, variables: Variables) -> Config:
@@ -79,11 +80,19 @@ def _validate(document: dict[str, Any], path: Path, variables: Variables) -> Con
             _expand(document, (), path, variables), context={"folder": path.absolute().parent}
         )
     except ValidationError as error:
-        mistakes = [f"{path}: {mistake}" for mistake in explain_mistakes(error, Config)]
+        mistakes = [f"{path}: {mistake}" for mistake in _explain_mistakes(error, Config)]
         raise SettingError(variables.hide("\n".join(mistakes))) from None
 
 
-def explain_mistakes(error: ValidationError, root: type[Table]) -> list[str]:
+def read_table(kind: type[SomeTable], keys: dict[str, Any]) -> SomeTable:
+    """No `${NAME}` is filled in, or a request could send the daemon's secrets to any server."""
+    try:
+        return kind.model_validate(keys)
+    except ValidationError as error:
+        raise SettingError(" ".join(_explain_mistakes(error, kind))) from None
+
+
+def _explain_mistakes(error: ValidationError, root: type[Table]) -> list[str]:
     """A sentence for each, after its key. A misspelt key is one mistake, not an unknown and a missing one."""
     errors = error.errors()
     unknown = [each["loc"] for each in errors if each["type"] == "extra_forbidden"][:MAX_MISTAKES]

@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from tiledet.daemon.names import slug
+from tiledet.errors import SettingError
 from tiledet.life.shapes import SHORTEST_LINE
 from tiledet.settings import ROTATIONS, Limit
 from tiledet.sources.cameras import is_camera
@@ -101,9 +102,9 @@ def check_names(tables: dict[str, T]) -> dict[str, T]:
     taken: dict[str, str] = {}
     for name in tables:
         if not name.strip(". ") or not name.isprintable() or len(name) > MAX_NAME:
-            raise ValueError(f"Rename {name[:MAX_NAME]!r}: a name is 1 to {MAX_NAME} printable characters.")
+            raise SettingError(f"Rename {name[:MAX_NAME]!r}: a name is 1 to {MAX_NAME} printable characters.")
         if (other := taken.setdefault(slug(name).lower(), name)) != name:
-            raise ValueError(f"{other!r} and {name!r} are too alike for topics and file names: rename one.")
+            raise SettingError(f"{other!r} and {name!r} are too alike for topics and file names: rename one.")
     return tables
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 from aiohttp import web
 
 from tiledet.daemon.web.routing import read_parameter
-from tiledet.writing.cells import keep_as_text
+from tiledet.wording import keep_as_text
 
 
 def wants_csv(request: web.Request) -> bool:

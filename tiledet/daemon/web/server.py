@@ -20,7 +20,7 @@ from tiledet.daemon.web.clip_cache import CLIP_CACHE, ClipCache
 from tiledet.daemon.web.live import LIVE, Live
 from tiledet.daemon.web.routes import cameras, clips, counts, dismissals, history, live, page, shapes
 from tiledet.daemon.web.routing import HUB, IDLE_FROM, MAX_BODY_BYTES, UNDER_WAY, allow
-from tiledet.errors import TiledetError
+from tiledet.errors import SettingError, SourceError, TiledetError
 
 log = logging.getLogger(__name__)
 # A malformed request is its sender's problem, and its first line may hold the token.
@@ -106,6 +106,8 @@ class WebServer(threading.Thread):
             return await handler(request)
         except RefusalError as error:
             return _refuse(request, error.status, str(error))
+        except (SettingError, SourceError) as error:
+            return _refuse(request, 400, self._hub.hide(str(error)))
         except web.HTTPClientError as error:
             return _refuse(request, error.status, f"{error.reason}.")
         except (ConnectionError, web.RequestPayloadError):

@@ -32,7 +32,7 @@ from tiledet.daemon.problems import RefusalError
 from tiledet.daemon.web.camera_keys import read_body
 from tiledet.daemon.web.guard import forbid_change
 from tiledet.daemon.web.routing import CAMERA, Routes, allow, find_camera, limit_requests, read_json
-from tiledet.errors import SettingError, SourceError, TiledetError
+from tiledet.errors import SettingError, SourceError
 from tiledet.frames import POLL_S
 from tiledet.labels import add_mover
 from tiledet.life.snapshots import encode_jpeg
@@ -67,10 +67,7 @@ def put_camera(hub: Hub, request: web.Request, body: dict[str, Any]) -> dict[str
         stored = hub.state_file.state.setups.get(old.name) if old else None
         kept = {"source": stored.keys["source"]} if stored and stored.keys and "source" in stored.keys else {}
         keys = kept | {key: value for key, value in keys.items() if key not in KINDS}
-        try:
-            plan = plan_camera(hub.config, name, keys, hub.detector.names)
-        except TiledetError as error:
-            raise RefusalError(400, hub.hide(str(error))) from None
+        plan = plan_camera(hub.config, name, keys, hub.detector.names)
         state = _replace_shapes(old.state if old else CameraState(), plan.table, given)
         _check_shapes(hub, plan, state)
 
@@ -153,10 +150,7 @@ def _find_old(hub: Hub, name: str, old_name: str | None) -> Camera | None:
     others = dict.fromkeys(hub.cameras.keys() - {name, old_name})
     if len(others) >= MAX_CAMERAS and name not in hub.cameras:
         raise RefusalError(400, f"There may be up to {MAX_CAMERAS} cameras: remove one first.")
-    try:
-        check_names(others | {name: None})
-    except ValueError as error:
-        raise RefusalError(400, str(error)) from None
+    check_names(others | {name: None})
     return old
 
 

@@ -75,9 +75,9 @@ def list_edges(after: float | None, since: float, until: float, interval_s: int)
         origin = int(datetime.fromtimestamp(first).replace(hour=0, minute=0, second=0).timestamp())
     edges: list[int] = []
     for edge in islice(_step(origin, first, interval_s), MAX_ROWS + 3):
-        edges = [edge] if edge <= first else edges
-        if edge > first:
-            edges.append(edge)
+        if edge <= first:
+            edges.clear()
+        edges.append(edge)
         if edge > until:
             break
     return edges

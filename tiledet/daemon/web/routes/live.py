@@ -17,7 +17,7 @@ from tiledet.daemon.hub import Hub
 from tiledet.daemon.problems import RefusalError
 from tiledet.daemon.web.live import BOUNDARY, KINDS, LIVE, Variant, describe_view
 from tiledet.daemon.web.routing import CAMERA, Routes, allow, find_camera, limit_requests, read_parameter
-from tiledet.errors import DeviceError, SettingError, SourceError
+from tiledet.errors import DeviceError, SettingError
 from tiledet.sources.pictures.decoders import TooLargeError
 from tiledet.sources.pictures.images import read_image
 
@@ -116,8 +116,6 @@ def _search(hub: Hub, body: bytearray) -> dict[str, Any]:
         raise RefusalError(413, str(error)) from None
     except DeviceError as error:
         raise RefusalError(503, str(error)) from None
-    except SourceError as error:
-        raise RefusalError(400, str(error)) from None
 
 
 def _find_view(hub: Hub, request: web.Request) -> tuple[Camera, View]:

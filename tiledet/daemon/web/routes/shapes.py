@@ -6,13 +6,12 @@ from typing import Any, cast
 
 import numpy as np
 from aiohttp import web
-from pydantic import ValidationError
 
 from tiledet.daemon.cameras.camera import Camera
 from tiledet.daemon.cameras.counts import narrow_groups
 from tiledet.daemon.cameras.reports import describe_camera
 from tiledet.daemon.cameras.state import KINDS, MAX_SHAPES, Kind, Rename, Shape, record_edits
-from tiledet.daemon.config.loading import explain_mistakes
+from tiledet.daemon.config.loading import read_table
 from tiledet.daemon.config.tables import LineConfig, MaskConfig, Table, ZoneConfig
 from tiledet.daemon.config.values import check_names
 from tiledet.daemon.hub import Hub
@@ -47,11 +46,8 @@ def put_shape(hub: Hub, request: web.Request, body: dict[str, Any]) -> dict[str,
             renames = [*renames, Rename(kind, old_name, name, time.time())][-MAX_RENAMES:]
         if name not in others and len(others) >= MAX_SHAPES:
             raise RefusalError(400, f"A camera may have up to {MAX_SHAPES} {kind}: delete one first.")
-        try:
-            check_names(others | {name: None})
-            narrow_groups(camera.names, camera.groups, shape.classes)
-        except ValueError as error:
-            raise RefusalError(400, str(error)) from None
+        check_names(others | {name: None})
+        narrow_groups(camera.names, camera.groups, shape.classes)
         edits = record_edits(camera.config, kind, getattr(camera.state, kind), changes)
         hub.change(camera, **{kind: edits}, renames=renames)
     return describe_camera(camera)
@@ -90,11 +86,7 @@ def _check_exists(camera: Camera, kind: Kind, name: str) -> None:
 
 
 def _parse_shape(kind: Kind, body: Any) -> Shape:
-    table = TABLES[kind]
-    try:
-        shape = Shape(**table.model_validate(body).model_dump())
-    except ValidationError as error:
-        raise RefusalError(400, " ".join(explain_mistakes(error, table))) from None
+    shape = Shape(**read_table(TABLES[kind], body).model_dump())
     if len(shape.classes or ()) > MAX_CLASSES:
         raise RefusalError(400, f"A {kind[:-1]} may name up to {MAX_CLASSES} classes.")
     if _crosses_itself(shape.points):
