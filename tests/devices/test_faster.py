@@ -26,7 +26,7 @@ def timings(tmp_path, monkeypatch, engines):
     """The seconds of LiteRT and OpenVINO, for each timing that a test allows."""
     monkeypatch.delenv(faster.ENGINE_VARIABLE)
     monkeypatch.setenv("TILEDET_CACHE", str(tmp_path))
-    monkeypatch.setattr(faster, "load_engines", lambda *_: engines)  # compiled once
+    monkeypatch.setattr(openvino, "load_engines", lambda *_: engines)  # compiled once
     monkeypatch.setattr(faster, "time_engines", lambda *_: allowed.pop(0))
     allowed = []
     yield allowed
@@ -80,8 +80,7 @@ def test_a_later_start_loads_the_compiled_model_unless_that_is_damaged(
     timings.append([2, 1])
     start()
     compiled, model = [], load_model(BUILTIN)
-    monkeypatch.setattr(faster, "load_engines", openvino.load_engines)
-    monkeypatch.setattr(openvino, "_compile_model", lambda *_: compiled.append(1) or [engines[0]._compiled])
+    monkeypatch.setattr(openvino, "load_engines", lambda *_: compiled.append(1) or engines)
     device, sample = faster.open_faster(model, 2), encode_sample(model)
     assert not compiled and all(
         (device.run(lane, sample)[0] == engines[0](sample)[0]).all() for lane in (0, 1)
@@ -101,16 +100,17 @@ def test_a_refusal_or_a_disagreement_leaves_litert_for_good(monkeypatch, engines
     spoilt = [lambda tensor: [output // 2 for output in engines[0](tensor)]]
     for name, load in {"refuses": refuse(ModelError("No.")), "disagrees": lambda *_: spoilt}.items():
         monkeypatch.setenv("TILEDET_CACHE", str(tmp_path / name))
-        monkeypatch.setattr(faster, "load_engines", load)
+        monkeypatch.setattr(openvino, "load_engines", load)
         assert start() == "cpu"
-        monkeypatch.setattr(faster, "load_engines", None)
+        monkeypatch.setattr(openvino, "load_engines", None)
         assert start() == "cpu"
 
 
 def test_a_process_that_cannot_use_openvino_falls_back_and_changes_no_choice(timings, monkeypatch):
     def start_forked():
         with monkeypatch.context() as patch:
-            patch.setattr(faster, "load_engines", refuse(DeviceError("It forked.")))
+            for name in ("load_engines", "_check_not_forked"):
+                patch.setattr(openvino, name, refuse(DeviceError("It forked.")))
             return start()
 
     timings.append([2, 1])

@@ -88,6 +88,20 @@ def test_yolos_chains_of_layers_become_single_ones_that_find_the_same(shared):
     openvino.open_openvino(model, 1)  # which compares it with LiteRT
 
 
+@pytest.mark.parametrize("fault", ["refused", "strays"])
+def test_a_model_that_streamlining_spoils_runs_as_its_file_has_it(monkeypatch, fault):
+    def spoil(network, ops):
+        if fault == "refused":
+            raise RuntimeError("Default output not supported")
+        for result in network.get_results():
+            values = result.input_value(0)
+            result.input(0).replace_source_output(ops.subtract(values, values).output(0))
+
+    monkeypatch.setattr(rewrites, "streamline", spoil)
+    with Detector(device="openvino", threads=1, tile="none") as detector:
+        assert [found.label for found in detector.detect(draw_person())] == ["person"]
+
+
 def test_a_model_that_it_cannot_run_is_sent_back_to_the_cpu(shared):
     with pytest.raises(ModelError, match=r"^OpenVINO cannot run \S+ \(.+\): use --device cpu\.$"):
         Detector(shared / "models/detectors/ssd_mobilenet_v1_300.tflite", device="openvino")

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from tiledet.devices.cpu import Cpu, open_litert
-from tiledet.devices.openvino import check_agreement, load_engines
+from tiledet.devices.openvino import import_engines, load_agreeing, open_openvino
 from tiledet.devices.rewrites import REVISION
 from tiledet.errors import DeviceError, ModelError, SettingError
 from tiledet.files import write_file
@@ -54,7 +54,9 @@ def open_faster(model: Model, lanes: int) -> Cpu:
     if chosen is None:
         return _try_both(model, lanes, path)
     try:
-        engines = load_engines(model, lanes, _read_compiled(path))
+        compiled = _read_compiled(path)
+        if not (compiled and (engines := import_engines(compiled, lanes))):
+            return open_openvino(model, lanes)
     except (DeviceError, ModelError) as error:
         log.info("Running %s on LiteRT. %s", model.path.name, error)
         return open_litert(model, lanes)
@@ -83,8 +85,7 @@ def _try_both(model: Model, lanes: int, path: Path) -> Cpu:
     chosen = litert = open_litert(model, lanes)
     reference = functools.partial(litert.run, 0)
     try:
-        engines = load_engines(model, lanes)
-        check_agreement(model, engines[0], reference)
+        engines = load_agreeing(model, lanes, reference)
     except DeviceError as error:  # of this process or installation, so it says nothing of the next
         log.info("Running %s on LiteRT. %s", model.path.name, error)
         return litert

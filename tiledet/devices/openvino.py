@@ -37,17 +37,16 @@ def import_openvino() -> Any:
 
 def open_openvino(model: Model, lanes: int) -> Cpu:
     """Raises `ModelError` unless a `.tflite` file finds in a sample picture what it finds under LiteRT."""
+    litert = None if is_onnx(model.path) else Interpreter(model.path, content=model.content).run
+    if litert:
+        try_model(model, litert)
     try:
-        engines = load_engines(model, lanes)
+        engines = load_agreeing(model, lanes, litert) if litert else load_engines(model, lanes)
     except ModelError as error:
-        raise _add_remedy(error, model) from error
-    try_model(model, engines[0])
-    if not is_onnx(model.path):
-        reference = Interpreter(model.path, content=model.content).run
-        try:
-            check_agreement(model, engines[0], reference)
-        except ModelError as error:
-            raise _add_remedy(error, model) from error
+        remedy = "use --device cpu" if litert else "export it again"
+        raise ModelError(f"{str(error).removesuffix('.')}: {remedy}.") from error
+    if not litert:
+        try_model(model, engines[0])
     return Cpu("openvino", engines)
 
 
@@ -66,35 +65,43 @@ class Engine:
         return exported if isinstance(exported, bytes) else exported.getvalue()
 
 
-def load_engines(model: Model, lanes: int, exported: bytes | None = None) -> list[Engine]:
+def import_engines(exported: bytes, lanes: int) -> list[Engine] | None:
+    """None if OpenVINO refuses what it once exported."""
     _check_not_forked()
-    if exported:
-        with suppress(RuntimeError), ThreadPoolExecutor(lanes, "tiledet-compile") as threads:
-            load = functools.partial(_open_core()[0].import_model, exported, "CPU")
-            return list(map(Engine, threads.map(load, [dict(_OPTIONS) for _ in range(lanes)])))
+    with suppress(RuntimeError), ThreadPoolExecutor(lanes, "tiledet-compile") as threads:
+        load = functools.partial(_open_core()[0].import_model, exported, "CPU")
+        return list(map(Engine, threads.map(load, [dict(_OPTIONS) for _ in range(lanes)])))
+    return None
+
+
+def load_agreeing(model: Model, lanes: int, litert: Run) -> list[Engine]:
+    """Streamlined, unless OpenVINO cannot compile that, as with YOLO11, or it strays too far from LiteRT."""
+    with suppress(ModelError):
+        return _check_agreement(model, load_engines(model, lanes), litert)
+    return _check_agreement(model, load_engines(model, lanes, False), litert)
+
+
+def load_engines(model: Model, lanes: int, is_streamlined: bool = True) -> list[Engine]:
+    _check_not_forked()
     try:
-        return list(map(Engine, _compile_model(model, lanes)))
+        return list(map(Engine, _compile_model(model, lanes, is_streamlined)))
     except Exception as error:  # each of its front ends has exception classes of its own
         reason = str(error).strip().rpartition("\n")[2].strip(" -.")[:200]
         raise ModelError(f"OpenVINO cannot run {model.path} ({reason}).") from error
 
 
-def check_agreement(model: Model, engine: Run, litert: Run) -> None:
+def _check_agreement(model: Model, engines: list[Engine], litert: Run) -> list[Engine]:
     sample = encode_sample(model)
     expected = litert(sample)
     try:
-        agreement = compare_outputs(model, engine(sample), expected)
+        agreement = compare_outputs(model, engines[0](sample), expected)
     except RuntimeError as error:  # some operations fail only when they run
         raise ModelError(f"OpenVINO cannot run {model.path} (an inference failed).") from error
     if not agreement.good:
         raise ModelError(
             f"OpenVINO does not find what LiteRT finds with {model.path} on this CPU ({agreement})."
         )
-
-
-def _add_remedy(error: ModelError, model: Model) -> ModelError:
-    remedy = "export it again" if is_onnx(model.path) else "use --device cpu"
-    return ModelError(f"{str(error).removesuffix('.')}: {remedy}.")
+    return engines
 
 
 def _run(request: Any, tensor: NDArray[Any]) -> list[NDArray[Any]]:
@@ -120,21 +127,22 @@ def _check_not_forked() -> None:
         )
 
 
-def read_network(model: Model) -> Any:
+def read_network(model: Model, is_streamlined: bool = True) -> Any:
     network, ops = _open_core()[0].read_model(model.path), import_openvino().opset13
     if network.is_dynamic():
         network.reshape(list(model.graph.inputs[0].shape))
     if not is_onnx(model.path):
-        rewrites.streamline(network, ops)
+        if is_streamlined:
+            rewrites.streamline(network, ops)
         for op in network.get_ops() if _saturates() else ():
             if op.get_type_name() == "Convolution":
                 rewrites.prevent_saturation(op, ops)
     return network
 
 
-def _compile_model(model: Model, lanes: int) -> list[Any]:
+def _compile_model(model: Model, lanes: int, is_streamlined: bool = True) -> list[Any]:
     """A copy for each lane. One copy with several streams gives nonsense with YOLO11, on some runs only."""
-    network = read_network(model)
+    network = read_network(model, is_streamlined)
     # No other engine can check an ONNX file, so its int8 layers run in floats where sums would overflow.
     options = {"LP_TRANSFORMS_MODE": False} if is_onnx(model.path) and _saturates() else {}
     with ThreadPoolExecutor(lanes, "tiledet-compile") as threads:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-REVISION = 1  # to be raised with each change here, since compiled networks are kept in the cache
+REVISION = 2  # to be raised with each change here, since compiled networks are kept in the cache
 
 # Without VNNI, an x86 CPU multiplies two neighbouring channels' bytes by their weights and adds the products
 # in 16 bits. 255 x 128 is the most that fits; more is clipped without a word.
