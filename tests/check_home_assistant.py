@@ -245,9 +245,10 @@ async def main(video):
         )
         ours = ("mqtt", "automation", "template", "blueprint", "image")
         said = [each for each in complaints.buffer if any(word in each.name for word in ours)]
-        assert not [
-            each for each in said if each.name != "homeassistant.components.mqtt.client"
-        ]  # the outage
+        said = [each for each in said if each.name != "homeassistant.components.mqtt.client"]  # the outage
+        # Its own birth message may meet the outage too.
+        said = [each.getMessage() for each in said if "not currently connected" not in each.getMessage()]
+        assert not said, said
     print("All is well.")
 
 
