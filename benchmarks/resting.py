@@ -295,11 +295,12 @@ def measure_latency(arguments, folder):
     )
     frames = open_source(clip).frames(threading.Event())
     indexes, sent_s, delays_ms = {fingerprint(frame.image): frame.index for frame in frames}, [], []
-    with RtspCamera(None, folder) as camera, Detector(device="cpu") as detector:
+    camera = RtspCamera(None, folder, writeQueueSize=4096)  # a key frame overflows its default of 512 pieces
+    with camera, Detector(device="cpu") as detector:
         done, publisher = threading.Event(), threading.Thread(target=publish, args=(camera.url,), daemon=True)
         publisher.start()
         with detector.stream(camera.url, wait=True, max_fps=5, with_images=True) as stream:
-            for result in stream:
+            while (result := stream.get(10)) is not None:
                 now_s, index = time.monotonic(), indexes[fingerprint(result.image)]
                 delays_ms += [1000 * (now_s - sent_s[index])] * (now_s - sent_s[0] > 8)
                 if now_s - sent_s[0] > min(8 + arguments.seconds, 38):  # the clip lasts 40 s
