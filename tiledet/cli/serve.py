@@ -70,8 +70,8 @@ def _give_back_freed_frames() -> None:
 
     if hasattr(libc, "malloc_trim"):
         libc.mallopt(-8, 1)  # M_ARENA_MAX: what one thread frees, the next can use
-        for option in (-1, -3):  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
-            libc.mallopt(option, 2_500_000)  # just under a 720p frame
+        libc.mallopt(-1, 2_500_000)  # M_TRIM_THRESHOLD: just under a 720p frame
+        libc.mallopt(-3, 400_000)  # M_MMAP_THRESHOLD: over a sheet, and under each plane of a 1080p frame
         threading.Thread(target=trim, name="tiledet-trim", daemon=True).start()
 
 
