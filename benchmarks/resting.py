@@ -37,6 +37,7 @@ from tests.support.servers import RtspCamera, ffmpeg
 from tests.support.watching import BlindWatcher
 from tiledet import Detector
 from tiledet.frames import Source
+from tiledet.life.keeper import Life
 from tiledet.settings import SourceOptions
 from tiledet.sources.decoding.decoder import Decoder
 from tiledet.sources.decoding.live_decoder import LiveDecoder
@@ -166,14 +167,14 @@ class SteppedCamera(Source):
 def compare_visits(arguments):
     """Each clip is led by 12 s of its first picture with noise, so that its camera starts at rest."""
     alarms, lead = tool("alarms"), 12 * SCENES_FPS
-    with Detector(device="cpu") as detector:
+    with Detector(device="openvino") as detector:
         for scene in sorted((DATA / "scenes").glob(f"{arguments.scenes}.mp4")):
             filters = f"tpad=start={lead}:start_mode=clone,noise=alls=3:allf=t"
             clip = encode_as_camera(arguments.clips / scene.name, ["-i", scene], SCENES_FPS, filters, [])
             labels, waits_s = json.loads(scene.with_suffix(".json").read_text()), {}
             for mode in ("all", "keyframes"):
                 camera, results = SteppedCamera(clip, mode), []
-                with detector.stream(camera) as stream:
+                with detector.stream(camera, _life=Life()) as stream:  # as in the daemon, it has no end
                     for result in stream:
                         results.append(
                             result.to_dict() | {"frame": result.frame - lead, "told": camera.arrived - lead}
