@@ -100,6 +100,11 @@ def share_inside(inner: NDArray[Any], outer: NDArray[Any]) -> Floats:
     return areas(clipped(inner, outer)) / np.maximum(areas(inner), 1e-9)
 
 
+def share_either(a: NDArray[Any], b: NDArray[Any]) -> Floats:
+    """How much of the smaller lies in the larger."""
+    return np.maximum(share_inside(a, b), share_inside(b, a))
+
+
 def touching(a: NDArray[Any], b: NDArray[Any]) -> tuple[Ints, Ints]:
     """The indexes of every pair of a rectangle in `a` and one in `b` that overlap.
 

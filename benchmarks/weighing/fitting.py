@@ -10,13 +10,13 @@ from tiledet.settings import THRESHOLD
 from tiledet.video.confirming.measurements import measure
 from tiledet.video.tracking.objects import is_present
 from tiledet.video.tracking.pairing import are_parts
-from tiledet.video.tracking.tracks import TRACK, Classes, is_candidate, predict_boxes
+from tiledet.video.tracking.tracks import MOST_CLASS_LEAD, TRACK, Classes, is_candidate, predict_boxes
 
 ALARMS = tool("alarms")
 FALSE, RIGHT, ALLOWED, PART = range(4)
 
 # What a mistake costs, where missing a whole visit costs 1.
-FALSE_COST = 2.5  # a false object, however briefly it is reported
+FALSE_COST = 4.0  # a false object, however briefly it is reported
 PART_COST = 0.7  # a second box on a real thing, which may become a second id
 ALLOWED_COST = 0.5  # missing what a clip allows but does not ask for, which is mostly a parked car
 STILLS_SHARE = 0.25  # of each cost, in a still picture: a few of those hold hundreds of objects
@@ -38,10 +38,13 @@ class Rows(NamedTuple):
 
 
 def measure_steady():
-    track = np.zeros(1, TRACK)
-    track["mean_score"] = track["best_score"] = STEADY_SCORE
-    track["class_lead"], track["hit_rate"], track["looks"] = 2 * STEADY_SCORE, 1, 2
-    return {"bias": np.ones(1)} | measure(track, 0, Classes(np.zeros(1, int), np.full(1, THRESHOLD)))
+    """Of such a thing at its second look, and once it has stood for a minute."""
+    tracks = np.zeros(2, TRACK)
+    tracks["xyxy"] = [(0, 0, 9, 9), (10, 0, 19, 9)]
+    tracks["mean_score"] = STEADY_SCORE
+    tracks["hit_rate"], tracks["looks"], tracks["born_s"] = 1, (2, 20), (59.6, 0)
+    tracks["class_lead"] = 2 * STEADY_SCORE, MOST_CLASS_LEAD
+    return {"bias": np.ones(2)} | measure(tracks, 60, Classes(np.zeros(1, int), np.full(1, THRESHOLD)))
 
 
 NAMES = list(measure_steady())
@@ -135,7 +138,7 @@ def solve(rows, steady=None, steps=10):
 
 def fit(rows, without=None):
     used = np.array([name != without for name in NAMES])
-    steady = np.concatenate(list(measure_steady().values()))[used]
+    steady = np.transpose(list(measure_steady().values()))[:, used]
     return np.eye(len(NAMES))[:, used] @ solve(rows._replace(values=rows.values[:, used]), steady)
 
 
@@ -144,7 +147,7 @@ def fit_leaving_out(rows, without=None):
     fits = {
         name: fit(rows.select(rows.cameras != name), without) for name in np.unique(rows.cameras).tolist()
     }
-    left_out = ((rows.select(rows.cameras == name), weights) for name, weights in fits.items())
+    left_out = ((rows.select(rows.cameras == name), fits[name]) for name in fits if name != "stills")
     return fits, sum(measure_loss(own, own.values @ weights) for own, weights in left_out)
 
 

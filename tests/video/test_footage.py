@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
+from benchmarks.common import tool
 from benchmarks.weighing.footage import read_video
 from tests.conftest import SAMPLE
 from tests.video.camera import ModelCamera
@@ -79,3 +80,14 @@ def test_a_still_video_shows_what_its_picture_clearly_does():
     last = [camera.see(image, 1) for _ in range(8)][-1]
     assert len(clear) >= 10
     assert (iou(clear.xyxy[:, None], last.xyxy).max(axis=1) > 0.5).mean() >= 0.9
+
+
+def test_a_far_walker_who_is_too_slow_to_show_motion_is_found_within_ten_seconds(shared):
+    """On the tiles, both walkers score under the threshold."""
+    labels = json.loads((shared / "data/cameras/beach.json").read_text())
+    camera, found = ModelCamera(threshold=0.3), set()
+    for number, image in enumerate(itertools.islice(read_video(shared / "data/cameras/beach.mp4"), 50)):
+        result = camera.see(image, 0.2)
+        visits = tool("alarms")["visits_at"](labels, number)
+        found |= {key for key, (_, box) in visits.items() if (iou(result.xyxy, np.array(box)) > 0.3).any()}
+    assert found

@@ -134,3 +134,12 @@ def test_a_still_thing_whose_box_shrinks_and_grows_with_the_look_stays_one_objec
     set_scene(tmp_path, [True] * 3)  # its small model boxes a 16 px parcel at 12 to 20 px
     with Detector(tmp_path / "trained.tflite", device="cpu", tile="64", overlap="0") as detector:
         assert len(list_objects(detector.stream(tmp_path / "door.mp4"))) == 3
+
+
+def test_a_van_whose_cab_gets_a_box_of_its_own_stays_one_object():
+    camera, results = ScriptedCamera(confirm=False), []
+    for step in range(12):
+        van = Thing("vehicle", 0.7, 100 + 3 * step, 200, 90, 80)
+        results += [camera.see(van, van._replace(score=0.5, y=235, height=45, pattern=1))]
+    results += camera.watch(4, van, van._replace(score=0.5, y=235, height=45, pattern=1))
+    assert list_objects(results) == VEHICLE

@@ -37,7 +37,7 @@ def test_a_parked_object_keeps_one_id_for_ten_minutes_and_tells_its_age():
     image = scene((400, 100))
     results = [camera.see(image, after_s=2) for _ in range(300)]
     assert len({at(result, 400, 100) for result in results}) == 1
-    assert 30 < max(result.ages_s[0] for result in results) <= 60
+    assert 60 < max(result.ages_s[0] for result in results) <= 6 * 60  # its pixels stay, so checks thin out
     assert sum(result.inferences for result in results) < 13 * TILES
     assert not [camera.see(GROUND, after_s=0.2) for _ in range(4)][-1]
 
@@ -150,6 +150,6 @@ def test_masked_ground_costs_nothing_and_gives_nothing():
 
 
 def test_every_tile_runs_the_full_grid_and_still_tracks():
-    camera = start(every_tile=True)
+    camera = start(every_tile=True, confirm=False)
     results = [camera.see(scene((100 + 5 * step, 200))) for step in range(3)]
     assert [(result.inferences, result[0].track_id) for result in results] == [(TILES, 1)] * 3

@@ -10,8 +10,9 @@ from tests.video.camera import GROUND, TILES, ScriptedCamera, Thing
 from tiledet.settings import Tiling
 from tiledet.tiling.plan import plan_tiles
 from tiledet.video.motion.change import CELL, Background, Motion, grid_of
+from tiledet.video.scheduling.needs import crop_for_fixed_camera
 from tiledet.video.scheduling.schedule import Allowance, choose_sheets
-from tiledet.video.scheduling.state import Schedule
+from tiledet.video.scheduling.state import Schedule, advance
 from tiledet.video.tracking.tracks import TRACK
 
 PLAN = plan_tiles(FRAME, (320, 320), Tiling())
@@ -26,7 +27,9 @@ def scheduled(motions, budget, sweep_s, interval_s=0.1, is_changing=True):
     for number, motion in enumerate(motions):
         grey = NOISE[number * is_changing :][: GRID[0] * CELL]
         background = Background(grey, grey)
-        state, sheets = choose_sheets(state, motion, background, NO_TRACKS, number * interval_s, allowance)
+        state, sheets = choose_sheets(
+            state, motion, background, NO_TRACKS, NO_TRACKS, number * interval_s, allowance
+        )
         yield sheets
 
 
@@ -73,6 +76,15 @@ def test_motion_that_did_not_fit_is_served_next():
     for row, column in np.argwhere(burst):
         x, y = (column + 0.5) * FRAME[0] / GRID[1], (row + 0.5) * FRAME[1] / GRID[0]
         assert sum(x1 < x < x2 and y1 < y < y2 for x1, y1, x2, y2 in regions) == 1
+
+
+def test_what_has_changed_goes_before_second_looks_at_old_things():
+    old, cells = np.zeros(3, TRACK), np.zeros(GRID, bool)
+    old["xyxy"] = [(x, 20, x + 40, 60) for x in (20, 120, 220)]
+    old["score"], old["visible"], cells[-2, -2] = 0.45, True, True
+    state = advance(Schedule.start(PLAN, np.ones(GRID, bool), 0), Motion(cells), 0.1, 10)
+    *of_old, of_motion = crop_for_fixed_camera(state, old, old["xyxy"], 10).urgencies
+    assert len(of_old) == 3 and of_motion > max(of_old)
 
 
 def count_inferences(results):

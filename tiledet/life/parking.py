@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tiledet.boxes import Flags, Floats, iou, share_inside
+from tiledet.boxes import Flags, Floats, iou, share_either
 from tiledet.frames import Picture
 from tiledet.life.visits import Visit, name_kind
 from tiledet.result import Detection
@@ -28,7 +28,7 @@ def are_in_place(visits: Sequence[Visit], xyxy: Floats) -> Flags:
     places = np.array([visit.place for visit in visits]).reshape(-1, 4)
     is_parked = np.array([visit.is_parked for visit in visits], bool)
     # What passes in front shrinks a parked thing's box to the part that shows, or swells it to hold both.
-    is_nested = np.maximum(share_inside(xyxy, places), share_inside(places, xyxy)) > PART_SHARE
+    is_nested = share_either(xyxy, places) > PART_SHARE
     return (iou(xyxy, places) >= SAME_PLACE_IOU) | (is_parked & is_nested)
 
 

@@ -138,9 +138,11 @@ class VideoPlanner(Watcher):
 
         tiles, budget, focus = self._schedule.plan.sheets, self._options.budget, self._focus
         room = budget or affordable or math.inf
-        tracks = tracks[is_candidate(tracks, self._search.classes)]
         for each in self._unfinished:
             tracks = follow_picture(tracks, each)
+        is_faint = ~is_candidate(tracks, self._search.classes)
+        faint = tracks[is_faint & self._search.wanted[tracks["class_id"]]]
+        tracks = tracks[~is_faint]
         first = self.pursuit.plan(moment, tracks, self._schedule.plan)
         if focus is not None and len(first) < room:
             first += self._choose_focus_sheets(focus, room - len(first), tracks)
@@ -157,7 +159,7 @@ class VideoPlanner(Watcher):
         sweep_s = max(self._options.sweep_s, frame.resting * (len(tiles) + 1) * interval_s)
         allowance = Allowance(most_sheets, budget or MOVING_CAMERA_SHEETS, sweep_s)
         self._schedule, sheets = choose_sheets(
-            self._schedule, moment.motion, background, tracks, now_s, allowance
+            self._schedule, moment.motion, background, tracks, faint, now_s, allowance
         )
         self.quiet = not first and is_quiet(self._schedule, moment.motion, tracks)
         return [*first, *sheets]

@@ -4,6 +4,7 @@ import numpy as np
 
 from tiledet.boxes import Flags, Floats, Ints, share_inside, sizes, touching
 from tiledet.tiling.packing import Crops
+from tiledet.tiling.plan import Plan
 from tiledet.video.motion.cells import any_within, outline_patches
 from tiledet.video.scheduling.crops import crop_motion, crop_objects
 from tiledet.video.scheduling.state import FRESH_S, Schedule
@@ -12,22 +13,25 @@ from tiledet.video.tracking.tracks import (
     STATIONARY_S,
     Tracks,
     is_calm,
+    is_creeping,
     is_moving,
     is_scenery,
     is_young,
+    predict_boxes,
 )
 
 _SMALL_PX = 64  # on the whole frame's sheet. A larger object is found there, and needs no crop
+_FAR_PX = 48  # in the frame. A smaller object scores higher when it is enlarged
 _WORTH_A_LOOK = 0.3  # weaker still objects are too many to crop, and are left to the sweep
 _RECHECK_S = 1.0  # between looks for a lost track, and between second looks in spare room
 _SEARCH_S = 3.0  # after this long in vain, a lost track is left to motion and the sweep
 _SURE_SCORE = 0.6  # a still thing that scores less gets second looks, as its first one may mislead
 _SECOND_LOOK_ZOOM = 1.4  # at another scale a far person scores higher, and a rock that fooled the model lower
 _PART_SHARE, _MOST_PARTS = 0.8, 3  # inside the whole. A still smaller thing needs a finer crop of its own
-_DUE_SHARE = 0.9  # of the sweep's time, so that the next frame still comes within it
 _LIKELY_SCORE = 0.4  # a still thing that scores less is seldom believed
-_SCENERY_PATIENCE = 3  # scenery whose pixels stay is checked after this many times its age,
-_MOST_SCENERY_SWEEPS = 6  # and at least once in so many sweeps
+_SCENERY_PATIENCE = 3  # times its age, until scenery is checked again. A likely thing waits only its age
+_MOST_UNCHECKED_SWEEPS = 6  # while its pixels stay
+_NEWS_URGENCY_S = 60.0  # what has changed goes before any second look at old pixels
 _STEADY_FRESH_S = (
     0.14  # that a look serves a steady track. With longer, boxes fit worse and fast cars lose ids
 )
@@ -67,15 +71,26 @@ def crop_for_fixed_camera(state: Schedule, tracks: Tracks, expected: Floats, swe
     of_motion, motion_scales = crop_motion(np.concatenate(patches), state.plan)
 
     xyxy = np.concatenate([of_tracks, of_motion])
-    # The longer a place has gone without a crop, the more urgent it is.
     optional = np.concatenate([~wanted[chosen], np.arange(len(of_motion)) >= len(patches[0])])
     scales = np.concatenate([track_scales, motion_scales])
+    # The longer a place has gone without a crop, the more urgent it is.
     urgencies = state.now_s - state.cell_cropped_s[state.locate(xyxy)]
     fresh_s = np.where(
         _are_steady(tracks, expected, state.now_s), _STEADY_FRESH_S, FRESH_S * ~is_young(tracks)
     )
     deferrable = urgencies < np.concatenate([fresh_s[chosen], np.full(len(of_motion), FRESH_S)])
+    urgencies += _NEWS_URGENCY_S * any_within(waiting, state.spans(xyxy))
     return Crops(xyxy, scales, urgencies, optional, deferrable)
+
+
+def crop_faint(faint: Tracks, now_s: float, plan: Plan) -> Crops:
+    """An enlarged look, in spare room, at what is small, under the threshold and too slow to show motion.
+
+    Other faint tracks get none: enlarged often enough, leaves and headlights reach the threshold too.
+    """
+    faint = faint[is_creeping(faint) & (sizes(faint["xyxy"]).max(axis=1) < _FAR_PX)]
+    xyxy, scales = crop_objects(predict_boxes(faint, now_s), faint["xyxy"], plan, _SECOND_LOOK_ZOOM)
+    return Crops(xyxy, scales, _NEWS_URGENCY_S + faint["score"], np.ones(len(faint), bool))
 
 
 def _find_wholes(tracks: Tracks, expected: Floats) -> Ints:
@@ -93,13 +108,11 @@ def _find_wholes(tracks: Tracks, expected: Floats) -> Ints:
 
 
 def _time_checks(tracks: Tracks, sweep_s: float) -> Floats:
-    """How long each may go unseen while its pixels stay. That grows with its age, up to the sweep's time."""
+    """How long each may go unseen while its pixels stay. That grows with its age."""
     age_s = tracks["looked_s"] - tracks["born_s"]
-    of_likely = np.minimum(np.maximum(age_s / 2, STATIONARY_S), _DUE_SHARE * sweep_s)
-    of_faint = np.clip(
-        _SCENERY_PATIENCE * age_s * is_scenery(tracks), sweep_s, _MOST_SCENERY_SWEEPS * sweep_s
-    )
-    return np.where(tracks["score"] >= _LIKELY_SCORE, of_likely, of_faint)
+    of_faint = np.maximum(_SCENERY_PATIENCE * age_s * is_scenery(tracks), sweep_s)
+    check_s = np.where(tracks["score"] >= _LIKELY_SCORE, np.maximum(age_s, STATIONARY_S), of_faint)
+    return np.minimum(check_s, _MOST_UNCHECKED_SWEEPS * sweep_s)
 
 
 def _are_steady(tracks: Tracks, expected: Floats, now_s: float) -> Flags:

@@ -13,7 +13,7 @@ from tiledet.tiling.sheets import Sheet
 from tiledet.video.motion.cells import any_within
 from tiledet.video.motion.change import Background, Motion
 from tiledet.video.motion.harmless import stirs
-from tiledet.video.scheduling.needs import crop_for_fixed_camera, crop_for_moving_camera
+from tiledet.video.scheduling.needs import crop_faint, crop_for_fixed_camera, crop_for_moving_camera
 from tiledet.video.scheduling.state import Schedule, advance
 from tiledet.video.tracking.tracks import (
     Tracks,
@@ -40,6 +40,7 @@ def choose_sheets(
     motion: Motion,
     background: Background,
     tracks: Tracks,
+    faint: Tracks,
     now_s: float,
     allowance: Allowance,
 ) -> tuple[Schedule, list[Sheet]]:
@@ -55,9 +56,9 @@ def choose_sheets(
     elif state.camera_moving:
         choice = _choose_for_moving_camera(state, tracks, expected, room, allowance.sweep_s)
     else:
-        choice = _choose_for_fixed_camera(
-            state, motion, background, tracks, expected, room, allowance.sweep_s
-        )
+        crops = crop_for_fixed_camera(state, tracks, expected, allowance.sweep_s)
+        crops = join_crops(crops, crop_faint(faint, now_s, plan))
+        choice = _choose_for_fixed_camera(state, motion, background, crops, room, allowance.sweep_s)
     movers = expected[is_moving(tracks) & (tracks["misses"] == 0) & ~is_scenery(tracks)]
     sheets = [plan.sheets[tile] for tile in choice.tiles] + choice.packed
     return _note_looks(state, choice, background, movers), sheets
@@ -94,17 +95,10 @@ def _choose_for_moving_camera(
 
 
 def _choose_for_fixed_camera(
-    state: Schedule,
-    motion: Motion,
-    background: Background,
-    tracks: Tracks,
-    expected: Floats,
-    room: int,
-    sweep_s: float,
+    state: Schedule, motion: Motion, background: Background, crops: Crops, room: int, sweep_s: float
 ) -> _Choice:
     """Due tiles get up to half of the room, crops what they need of the rest, and tiles what is left."""
     plan, (queue, due) = state.plan, state.sweep.queue()
-    crops = crop_for_fixed_camera(state, tracks, expected, sweep_s)
     watched = state.cell_open & ~state.paint(crops.xyxy[~crops.optional]) if due else state.cell_open
     changes = {tile: state.sweep.find_change(tile, background, watched) for tile in queue[:due]}
     changed = {tile: xyxy for tile, xyxy in changes.items() if xyxy is not None}

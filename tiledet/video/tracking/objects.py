@@ -34,6 +34,7 @@ _REACH_SIZES, _MOST_REACH = 2.0, 7.0  # a lost object's. A mover's grows by one 
 _NEAR_IOU = 0.2  # of two boxes that have been grown by that reach. With less, neighbours in a crowd swap
 _INSIDE_SHARE = 0.7  # with less of it in the frame, it has left, and what comes there is somebody else
 _DOUBLE_IOU = 0.25  # two boxes on one object overlap more, and two people side by side mostly less
+_OUTDONE_SHARE, _OUTDONE_IOU = 0.7, 0.15  # a track so much weaker than a new one on it has only its scraps
 _DOUBLE_S = 0.9  # after longer, a box there must look like the object: it may be of whoever hides it
 _COVERED_S = 0.5  # of looks in vain, however seldom they come, after which a covered thing has no box
 _APART_SCORE = 0.6  # with less, a track that lies mostly on an object gets no id until it parts or stands
@@ -91,7 +92,10 @@ def _are_shown(tracks: Tracks, now_s: float) -> Flags:
 def _reidentify(tracks: Tracks, index: int, now_s: float, frame_wh: Size, families: Ints) -> int | None:
     """The track of an object that this one really is: it has gone missing nearby, or has just jumped here."""
     track = tracks[index : index + 1]
-    candidates = np.flatnonzero((tracks["object_id"] > 0) & ((tracks["misses"] > 0) | ~tracks["visible"]))
+    is_outdone = tracks["last_score"] < _OUTDONE_SHARE * track["last_score"]
+    is_outdone &= iou(tracks["xyxy"], track["xyxy"]) > _OUTDONE_IOU
+    is_missed = (tracks["misses"] > 0) | ~tracks["visible"]
+    candidates = np.flatnonzero((tracks["object_id"] > 0) & (is_missed | is_outdone))
     if not len(lost := tracks[candidates]):
         return None
     a, b, gone_s = predict_boxes(lost, now_s), track["xyxy"], now_s - lost["seen_s"]
@@ -102,6 +106,7 @@ def _reidentify(tracks: Tracks, index: int, now_s: float, frame_wh: Size, famili
     is_inside = share_inside(a, np.array([0, 0, *frame_wh])) > _INSIDE_SHARE
     is_sized, is_alike = compare_looks(a, b, colour, frame_wh)
     has_returned = related & is_inside & is_alike & (nearness > _NEAR_IOU)
-    least_iou = np.where(related & ~is_stationary(lost), _DOUBLE_IOU, SAME_BOX_IOU)
-    fits = has_returned | (is_sized & (iou(a, b) > least_iou) & (gone_s < _DOUBLE_S))
+    least_iou = np.where(related, _DOUBLE_IOU, SAME_BOX_IOU)
+    is_in_view = (gone_s < _DOUBLE_S) & (lost["visible"] | (lost["misses"] <= LOST_MISSES))
+    fits = has_returned | (is_in_view & is_sized & (iou(a, b) > least_iou))
     return int(candidates[np.where(fits, nearness * (1 + colour), 0).argmax()]) if fits.any() else None

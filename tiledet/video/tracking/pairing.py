@@ -9,10 +9,11 @@ from tiledet.boxes import (
     Floats,
     Ints,
     Size,
+    are_cut,
     around,
     centres,
     iou,
-    share_inside,
+    share_either,
     sizes,
     touching,
 )
@@ -30,9 +31,9 @@ _WANDER, _FIRST_WANDER = 0.4, 1.6  # more each second: most before the speed is 
 _TURN_SHARE = 0.25  # and this much of the way that it is expected to go
 _MOST_WANDERS = 2  # beyond its box, for a sighting to be considered
 
-# A pair's log odds, rounded from how right and wrong pairs differ in labelled clips.
-_BIAS, _OFFSET_ODDS, _SPREAD_ODDS, _GROWTH_ODDS = 1.0, -2.2, -1.2, -1.5
-_PATCH_ODDS, _COLOUR_ODDS, _FAMILY_ODDS, _SCORE_ODDS = 2.4, 0.5, 1.0, 0.7
+# A pair's log odds, from how right and wrong pairs differ in labelled clips, and tuned on those.
+_BIAS, _OFFSET_ODDS, _SPREAD_ODDS, _GROWTH_ODDS = 1.2, -2.2, -1.2, -1.5
+_PATCH_ODDS, _COLOUR_ODDS, _FAMILY_ODDS, _SCORE_ODDS = 2.4, 1.6, 1.0, 1.2
 _LEAST_LOG_ODDS = 0.01  # just enough to be paired, after every likelier pair
 # Among rivals, an established track goes first, and a strong one takes the stronger of two boxes.
 _AGE_CLAIM, _ESTABLISHED_SIGHTINGS, _SCORE_CLAIM = 0.7, 12, 4.0
@@ -42,7 +43,6 @@ _IN_VIEW_GROWTH = 1.7  # those to this power: half of a walker may pass behind a
 _LEAST_COLOUR_LIKENESS = 0.25  # the same coat in another light gives more, and another coat less
 _LEAST_PATCH_LIKENESS = 0.4  # of what stands half covered. Whatever passes in front of it has less
 _CLEAR_SCORE = 0.5  # leaves and digits score less, and stay one track however they change
-_RIM_PX = 3  # a box this near to the frame's edge may be cut by it, and then tells little of a size
 
 
 def pair_up(
@@ -103,10 +103,8 @@ def are_parts(boxes: Boxes, wholes: Boxes, families: Ints) -> Flags:
     """Which boxes lie mostly in or round a stronger one of their kind: its legs, or it with its neighbour."""
     weak, strong = touching(boxes.xyxy, wholes.xyxy)
     a, b = boxes[weak], wholes[strong]
-    shared = np.maximum(share_inside(a.xyxy, b.xyxy), share_inside(b.xyxy, a.xyxy))
-    is_part = (
-        (shared > _PART_SHARE) & (a.scores < b.scores) & (families[a.class_ids] == families[b.class_ids])
-    )
+    is_part = (share_either(a.xyxy, b.xyxy) > _PART_SHARE) & (a.scores < b.scores)
+    is_part &= families[a.class_ids] == families[b.class_ids]
     return np.bincount(weak[is_part], minlength=len(boxes)) > 0
 
 
@@ -133,5 +131,5 @@ def _measure_offset(a: Floats, b: Floats) -> Floats:
 
 def _measure_growth(a: Floats, b: Floats, frame_wh: Size) -> tuple[Floats, Flags]:
     """For width and height: the logarithm of the larger over the smaller, and whether the frame cuts them."""
-    is_cut = (np.minimum(a, b)[:, :2] < _RIM_PX) | (np.maximum(a, b)[:, 2:] > np.subtract(frame_wh, _RIM_PX))
+    is_cut = are_cut(a, frame_wh) | are_cut(b, frame_wh)
     return np.abs(np.log(sizes(a).clip(1) / sizes(b).clip(1))), is_cut

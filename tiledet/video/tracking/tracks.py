@@ -13,6 +13,7 @@ LOST_MISSES = 3  # looks in vain, after which it is looked for only now and then
 STATIONARY_S = 1.5  # in one place, after which an object stands. A slow walker leaves its box sooner
 SUITABLE_PX = 80  # an object's longer side on the sheet, beyond which more detail does not help
 COAST_S = 1.0  # the farthest ahead that a speed is trusted, and the time over which an unseen mover fades
+MOST_CLASS_LEAD = 3.0  # some five good sightings, so that a wrong class can still be overturned
 _FIRST_LOOKS = 2  # a track gets so many at once, since one says little
 _OLD_NOVELTY = 0.25  # under this, a track's pixels were there before
 _SCENERY_SCORE = 0.5  # a rock mostly scores less, and a parked car, which may drive off, more
@@ -49,6 +50,7 @@ TRACK = np.dtype(
         ("novelty", float),
         ("fresh_score", float),
         ("travel", float),
+        ("motion_rate", float),  # the share of its sightings at which the picture changed there
         ("exempt", bool),
         # The verdict. Tracking and scheduling never read it, so the weights change no sighting.
         ("final_score", float),
@@ -90,8 +92,12 @@ def is_stationary(tracks: Tracks) -> Flags:
 
 
 def is_calm(tracks: Tracks) -> Flags:
-    """Which tracks stand still, in a place that has not changed since they were seen."""
-    return ~tracks["changed"] & ~is_moving(tracks)
+    """Which tracks stand still, in a place that has not changed since they were seen.
+
+    What has new pixels must first show that it stands, since a far walker is too slow to show motion.
+    """
+    may_creep = (tracks["novelty"] >= _OLD_NOVELTY) & ~is_stationary(tracks)
+    return ~tracks["changed"] & ~is_moving(tracks) & ~may_creep
 
 
 def is_scenery(tracks: Tracks) -> Flags:
@@ -102,10 +108,16 @@ def is_scenery(tracks: Tracks) -> Flags:
     return is_old & is_faint & (tracks["looks"] > _FIRST_LOOKS)
 
 
+def is_creeping(tracks: Tracks) -> Flags:
+    """Which tracks have new pixels but mostly show no motion, as a far walker does."""
+    is_new = (tracks["novelty"] >= _OLD_NOVELTY) & ~is_scenery(tracks)
+    return is_new & (tracks["motion_rate"] < 0.5) & (tracks["misses"] < LOST_MISSES)
+
+
 def need_watching(tracks: Tracks) -> Flags:
     """Which tracks are under way, or have just come."""
-    has_come = is_young(tracks) & (tracks["novelty"] >= _OLD_NOVELTY)
-    return (is_moving(tracks) | has_come) & (tracks["misses"] < LOST_MISSES) & ~is_scenery(tracks)
+    is_newcomer = is_young(tracks) & (tracks["novelty"] >= _OLD_NOVELTY)
+    return (is_moving(tracks) | is_newcomer) & (tracks["misses"] < LOST_MISSES) & ~is_scenery(tracks)
 
 
 def follow_picture(tracks: Tracks, moment: Moment) -> Tracks:

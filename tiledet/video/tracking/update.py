@@ -12,6 +12,7 @@ from tiledet.boxes import (
     clipped,
     doubled,
     iou,
+    share_either,
     share_inside,
     sizes,
     touching,
@@ -21,10 +22,11 @@ from tiledet.tiling.seam_merge import mark_down_parts
 from tiledet.tiling.sightings import FLOOR, Sightings
 from tiledet.video.appearance import PATCH_PX, SAME_LIKENESS, find_patch, sample_colours, take_patch
 from tiledet.video.moment import Moment
-from tiledet.video.tracking.pairing import SAME_BOX_IOU, are_parts, pair_up
+from tiledet.video.tracking.pairing import SAME_BOX_IOU, pair_up
 from tiledet.video.tracking.tracks import (
     COAST_S,
     LOST_MISSES,
+    MOST_CLASS_LEAD,
     STATIONARY_S,
     SUITABLE_PX,
     TRACK,
@@ -36,22 +38,22 @@ from tiledet.video.tracking.tracks import (
     predict_boxes,
 )
 
-_SPEED_S = 0.6  # a speed is averaged over this long: about a stride, in which a walker's box swings
+_SPEED_S = 0.4  # a speed is averaged over this long: about a step, in which a walker's box swings
 _FAIR_SCALE = 0.7  # of the scale that a track needs. In a coarser look, a miss tells nothing
 _REST_IOU = 0.6  # with the box where it stopped. A still object's box jitters less than this
-_MOST_CLASS_LEAD = 3.0  # some five good sightings, so that a wrong class can still be overturned
 _KNOWN_PIECE_SHARE = 0.6  # of a cut box inside a known object. A neighbour who overlaps it has less
 _SEARCH_PX = 4  # of a patch's 16: how far from its expected place it is looked for
-_FOLLOW_LIKENESS = 0.7  # of a mover's patch, which changes with its pose. Bare ground matches less
+_FOLLOW_LIKENESS = 0.6  # of a mover's patch, which changes with its pose. Bare ground matches less
 _START_SHARE = 0.6  # of the threshold, so that a rock's one lucky score comes with its usual ones
-_SURE_PART_SCORE = 0.6  # a box in a stronger one needs this to start a track, as a child before an adult has
+_DOUBLE_IOU, _DOUBLE_SHARE = 0.25, 0.7  # of two boxes, one in the other. People side by side share less
+_SURE_PART_SCORE = 0.6  # such a box with this score is a thing of its own, as a child before an adult is
 _VISIBLE_AGEING = 0.05  # what stands unchanged ages slowly, so that a rock's misses are remembered
 _FIRST_SPEED_S = 0.1  # between two sightings, at least, for their speed to count in full: boxes jitter
 
 # How far one sighting moves a track's box, colours or score towards its own.
 _USUAL_SHARE = 0.7  # of a track's score. A weaker box is often a piece or a neighbour, and steers less
 _BOX_GAIN = 0.7  # with less the box trails a turn, and with more it jitters
-_GUESS_S = 0.3  # after much longer unseen, the expected box is worth nothing beside a sighting
+_GUESS_S = 0.125  # after much longer unseen, the expected box is worth nothing beside a sighting
 _POOR_LOOK_GAIN = 0.3  # a cut or coarse sighting hardly moves a still object's box
 # A score rises faster than it falls, since a bad pose lowers it more often than chance raises it.
 _RISE_GAIN, _FALL_GAIN, _DOUBTFUL_FALL_GAIN = 0.5, 0.3, 0.15
@@ -64,7 +66,7 @@ def update_tracks(tracks: Tracks, seen: Sightings, moment: Moment, classes: Clas
     tracks, now_s = tracks.copy(), moment.now_s
     expected = clipped(predict_boxes(tracks, now_s), np.array([0, 0, *moment.frame_wh]))
     tracks["changed"] |= moment.has_changed(expected)
-    seen = _drop_other_names(_drop_known_pieces(seen, tracks, expected, classes.families))
+    seen = _drop_doubles(_drop_known_pieces(seen, tracks, expected, classes.families), classes.families)
     seen = seen[seen.boxes.scores >= classes.thresholds[seen.boxes.class_ids] * KEEP_SHARE]
     new = _start_tracks(seen, moment)
     track, sighting = pair_up(tracks, expected, new, classes.families, moment)
@@ -81,9 +83,6 @@ def update_tracks(tracks: Tracks, seen: Sightings, moment: Moment, classes: Clas
     thresholds = classes.thresholds[new["class_id"]]
     fresh = new["score"] >= np.clip(FLOOR, _START_SHARE * thresholds, thresholds)
     fresh[sighting] = False
-    if fresh.any():  # the track of a mover's part would sooner or later take the mover's box
-        is_part = are_parts(seen.boxes, seen.boxes, classes.families) & (new["score"] < _SURE_PART_SCORE)
-        fresh &= ~(is_part & moment.has_changed(new["xyxy"]))
     return np.concatenate([tracks[alive], new[fresh]], dtype=TRACK)
 
 
@@ -102,13 +101,19 @@ def _drop_known_pieces(seen: Sightings, tracks: Tracks, expected: Floats, famili
     return mark_down_parts(seen[np.delete(np.arange(len(seen.boxes)), piece[explained])], known, families)
 
 
-def _drop_other_names(seen: Sightings) -> Sightings:
-    """One thing casts one vote in a frame: a walker who also passes for an animal is not two."""
-    boxes = seen.boxes
-    weak, strong = touching(boxes.xyxy, boxes.xyxy)
-    beaten = (boxes.scores[weak] < boxes.scores[strong]) & (boxes.class_ids[weak] != boxes.class_ids[strong])
-    beaten &= iou(boxes.xyxy[weak], boxes.xyxy[strong]) > SAME_BOX_IOU
-    return seen[np.bincount(weak[beaten], minlength=len(boxes)) == 0]
+def _drop_doubles(seen: Sightings, families: Ints) -> Sightings:
+    """One thing is one sighting: not its cab as well, nor a walker who also passes for an animal.
+
+    Two tracks would share its boxes between them, and in the end swap.
+    """
+    first, second = touching(seen.boxes.xyxy, seen.boxes.xyxy)
+    weak, strong = seen.boxes[first], seen.boxes[second]
+    overlap = iou(weak.xyxy, strong.xyxy)
+    is_part = (overlap > _DOUBLE_IOU) & (share_either(weak.xyxy, strong.xyxy) > _DOUBLE_SHARE)
+    is_part &= (families[weak.class_ids] == families[strong.class_ids]) & (weak.scores < _SURE_PART_SCORE)
+    is_renamed = (overlap > SAME_BOX_IOU) & (weak.class_ids != strong.class_ids)
+    is_double = (weak.scores < strong.scores) & (is_part | is_renamed)
+    return seen[np.bincount(first[is_double], minlength=len(seen.boxes)) == 0]
 
 
 def _start_tracks(seen: Sightings, moment: Moment) -> Tracks:
@@ -152,7 +157,7 @@ def _add_sightings(tracks: Tracks, expected: Floats, new: Tracks, is_cut: Flags)
     tracks["colours"] += vote_share[:, None, None] * (new["colours"] - tracks["colours"])
     lead = tracks["class_lead"] + np.where(new["class_id"] == tracks["class_id"], scores, -scores)
     tracks["class_id"] = np.where(lead < 0, new["class_id"], tracks["class_id"])
-    tracks["class_lead"] = np.minimum(np.abs(lead), _MOST_CLASS_LEAD)
+    tracks["class_lead"] = np.minimum(np.abs(lead), MOST_CLASS_LEAD)
     tracks["scale"] = np.where(poor_look, tracks["scale"], new["scale"])
     tracks["sightings"] += 1
     tracks["looks"] += 1
@@ -194,11 +199,12 @@ def _follow_patches(tracks: Tracks, moment: Moment, classes: Classes) -> None:
     is_due = ~is_calm(tracks) | (now_s - tracks["placed_s"] >= COAST_S)
     is_lost = ~tracks["visible"] & (tracks["misses"] >= LOST_MISSES) & (tracks["looked_s"] < now_s)
     asked = np.flatnonzero(is_candidate(tracks, classes) & (tracks["seen_s"] < now_s) & is_due & ~is_lost)
-    for index, xyxy in zip(asked, predict_boxes(tracks[asked], now_s), strict=True):
-        track = tracks[index]
-        window = take_patch(moment.grey, moment.to_grey(xyxy + track["patch_shift"]), _SEARCH_PX)
-        likeness, corner_xy = find_patch(track["patch"], window)
-        track["visible"] = likeness >= (_FOLLOW_LIKENESS if moving[index] else SAME_LIKENESS)
-        if track["visible"]:
-            shift_xy = np.subtract(corner_xy, _SEARCH_PX) / PATCH_PX * sizes(xyxy) * moving[index]
-            track["xyxy"], track["placed_s"] = xyxy + doubled(shift_xy), now_s
+    if not len(asked):
+        return
+    xyxy = predict_boxes(tracks[asked], now_s)
+    boxes = moment.to_grey(xyxy + tracks["patch_shift"][asked]).tolist()
+    windows = (take_patch(moment.grey, box, _SEARCH_PX) for box in boxes)
+    likeness, corner_xy = map(np.array, zip(*map(find_patch, tracks["patch"][asked], windows), strict=True))
+    found = tracks["visible"][asked] = likeness >= np.where(moving[asked], _FOLLOW_LIKENESS, SAME_LIKENESS)
+    shift_xy = (corner_xy - _SEARCH_PX) / PATCH_PX * sizes(xyxy) * moving[asked, None]
+    tracks["xyxy"][asked[found]], tracks["placed_s"][asked[found]] = (xyxy + doubled(shift_xy))[found], now_s
