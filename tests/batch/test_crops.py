@@ -19,8 +19,8 @@ GOOD = [100, 100, 140, 180]
 
 
 def save_crops(frames, labels):
+    yard, crops = Yard(with_images=True), Crops(Path("crops"), "a", ())
     item = Input("a.mp4", "a.mp4", None, False, None, "a.mp4", "a")
-    yard, crops = Yard(with_images=True), Crops(Path("crops"), item, ())
     for boxes, label in zip(frames, labels, strict=False):
         yard.show(STEP_S, *((track, label, box) for track, box in enumerate(boxes)))
         result = replace(yard.result, image=WITH_CAR)
@@ -49,8 +49,8 @@ def test_a_car_that_is_called_a_truck_keeps_its_one_crop():
 
 @pytest.mark.parametrize(("gap_s", "label"), [(30, "person"), (0, "car")], ids=["returns", "is renamed"])
 def test_two_visits_of_one_track_each_keep_their_crop(gap_s, label):
+    yard, crops, visits = Yard(with_images=True), Crops(Path("crops"), "a", ()), []
     item = Input("a.mp4", "a.mp4", None, False, None, "a.mp4", "a")
-    yard, crops, visits = Yard(with_images=True), Crops(Path("crops"), item, ()), []
     visit_log = VisitLog(open_source([WITH_CAR]))
     for seconds, shown in ((1, [(0, "person", GOOD)]), (gap_s, []), (8, [(0, label, GOOD)])):
         for _ in range(round(seconds / STEP_S)):

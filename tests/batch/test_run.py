@@ -46,25 +46,12 @@ def test_a_card_without_the_option_names_it(card):
     assert "--recursive" in str(search(card)[1].errors[0])
 
 
-def test_a_run_with_other_settings_removes_the_crops_that_it_does_not_make_again(card):
-    search(card, {"recursive": True}, crops="crops")
-    assert len(read_tree("crops")) == 2
-    _, summary = search(card, {"recursive": True, "threshold": 0.999}, crops="crops")
-    assert not read_tree("crops") and not summary.passed_over
-
-
-@pytest.mark.parametrize("why", ["moved", "edited", "of another card"])
-def test_a_left_over_crop_that_may_be_wanted_is_kept_and_told(why):
+@pytest.mark.parametrize("settings", [{"threshold": 0.999}, {"classes": ["person"]}])
+def test_a_crop_that_a_run_with_other_settings_does_not_make_is_kept_and_told(settings):
     search(save_picture("a.jpg"), crops="crops")
-    crop = Path("crops/animal/a_1.jpg")
-    if why == "moved":
-        crop = crop.parent.rename("crops/bison") / crop.name
-    elif why == "edited":
-        crop.write_bytes(crop.read_bytes() + b"a caption")
-    else:
-        save_picture("a.jpg", 20)
-    _, summary = search("a.jpg", {"threshold": 0.999}, crops="crops")
-    assert crop.exists() and list(summary.passed_over.values()) == [[str(crop)]]
+    _, summary = search("a.jpg", settings, crops="crops")
+    assert read_tree("crops").keys() == {"animal/a_1.jpg"}
+    assert list(summary.passed_over.values()) == [["crops/animal/a_1.jpg"]]
 
 
 def test_a_copy_that_an_earlier_run_filed_elsewhere_is_told():

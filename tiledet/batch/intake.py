@@ -111,7 +111,7 @@ class Intake:
             raise
         export()
         if not is_live:  # a camera's files are not listed, and its next run has other visits
-            self._leftovers.clear(item, files)
+            self._leftovers.tell(item, files)
         if self._record.path:
             checksum = read_checksum(item) if with_checksum else None
             self._record.mark_done(item.key, item.stamp, files | preserved, checksum)

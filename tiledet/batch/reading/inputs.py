@@ -1,7 +1,6 @@
 """From the sources that the user names to a list of inputs, each with names of its own for its outputs."""
 
 import os
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -18,7 +17,6 @@ from tiledet.sources.opening import is_picture, is_web_picture, without_file_sch
 from tiledet.sources.urls import name_file, redact
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")  # that `-o` can write
-_HEADER_BYTES = 4096  # hold the time at which a camera took the file
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +32,6 @@ class Input:
     stem: str  # likewise, without a suffix, for its crops and labels
     is_video_file: bool = False
     subfolder: Path = Path()  # of its outputs
-    fingerprint: str | None = None  # for crops: tells it from another card's file of the same name
 
     @property
     def stamp(self) -> list[str | int] | None:
@@ -85,16 +82,7 @@ def read_input(name: str, subfolder: Path, outputs: Outputs, *, with_maps: bool)
         suffix = ".tif" if map_ else ".jpg"
     annotated_name = stem + (suffix if is_file or is_link else ".mp4")
     is_video = bool(state) and not is_file and os.path.isfile(name)  # noqa: PTH113
-    fingerprint = _read_fingerprint(name) if state and outputs.crops else None
-    return Input(name, key, state, is_file, map_, annotated_name, stem, is_video, subfolder, fingerprint)
-
-
-def _read_fingerprint(name: str) -> str | None:
-    with suppress(OSError):
-        if (path := Path(name)).is_file():
-            with path.open("rb") as file:
-                return f"{path.stat().st_size}-{zlib.crc32(file.read(_HEADER_BYTES)):08x}"
-    return None
+    return Input(name, key, state, is_file, map_, annotated_name, stem, is_video, subfolder)
 
 
 def make_names_unique(inputs: Sequence[Input], given: Mapping[str, tuple[str, str]]) -> list[Input]:

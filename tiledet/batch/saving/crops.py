@@ -1,6 +1,5 @@
 """A small picture of each object, in a folder for its class."""
 
-import json
 from collections import Counter
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -8,22 +7,22 @@ from itertools import islice
 from pathlib import Path
 
 from tiledet.batch.files import write_output
-from tiledet.batch.reading.inputs import Input
 from tiledet.batch.saving.pixels import Pixels
 from tiledet.batch.text import to_folder_name
 from tiledet.result import Result
 
 _AT_ONCE = 8  # crops wait for the disk together, which halves the cost of syncing each
-_JFIF_BYTES = 20  # the header, which must come first
 
 
 class Crops:
     """Of one source. Each visit in a video has one crop: its best view so far, as its life tells."""
 
-    def __init__(self, folder: Path, item: Input, preserved: Collection[Path]) -> None:
-        self._folder, self._item, self._preserved = folder, item, preserved
+    def __init__(self, folder: Path, stem: str, preserved: Collection[Path]) -> None:
+        self._folder, self._stem, self._preserved = folder, stem, preserved
         self._labels: dict[int | None, str] = {}  # by track, under which its crop lies
-        self._visits = Counter[int | None]()  # by track, since an object that comes back keeps its id
+        self._visits: Counter[int | None] = (
+            Counter()
+        )  # by track, since an object that comes back keeps its id
 
     def write(self, result: Result, pixels: Pixels) -> list[Path]:
         """Gives each object's file."""
@@ -36,28 +35,15 @@ class Crops:
             if is_due := track_id is None or track_id in result.best_views:
                 self._labels[track_id] = labels.get(track_id, label)
             again = f"-{self._visits[track_id]}" * (self._visits[track_id] > 1)
-            name = f"{self._item.stem}_{index + 1 if track_id is None else track_id}{again}.jpg"
-            folder = to_folder_name(self._labels.get(track_id, label))
-            paths.append(path := self._folder / folder / name)
+            name = f"{self._stem}_{index + 1 if track_id is None else track_id}{again}.jpg"
+            paths.append(path := self._folder / to_folder_name(self._labels.get(track_id, label)) / name)
             if is_due and path.absolute() not in self._preserved:
-                due[path] = index, folder
+                due[path] = index
         kept = {*labels, *(found.track_id for found in result)}
         self._labels = {track_id: label for track_id, label in self._labels.items() if track_id in kept}
         if due:
             with ThreadPoolExecutor(_AT_ONCE) as threads:
                 waiting = iter(due)
                 while batch := list(islice(waiting, _AT_ONCE)):
-                    list(
-                        threads.map(write_output, batch, [self._encode(pixels, *due[path]) for path in batch])
-                    )
+                    list(threads.map(write_output, batch, [pixels.encode_crop(due[path]) for path in batch]))
         return paths
-
-    def _encode(self, pixels: Pixels, index: int, folder: str) -> bytes:
-        jpeg = pixels.encode_crop(index)
-        return jpeg[:_JFIF_BYTES] + describe_origin(self._item, folder) + jpeg[_JFIF_BYTES:]
-
-
-def describe_origin(item: Input, folder: str) -> bytes:
-    """A JPEG comment with the class that a crop was filed under, and its source's fingerprint."""
-    text = json.dumps({"class": folder, "source": item.fingerprint}).encode()
-    return b"\xff\xfe" + (2 + len(text)).to_bytes(2, "big") + text

@@ -3,45 +3,34 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 
-from tiledet.batch.files import is_users_file
 from tiledet.batch.omissions import Omissions
 from tiledet.batch.outputs import Outputs, PathName
 from tiledet.batch.reading.inputs import Input
-from tiledet.batch.saving.crops import describe_origin
 
 _CROP, _CLIP = re.compile(r"_\d+(-\d+)?\.jpg$"), re.compile(r"_\d+h\d\dm\d\ds\.\w+$")
 
 
 class Leftovers:
-    """Only a crop can show that it is of this very file, and that nobody has edited or moved it."""
+    """They are told and never removed: they may be of another class, another card, or the user's sorting."""
 
     def __init__(self, outputs: Outputs, omissions: Omissions) -> None:
         self._omissions = omissions
-        # By their source's stem or name, each file with the class folder that it lies in.
-        self._crops, self._clips, self._copies = (defaultdict[str, dict[Path, str]](dict) for _ in range(3))
-        for path, (folder, *below) in _list_files(outputs.crops, "*/**/*.jpg"):
-            self._crops[_CROP.sub("", str(Path(*below)))][path] = folder
+        self._by_stem, self._by_name = defaultdict[str, list[Path]](list), defaultdict[str, list[Path]](list)
+        for path, (_, *below) in _list_files(outputs.crops, "*/**/*.jpg"):
+            self._by_stem[_CROP.sub("", str(Path(*below)))].append(path)
         for path, parts in _list_files(outputs.clips, "**/*h??m??s.*"):
-            self._clips[_CLIP.sub("", str(Path(*parts)))][path] = ""
-        for path, (folder, *below) in _list_files(outputs.sort, "*/**/*.*"):
-            self._copies[str(Path(*below))][path] = folder
+            self._by_stem[_CLIP.sub("", str(Path(*parts)))].append(path)
+        for path, (_, *below) in _list_files(outputs.sort, "*/**/*.*"):
+            self._by_name[str(Path(*below))].append(path)
 
-    def clear(self, item: Input, made: Collection[Path]) -> None:
-        """Once a source is done. What cannot safely be removed is told."""
-        crops, name = self._crops.pop(item.stem, {}), str(item.subfolder / Path(item.name).name)
-        for path in (*crops, *self._clips.pop(item.stem, ()), *self._copies.pop(name, ())):
-            if path in made:
-                continue
-            with suppress(OSError):
-                is_own = path in crops and describe_origin(item, crops[path]) in path.read_bytes()
-                if is_own and item.fingerprint and not is_users_file(path):
-                    path.unlink()
-                    continue
-            why = "it is not among this run's results, but may be your work or another card's"
-            self._omissions.add("Did not remove the earlier", path, why)
+    def tell(self, item: Input, made: Collection[Path]) -> None:
+        """Once a source is done."""
+        name = str(item.subfolder / Path(item.name).name)
+        for path in (*self._by_stem.pop(item.stem, ()), *self._by_name.pop(name, ())):
+            if path not in made:
+                self._omissions.add("Kept the earlier", path, "it is not among this run's results")
 
 
 def _list_files(folder: PathName | None, pattern: str) -> list[tuple[Path, tuple[str, ...]]]:

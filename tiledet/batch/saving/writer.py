@@ -137,7 +137,7 @@ class Writer:
         outputs, is_still = self._outputs, source is None or source.kind == "stills"
         target = self._targets.choose(item, is_still) if self._targets else None
         target = None if target and target.absolute() in preserved else target
-        crops = Crops(Path(outputs.crops), item, preserved) if outputs.crops else None
+        crops = Crops(Path(outputs.crops), item.stem, preserved) if outputs.crops else None
 
         def write(found: Found, notes: Notes) -> None:
             result, pixels = found.result, Pixels(item, found, self._settings.rotate)
