@@ -10,7 +10,7 @@ from tiledet.result import Detection, Result
 from tiledet.tiling.focus import plan_focus
 from tiledet.tiling.plan import Plan
 from tiledet.tiling.sheets import Sheet
-from tiledet.video.appearance import describe_looks
+from tiledet.video.appearance import SAME_LIKENESS, compare_patches, describe_looks, take_patch
 from tiledet.video.following.figures import Figures, move_figures, start_figures, stretch_figures
 from tiledet.video.following.identity import UNBROKEN_S, identify
 from tiledet.video.following.search import choose_region, surround
@@ -69,7 +69,7 @@ class Pursuit:
             figures = _follow_picture(self._figures, moment)
             new = self._start_figures(seen, figures["xyxy"][0], moment, classes)
             self._figures = identify(figures, new, moment.now_s, before_s)
-        return tracks if self._figures is None else self._name_target(tracks, self._figures, classes)
+        return tracks if self._figures is None else self._name_target(tracks, self._figures, moment, classes)
 
     def describe(self, result: Result, tracks: Tracks) -> Result:
         """The result with its velocities and its target."""
@@ -98,12 +98,12 @@ class Pursuit:
         xyxy = xyxy[np.argsort(np.hypot(*(centres(xyxy) - centres(near_xyxy)).T))[:_MOST_SIGHTINGS]]
         return start_figures(xyxy, describe_looks(moment.image, xyxy), moment.now_s, moment.frame_wh)
 
-    def _name_target(self, tracks: Tracks, figures: Figures, classes: Classes) -> Tracks:
+    def _name_target(self, tracks: Tracks, figures: Figures, moment: Moment, classes: Classes) -> Tracks:
         tracks, seen_s = tracks.copy(), figures["seen_s"][0]
         holds_id, is_seen = tracks["object_id"] == self.track_id, tracks["seen_s"] == self._now_s
         if seen_s < self._now_s:
-            coasts = holds_id & tracks["visible"] & (tracks["seen_s"] == seen_s)
-            self._in_view &= bool(coasts.any()) and self._now_s - seen_s <= _COAST_S
+            coasting = tracks[holds_id & tracks["visible"] & (tracks["seen_s"] == seen_s)]
+            self._in_view &= self._now_s - seen_s <= _COAST_S and _looks_the_same(coasting, moment)
             if self._now_s - seen_s > UNBROKEN_S:  # whoever the tracker has found instead gets a new id
                 tracks["object_id"][holds_id & is_seen] = 0
             return tracks
@@ -123,6 +123,13 @@ def find_object(result: Result, track_id: int | None, most_age_s: float = 0) -> 
     if track_id is None:
         return None
     return next((found for found in result if found.track_id == track_id and found.age_s <= most_age_s), None)
+
+
+def _looks_the_same(tracks: Tracks, moment: Moment) -> bool:
+    """The tracker follows a mover's patch on less, which would now and then steer a robot at a bystander."""
+    boxes = moment.to_grey(tracks["xyxy"] + tracks["patch_shift"])
+    there = (take_patch(moment.grey, box, 1) for box in boxes)
+    return any(likeness >= SAME_LIKENESS for likeness in map(compare_patches, tracks["patch"], there))
 
 
 def _follow_picture(figures: Figures, moment: Moment) -> Figures:
