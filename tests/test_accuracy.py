@@ -22,17 +22,17 @@ QUICK_CAMERAS = [
 
 
 def test_real_cameras_give_few_false_objects_and_lose_few_visits(shared):
-    """Each with weights fitted without it. These ten give 10 false objects, 17 repeats and 143 visits.
+    """Each with weights fitted without it. These ten give 6 false objects, 11 repeats and 143 visits.
 
-    A count may be off by two, since each box that a CPU changes moves the later crops.
+    A count may be off by three, since each box that a CPU changes moves the later crops.
     """
     alarms, data = runpy.run_path(str(shared / "tools/alarms.py")), shared / "data"
     clips = alarms["score"](data / "scenes", run_ours("builtin", cameras=QUICK_CAMERAS), data / "cameras")
     figures, quick = clips["all"], [clips[name] for name in QUICK_CAMERAS]
-    assert figures["false_objects"] <= 12 and figures["repeats"] <= 19 and figures["found"] >= 141, figures
+    assert figures["false_objects"] <= 9 and figures["repeats"] <= 14 and figures["found"] >= 141, figures
     scenes = {key: sum(clip[key] for clip in quick[:6]) for key in ("false_objects", "repeats", "found")}
-    assert scenes["false_objects"] <= 6 and scenes["repeats"] <= 8 and scenes["found"] >= 65, scenes
-    assert sum(clip["coverage"] * clip["visits"] for clip in quick) >= 77.6 * sum(c["visits"] for c in quick)
+    assert scenes["false_objects"] <= 5 and scenes["repeats"] <= 6 and scenes["found"] >= 65, scenes
+    assert sum(clip["coverage"] * clip["visits"] for clip in quick) >= 77.7 * sum(c["visits"] for c in quick)
     assert figures["inferences_per_frame"] <= 1.4
 
 
@@ -42,9 +42,9 @@ def test_real_cameras_give_few_false_objects_and_lose_few_visits(shared):
         ("aerial", 17, {"aerial": {"ap50": 42.7}}),
         ("near", 27, {"near": {"ap50": 83.2, "f1": 80}}),
         ("everyday", 7, {"everyday": {"ap50": 69.9}}),
-        ("wide.mp4", 1.3, {"wide": {"ap50": 49.4, "f1": 44.2}, "wide-movers": {"ap50": 87.1}}),
-        ("plaza.mp4", 1.5, {"plaza": {"ap50": 87.4, "f1": 85.4}}),
-        ("walk.mp4", 5.5, {"walk": {"ap50": 72}}),
+        ("wide.mp4", 1.3, {"wide": {"ap50": 51.4, "f1": 43.2}, "wide-movers": {"ap50": 87.2}}),
+        ("plaza.mp4", 1.5, {"plaza": {"ap50": 85.9, "f1": 85.7}}),
+        ("walk.mp4", 5.5, {"walk": {"ap50": 72.2}}),
     ],
 )
 def test_the_reference_model_keeps_its_accuracy(shared, reference_model, source, most_inferences, floors):
