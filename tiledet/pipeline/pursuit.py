@@ -10,7 +10,7 @@ from tiledet.result import Detection, Result
 from tiledet.tiling.focus import plan_focus
 from tiledet.tiling.plan import Plan
 from tiledet.tiling.sheets import Sheet
-from tiledet.video.appearance import SAME_LIKENESS, compare_patches, describe_looks, take_patch
+from tiledet.video.appearance import describe_looks, shows
 from tiledet.video.following.figures import Figures, move_figures, start_figures, stretch_figures
 from tiledet.video.following.identity import UNBROKEN_S, identify
 from tiledet.video.following.search import choose_region, surround
@@ -128,8 +128,7 @@ def find_object(result: Result, track_id: int | None, most_age_s: float = 0) -> 
 def _looks_the_same(tracks: Tracks, moment: Moment) -> bool:
     """The tracker follows a mover's patch on less, which would now and then steer a robot at a bystander."""
     boxes = moment.to_grey(tracks["xyxy"] + tracks["patch_shift"])
-    there = (take_patch(moment.grey, box, 1) for box in boxes)
-    return any(likeness >= SAME_LIKENESS for likeness in map(compare_patches, tracks["patch"], there))
+    return any(shows(moment.grey, box, patch) for box, patch in zip(boxes, tracks["patch"], strict=True))
 
 
 def _follow_picture(figures: Figures, moment: Moment) -> Figures:
